@@ -28,22 +28,23 @@ for language, file, code in re.findall(r"^```(\\w+)(?: file=(\\S+))?\\n(.*?)^```
 """
 
 
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SHOWN = {"README.md": "write_file", "executing.md": "save was denied: read_only", "recovery.md": "large-refunds"}
+
+
 @pytest.mark.parametrize(
-    ("page", "shown"),
-    [
-        ("README.md", "write_file"),
-        ("docs/executing.md", "save was denied: read_only"),
-        ("docs/recovery.md", "large-refunds"),
-    ],
+    "page",
+    [page for page in PAGES if re.search("^```(python|sh)$", page.read_text(), re.M)],
+    ids=lambda page: page.name,
 )
-def test_a_pages_examples_run(page, shown, tmp_path):
-    played = subprocess.run([sys.executable, "-c", PLAYER, ROOT / page], cwd=tmp_path, capture_output=True, text=True)
+def test_a_pages_examples_run(page, tmp_path):
+    played = subprocess.run([sys.executable, "-c", PLAYER, page], cwd=tmp_path, capture_output=True, text=True)
 
     assert played.returncode == 0, played.stderr
-    assert shown in played.stdout
+    assert SHOWN.get(page.name, "") in played.stdout
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_to_a_file_and_the_readme_lists_the_page(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S))
 

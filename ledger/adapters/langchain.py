@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
-from ledger import clock
-from ledger.adapters.frameworks.bodies import Body, paused, told
-from ledger.adapters.frameworks.calls import Governor, ModelCall
-from ledger.adapters.frameworks.tools import Declarations
-from ledger.domain.ids import derived_id
-from ledger.domain.result import Result
-from ledger.errors import LedgerError, MissingExtraError, ToolError
-from ledger.executor.tools import Tool
-from ledger.facade.ledger import Ledger
-from ledger.facade.run import Run
+from ledger import _clock as clock
+from ledger._domain.ids import derived_id
+from ledger._domain.result import Result
+from ledger._errors import LedgerError, MissingExtraError, ToolError
+from ledger._executor.tool_spec import ToolSpec
+from ledger._facade.ledger import Ledger
+from ledger._facade.run import Run
+from ledger.adapters._frameworks.bodies import Body, paused, told
+from ledger.adapters._frameworks.calls import Governor, ModelCall
+from ledger.adapters._frameworks.tools import Declarations
 
 try:
     from langchain.agents.middleware.types import AgentMiddleware, AgentState, ModelRequest, OmitFromInput
@@ -27,8 +27,8 @@ try:
 except ImportError as error:
     raise MissingExtraError("The LangChain adapter", "langchain") from error
 
-from ledger.adapters.frameworks import langchain_values as values
-from ledger.adapters.frameworks.langchain_questions import Questions
+from ledger.adapters._frameworks import langchain_values as values
+from ledger.adapters._frameworks.langchain_questions import Questions
 
 __all__ = ["LedgerMiddleware"]
 
@@ -149,7 +149,7 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
         offered = (self._tool(tool) for tool in tools if isinstance(tool, BaseTool))
         return runs.start(name, prompt.text if prompt else None, offered, run_id)
 
-    def _tool(self, tool: BaseTool) -> Tool:
+    def _tool(self, tool: BaseTool) -> ToolSpec:
         coerce = partial(values.arguments, tool)
         return self._governor.catalogue.tool(tool.name, tool.description, values.schema(tool), coerce)
 

@@ -4,13 +4,13 @@ import asyncio
 import warnings
 from typing import Any, ClassVar, TypeVar
 
-from ledger import clock
-from ledger.adapters.frameworks.calls import Answer, Governor, standing
-from ledger.adapters.frameworks.tools import Declarations
-from ledger.domain.call import Call
-from ledger.domain.text import label
-from ledger.errors import ConfigurationError, LedgerError, MissingExtraError
-from ledger.facade.ledger import Ledger
+from ledger import _clock as clock
+from ledger._domain.call import Call
+from ledger._domain.text import label
+from ledger._errors import ConfigurationError, LedgerError, MissingExtraError
+from ledger._facade.ledger import Ledger
+from ledger.adapters._frameworks.calls import Answer, Governor, standing
+from ledger.adapters._frameworks.tools import Declarations
 
 try:
     from agents import Agent, AgentHooks, FunctionTool, RunContextWrapper, RunState, ToolApprovalItem
@@ -18,8 +18,8 @@ try:
 except ImportError as error:
     raise MissingExtraError("The OpenAI Agents adapter", "openai-agents") from error
 
-from ledger.adapters.frameworks import openai_marks as marks
-from ledger.adapters.frameworks.openai_tools import current_run, given, governed, prompt_of
+from ledger.adapters._frameworks import openai_marks as marks
+from ledger.adapters._frameworks.openai_tools import current_run, given, governed, prompt_of
 
 __all__ = ["answered", "approve", "govern", "reject", "run_id"]
 

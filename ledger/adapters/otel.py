@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ledger.domain.action import ActionCompleted, ActionFailed, ActionStarted
-from ledger.domain.event import Event
-from ledger.domain.invocation import ToolDecision, ToolEscalated, ToolEvent, ToolOutcome, ToolReplayed
-from ledger.domain.run import RunFinished, RunStarted
-from ledger.domain.times import moment
-from ledger.errors import MissingExtraError
-from ledger.executor.journal import Observer
+from ledger._domain.action import ActionCompleted, ActionFailed, ActionStarted
+from ledger._domain.event import Event
+from ledger._domain.invocation import ToolDecision, ToolEscalated, ToolEvent, ToolOutcome, ToolReplayed
+from ledger._domain.run import RunFinished, RunStarted
+from ledger._domain.times import moment
+from ledger._errors import MissingExtraError
+from ledger._executor.journal import Observer
 
 try:
     from opentelemetry import context, metrics, trace

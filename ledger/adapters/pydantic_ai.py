@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ledger import clock
-from ledger.adapters.frameworks.bodies import Body, paused, told
-from ledger.adapters.frameworks.calls import Answer, Governor, standing
-from ledger.adapters.frameworks.tools import Declarations
-from ledger.domain.result import Failure
-from ledger.errors import LedgerError, MissingExtraError, ToolError
-from ledger.executor.contracts import breach_of
-from ledger.facade.ledger import Ledger
+from ledger import _clock as clock
+from ledger._domain.result import Failure
+from ledger._errors import LedgerError, MissingExtraError, ToolError
+from ledger._executor.contracts import breach_of
+from ledger._facade.ledger import Ledger
+from ledger.adapters._frameworks.bodies import Body, paused, told
+from ledger.adapters._frameworks.calls import Answer, Governor, standing
+from ledger.adapters._frameworks.tools import Declarations
 
 try:
     from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied, exceptions
@@ -24,7 +24,7 @@ try:
 except ImportError as error:
     raise MissingExtraError("The pydantic-ai adapter", "pydantic-ai") from error
 
-from ledger.adapters.frameworks.pydantic_session import STAMP, Session, stamp_of
+from ledger.adapters._frameworks.pydantic_session import STAMP, Session, stamp_of
 
 __all__ = ["LedgerCapability", "run_id"]
 

@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from ledger.adapters.frameworks.runs import Runs
-from ledger.domain.ids import derived_id
-from ledger.domain.lookups import call_key
-from ledger.domain.result import Result
-from ledger.domain.run import RunEnding
-from ledger.domain.text import label
-from ledger.errors import ConfigurationError, MissingExtraError
-from ledger.executor.context import required_text
-from ledger.facade.ledger import Ledger
-from ledger.facade.run import Run
+from ledger._domain.ids import derived_id
+from ledger._domain.lookups import call_key
+from ledger._domain.result import Result
+from ledger._domain.run import RunEnding
+from ledger._domain.text import label
+from ledger._errors import ConfigurationError, MissingExtraError
+from ledger._executor.context import required_text
+from ledger._facade.ledger import Ledger
+from ledger._facade.run import Run
+from ledger.adapters._frameworks.runs import Runs
 
 try:
     from temporalio import activity
@@ -87,8 +87,8 @@ async def _attempt(ledger: Ledger, run: Run, tool_id: str, input: Any, key: str 
 
 def _question(ledger: Ledger, run: Run, call_id: str) -> str | None:
     """The earlier attempt of this activity that asked for approval and has not run."""
-    for started in ledger.store.filed(call_key(run.id, call_id), content=False)[-1:]:
-        steps = {row.topic for row in ledger.store.owned(started.originator_id, content=False)}
+    for started in ledger._store.filed(call_key(run.id, call_id), content=False)[-1:]:
+        steps = {row.topic for row in ledger._store.owned(started.originator_id, content=False)}
         if "tool.escalated" in steps and "tool.started" not in steps:
             return started.originator_id
     return None

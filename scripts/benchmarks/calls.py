@@ -5,7 +5,7 @@ import statistics
 from contextlib import ExitStack, closing
 
 import projections
-from ledger.store import Store
+from ledger._store import Store
 from scripts.benchmarks import contenders
 from scripts.benchmarks.stores import Fresh, each_store
 

@@ -20,7 +20,7 @@ from pathlib import Path
 BUDGET = 1.5
 BASELINE = [sys.executable, "-c", "from pydantic import BaseModel; import orjson, eventsourcing.sqlite"]
 # As the installed command, but with the patience that a run under valgrind needs.
-HOOK = "from ledger.adapters.hooks import entry; entry.PATIENCE_SECONDS = 600; from ledger.cli import main; main()"
+HOOK = "from ledger.adapters._hooks import entry; entry.PATIENCE_SECONDS = 600; from ledger._cli import main; main()"
 RULE = '[[rule]]\nid = "allowed"\ndecision = "allow"\ntools = ["Read", "Bas*"]\n'
 POLICIES = {
     "globs": RULE,

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
-from ledger.executor import outcomes
-from ledger.executor.jobs import Job
+from ledger._executor import outcomes
+from ledger._executor.jobs import Job
 from scripts.benchmarks import contenders
 from scripts.benchmarks.stores import each_store
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import psycopg
 
-from ledger import Grants, Ledger, clock
-from ledger.domain.event import Event
+from ledger import Grants, Ledger
+from ledger import _clock as clock
+from ledger._domain.event import Event
 from scripts.benchmarks.contenders import INPUT, noop
 from tests.importers import samples
 
@@ -25,7 +26,7 @@ def fill(location: str, events: int) -> list[str]:
         with ledger.run(agent="bench", task="Fill the ledger") as run:
             for _ in range(CALLS_TO_A_RUN):
                 run.execute("noop", INPUT)
-        store, run_ids = ledger.store, [run.id]
+        store, run_ids = ledger._store, [run.id]
         model = store.run_events(run.id)
         while (runs := min(_RUNS_TO_A_COMMIT, (events - store.head()) // len(model))) > 0:
             copies = [list(_copy(model)) for _ in range(runs)]

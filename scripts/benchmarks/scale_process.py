@@ -53,10 +53,10 @@ def main(report: str, *arguments: str) -> None:
         if arguments[0] == "bare":
             print(bare_root(arguments[1]).hex())
         else:
-            import ledger.cli
+            import ledger._cli
 
             sys.argv[1:] = arguments
-            ledger.cli.main()
+            ledger._cli.main()
     finally:
         Path(report).write_text(str(_peak_bytes()))
 

@@ -7,12 +7,13 @@ from contextlib import closing
 from typing import Any
 
 import projections
-from ledger import StoreError, clock
-from ledger.domain.call import Call, fold_calls
-from ledger.domain.invocation import ToolOutcome, ToolStarted
-from ledger.store import Store
-from projections.index.rows import TABLES
-from projections.verification import verify
+from ledger import StoreError
+from ledger import _clock as clock
+from ledger._domain.call import Call, fold_calls
+from ledger._domain.invocation import ToolOutcome, ToolStarted
+from ledger._store import Store
+from projections._index.rows import TABLES
+from projections._verify import verify
 from scripts.faults.evidence import Evidence
 
 Calls = dict[str, Call]

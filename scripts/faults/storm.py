@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
-from ledger.domain.invocation import GRACE_SECONDS
+from ledger._domain.invocation import GRACE_SECONDS
 from scripts.faults.crew import Crew, within
 from scripts.faults.evidence import Evidence
 from scripts.faults.tools import TIMEOUT_MS

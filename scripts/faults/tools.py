@@ -4,8 +4,7 @@ import asyncio
 import random
 import time
 
-from ledger import Grants, Ledger, ToolContext, ToolError, tool
-from ledger.executor.tools import Doubt
+from ledger import Doubt, Grants, Ledger, ToolContext, ToolError, tool
 from scripts.faults.evidence import Evidence
 
 AGENT = "clerk"

@@ -80,7 +80,7 @@ class Writer:
     def _obey(self, ledger: Ledger, run: Run) -> None:
         if self._weather.hold_lock == os.getpid():
             self._weather.hold_lock = 0
-            with ledger.store.database.transaction():
+            with ledger._store.database.transaction():
                 signal.raise_signal(signal.SIGSTOP)
         if self._weather.fork == os.getpid():
             self._weather.fork = 0

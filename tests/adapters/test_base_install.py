@@ -12,12 +12,12 @@ OPTIONAL = [*FRAMEWORKS, "opentelemetry", "mcp", "httpx", "temporalio"]
 def test_the_package_and_its_commands_import_none_of_them():
     source = """
         import importlib, pkgutil, sys
-        import ledger, ledger.adapters.frameworks, ledger.cli.commands, projections
+        import ledger, ledger.adapters._frameworks, ledger._cli.commands, projections
         for package in (ledger, projections):
             for name in package.__all__:
                 getattr(package, name)
-        for command in pkgutil.iter_modules(ledger.cli.commands.__path__):
-            importlib.import_module(f"ledger.cli.commands.{command.name}")
+        for command in pkgutil.iter_modules(ledger._cli.commands.__path__):
+            importlib.import_module(f"ledger._cli.commands.{command.name}")
         print(*{name.partition(".")[0] for name in sys.modules})
     """
 
@@ -39,7 +39,7 @@ def test_the_distribution_requires_none_of_them():
 def test_an_adapter_whose_package_is_missing_names_the_extra():
     source = """
         import importlib, sys
-        from ledger.errors import MissingExtraError
+        from ledger._errors import MissingExtraError
         sys.modules.update(dict.fromkeys(sys.argv[1:]))
         for adapter in ("pydantic_ai", "openai_agents", "langchain", "otel"):
             try:

@@ -123,7 +123,7 @@ def cluster(address, postgres_url, tmp_path):
 
 def test_a_retry_on_another_worker_does_not_repeat_the_write_and_the_ledger_shows_the_doubt(cluster):
     def refusals():
-        return {event.error_code for event in cluster.ledger.store.read(topics=["action.failed"])}
+        return {event.error_code for event in cluster.ledger._store.read(topics=["action.failed"])}
 
     def settle():
         eventually(lambda: "in_doubt" in refusals(), seconds=120)
@@ -149,4 +149,4 @@ def test_approval_rejection_and_denial_reach_the_workflow(cluster):
         assert failure.value.cause.cause.type == "authorization_denied"
 
     assert cluster.bank.read_text() == "500\n"
-    assert len(list(cluster.ledger.store.read(topics=["tool.escalated"]))) == 2
+    assert len(list(cluster.ledger._store.read(topics=["tool.escalated"]))) == 2

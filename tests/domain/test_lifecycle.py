@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from ledger import IllegalTransitionError
-from ledger.domain.catalogue import EVENT_TYPES
-from ledger.domain.invocation import Invocation, ToolRequested
-from ledger.store.mapper import decode, encode
+from ledger._domain.catalogue import EVENT_TYPES
+from ledger._domain.invocation import Invocation, ToolRequested
+from ledger._store.mapper import decode, encode
 
 NOON = "2026-01-01T12:00:00.000000Z"
 ENDINGS = ("succeeded", "failed", "timed_out", "cancelled")

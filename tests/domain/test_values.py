@@ -7,10 +7,10 @@ from freezegun import freeze_time
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger import clock
-from ledger.domain.text import LABEL_LENGTH, label
-from ledger.domain.times import moment, stamp
-from ledger.domain.values import MAX_DEPTH, NotStorableError, snapshot
+from ledger import _clock as clock
+from ledger._domain.text import LABEL_LENGTH, label
+from ledger._domain.times import moment, stamp
+from ledger._domain.values import MAX_DEPTH, NotStorableError, snapshot
 
 any_text = st.text(st.characters())
 json_like = st.recursive(

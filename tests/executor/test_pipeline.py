@@ -16,8 +16,8 @@ from ledger import (
     ToolRequest,
     tool,
 )
-from ledger.domain.invocation import ToolDenied
-from ledger.domain.policy_text import policy_id
+from ledger._domain.invocation import ToolDenied
+from ledger._domain.policy_text import policy_id
 from tests.support import types
 
 SUCCESS = ["action.started", "tool.requested", "tool.authorized", "tool.started", "tool.succeeded", "action.completed"]
@@ -93,7 +93,7 @@ def test_without_an_explicit_allow_the_tool_does_not_run(open_ledger, policy, re
     result = ledger.run(agent="a").execute("pay", {"amount": 5})
 
     assert (result.status, result.effect, result.error.code) == ("denied", "none", "authorization_denied")
-    call = ledger.store.call(result.action_id)
+    call = ledger._store.call(result.action_id)
     assert (call.started.tool_id, call.started.said("input")) == ("pay", {"amount": 5})
     assert result.error.reason == call.latest.find(ToolDenied).reason == reason
     assert not ran
@@ -102,9 +102,9 @@ def test_without_an_explicit_allow_the_tool_does_not_run(open_ledger, policy, re
 def test_each_decision_cites_a_policy_text_that_the_ledger_holds(open_ledger):
     ledger = open_ledger(double, policy=Grants({"b": ["double"]}))
 
-    denial = ledger.store.call(ledger.run(agent="a").execute("double", {"n": 1}).action_id).latest.last
+    denial = ledger._store.call(ledger.run(agent="a").execute("double", {"n": 1}).action_id).latest.last
 
-    assert ledger.store.latest(policy_id(denial.policy_digest)).said("text") == '{"grants": {"b": ["double"]}}'
+    assert ledger._store.latest(policy_id(denial.policy_digest)).said("text") == '{"grants": {"b": ["double"]}}'
 
 
 def test_the_policy_sees_the_validated_input_and_cannot_change_it(open_ledger):
@@ -147,7 +147,7 @@ def test_a_call_to_no_known_tool_is_a_failed_action_without_an_invocation(open_l
         "registry",
         None,
     )
-    call = ledger.store.call(result.action_id)
+    call = ledger._store.call(result.action_id)
     assert (call.started.tool_id, call.started.said("input"), call.attempts) == (recorded, {"n": 1}, ())
     assert call.failure("now") == result.error
 
@@ -157,7 +157,7 @@ def test_a_finished_run_takes_no_more_calls_from_any_handle(open_ledger):
     with ledger.run(agent="a") as run:
         with open_ledger(double).attach(run.id) as joined:
             assert joined.execute("double", {"n": 1}).ok
-        assert ledger.store.run(run.id).finished is None
+        assert ledger._store.run(run.id).finished is None
 
     for handle in (run, joined):
         result = handle.execute("double", {"n": 1})
@@ -193,7 +193,7 @@ def test_a_tool_that_raises_gives_a_failure_with_an_honest_effect(open_ledger, a
     result = ledger.run(agent="a").execute("fail")
 
     assert (result.status, result.error.code, result.error.layer, result.effect) == ("failed", code, "tool", effect)
-    call = ledger.store.call(result.action_id)
+    call = ledger._store.call(result.action_id)
     assert (call.effect, call.failure("now")) == (effect, result.error)
 
 
@@ -207,7 +207,7 @@ def test_a_write_with_an_invalid_output_failed_but_was_applied(open_ledger):
     result = ledger.run(agent="a").execute("count")
 
     assert (result.status, result.error.code, result.effect) == ("failed", "output_invalid", "applied")
-    assert ledger.store.call(result.action_id).answer.said("output") == "5"
+    assert ledger._store.call(result.action_id).answer.said("output") == "5"
 
 
 def test_an_intent_is_frozen_and_performed_only_once(open_ledger):
@@ -228,10 +228,10 @@ def test_observers_hear_each_family_after_its_commit_and_cannot_fail_the_call(op
 
     class Listener(Observer):
         def on_action_event(self, event):
-            heard.append(("action", event.type, next(other.store.read(event.position - 1)).type))
+            heard.append(("action", event.type, next(other._store.read(event.position - 1)).type))
 
         def on_tool_event(self, event):
-            heard.append(("tool", event.type, next(other.store.read(event.position - 1)).type))
+            heard.append(("tool", event.type, next(other._store.read(event.position - 1)).type))
 
     other = open_ledger()
     ledger = open_ledger(double, observers=[lambda event: 1 / 0, Listener()])

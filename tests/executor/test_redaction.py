@@ -1,7 +1,7 @@
 import pytest
 
-from ledger import Redaction
-from ledger.domain.values import snapshot
+from ledger._domain.values import snapshot
+from ledger._redaction import Redactor
 
 FILL = "a1B2" * 10
 
@@ -20,7 +20,7 @@ FILL = "a1B2" * 10
     ],
 )
 def test_a_well_known_shape_is_hidden_anywhere(secret):
-    cleaned, changed = Redaction().value(snapshot({"note": f"use {secret} now", secret: 1}), set())
+    cleaned, changed = Redactor().value(snapshot({"note": f"use {secret} now", secret: 1}), set())
 
     assert (cleaned, changed) == ({"note": "use [REDACTED] now", "[REDACTED]": 1}, True)
 
@@ -39,7 +39,7 @@ def test_a_well_known_shape_is_hidden_anywhere(secret):
     ],
 )
 def test_a_named_secret_is_hidden_inside_text(text, cleaned):
-    assert Redaction().text(text) == cleaned
+    assert Redactor().text(text) == cleaned
 
 
 @pytest.mark.parametrize(
@@ -52,13 +52,13 @@ def test_a_named_secret_is_hidden_inside_text(text, cleaned):
     ],
 )
 def test_what_only_looks_secret_is_kept(value):
-    assert Redaction().value(snapshot(value), set()) == (value, False)
+    assert Redactor().value(snapshot(value), set()) == (value, False)
 
 
 def test_a_secret_is_found_as_a_pair_or_after_a_flag():
     value = {"env": [{"name": "API_TOKEN", "value": "a"}], "argv": ["x", "--api-key", "b", "c"]}
 
-    cleaned, _ = Redaction().value(snapshot(value), set())
+    cleaned, _ = Redactor().value(snapshot(value), set())
 
     assert cleaned == {
         "env": [{"name": "API_TOKEN", "value": "[REDACTED]"}],
@@ -85,13 +85,13 @@ def test_a_secret_is_found_as_a_pair_or_after_a_flag():
 def test_a_secret_that_the_input_gave_away_is_hidden_wherever_it_is_repeated(given):
     known = set()
 
-    cleaned, _ = Redaction().value(snapshot(given), known)
+    cleaned, _ = Redactor().value(snapshot(given), known)
 
     assert "fake-pw1" not in repr(cleaned)
-    assert Redaction().text("login failed for fake-pw1", known) == "login failed for [REDACTED]"
+    assert Redactor().text("login failed for fake-pw1", known) == "login failed for [REDACTED]"
 
 
 def test_a_password_is_hidden_whatever_characters_it_has():
-    assert Redaction().text("db://bob:a/b#c@host/x") == "db://[REDACTED]@host/x"
-    assert Redaction().text(repr("a\\b\\c"), {"a\\b\\c"}) == "'[REDACTED]'"
-    assert Redaction().text("http://host:8080/a@b") == "http://host:8080/a@b"
+    assert Redactor().text("db://bob:a/b#c@host/x") == "db://[REDACTED]@host/x"
+    assert Redactor().text(repr("a\\b\\c"), {"a\\b\\c"}) == "'[REDACTED]'"
+    assert Redactor().text("http://host:8080/a@b") == "http://host:8080/a@b"

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from ledger import ConfigurationError, IllegalTransitionError, NotActionableError, ToolContext, UnknownIdError, tool
-from ledger.clock import new_id
+from ledger._clock import new_id
 from tests.support import types
 
 
@@ -25,9 +25,9 @@ def test_a_run_records_its_causes_findings_and_outcome(open_ledger):
         run.check("lint", "skipped", causes=result)
         goal.missed("It saved the wrong file", score=0.25)
 
-    events = {event.type: event for event in ledger.store.run_events(run.id)}
+    events = {event.type: event for event in ledger._store.run_events(run.id)}
     assert events["run.started"].content == {"task": "Save", "scope": {"repo": "x"}}
-    assert events["run.started"].tools == {"save": save.digest}
+    assert events["run.started"].tools == {"save": save._spec.digest}
     assert events["action.started"].causes == (step.id,)
     assert (events["change.recorded"].action_id, events["change.recorded"].said("target")) == (
         result.action_id,
@@ -46,7 +46,7 @@ def test_an_exception_ends_the_run_and_goes_on(open_ledger, error, status):
     with pytest.raises(type(error)), ledger.run(agent="a") as run:
         raise error
 
-    assert ledger.store.run(run.id).finished.status == status
+    assert ledger._store.run(run.id).finished.status == status
 
 
 def test_a_tool_can_launch_a_child_run(open_ledger):
@@ -61,8 +61,8 @@ def test_a_tool_can_launch_a_child_run(open_ledger):
 
     result = run.execute("delegate")
 
-    assert ledger.store.children(run.id) == [result.output]
-    assert ledger.store.run(result.output).started.parent_action_id == result.action_id
+    assert ledger._store.children(run.id) == [result.output]
+    assert ledger._store.run(result.output).started.parent_action_id == result.action_id
 
 
 def test_misuse_raises(open_ledger):
@@ -100,10 +100,10 @@ def test_an_action_without_a_tool_has_the_same_lifecycle(open_ledger):
         raise KeyError("k")
 
     assert (done.result.status, done.result.output) == ("succeeded", {"words": 3})
-    assert ledger.store.call(done.id).answer.said("output") == {"words": 3}
+    assert ledger._store.call(done.id).answer.said("output") == {"words": 3}
     assert types(ledger, done.id) == ["action.started", "action.completed"]
-    assert ledger.store.call(refused.id).failure("now").code == "no_data"
-    assert ledger.store.call(crashed.id).failure("now").message == "KeyError: 'k'"
+    assert ledger._store.call(refused.id).failure("now").code == "no_data"
+    assert ledger._store.call(crashed.id).failure("now").message == "KeyError: 'k'"
 
 
 def test_an_action_works_with_async_with(open_ledger):

@@ -3,13 +3,14 @@
 import json
 from types import SimpleNamespace
 
-from ledger import Decision, ToolContext, ToolError, clock, tool
-from ledger.cli.app import run as run_command
-from ledger.domain.action import ActionStarted
-from ledger.domain.call import Call
-from ledger.domain.invocation import ToolStarted, ToolSucceeded
-from ledger.domain.run import RunStarted
-from ledger.executor.draft import Draft
+from ledger import Decision, ToolContext, ToolError, tool
+from ledger import _clock as clock
+from ledger._cli.app import run as run_command
+from ledger._domain.action import ActionStarted
+from ledger._domain.call import Call
+from ledger._domain.invocation import ToolStarted, ToolSucceeded
+from ledger._domain.run import RunStarted
+from ledger._executor.draft import Draft
 
 
 @tool(action_class="read", surface="files", target="path")

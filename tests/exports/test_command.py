@@ -9,10 +9,10 @@ from contextlib import suppress
 import pytest
 
 from ledger import Ledger
-from ledger.store import Store
-from projections.exports import FORMATS
-from projections.exports.extract import Extract, Selection
-from projections.verification import verify
+from ledger._store import Store
+from projections._exports import FORMATS
+from projections._exports.extract import Extract, Selection
+from projections._verify import verify
 from tests.exports.scene import TOOLS, bulk, command, record
 from tests.support import AllowAll, connect
 
@@ -29,7 +29,7 @@ def scene(open_ledger):
 
 def test_all_of_10050_calls_are_exported(sqlite_path, capsys):
     with Ledger(sqlite_path, seal=False) as ledger:
-        bulk(ledger.store, map(str, range(10_050)))
+        bulk(ledger._store, map(str, range(10_050)))
 
     rows = command(capsys, "export", "--db", sqlite_path, "--format", "csv").out.splitlines()
     events = command(capsys, "export", "--db", sqlite_path).out
@@ -61,7 +61,7 @@ def test_what_is_appended_meanwhile_is_not_seen(open_ledger, name):
     ledger = open_ledger(*TOOLS)
     with ledger.run(agent="a") as run:
         run.execute("read", {"path": "early"})
-        extract, file = Extract(ledger.store, Selection()), io.BytesIO()
+        extract, file = Extract(ledger._store, Selection()), io.BytesIO()
         run.execute("read", {"path": "belated"})
 
     FORMATS[name].write(extract, file)
@@ -134,8 +134,8 @@ def test_a_bundle_from_the_command_verifies(scene, location, tmp_path, capsys):
 
 def test_progress_is_shown_only_on_a_terminal(sqlite_path, tmp_path):
     with Ledger(sqlite_path, policy=AllowAll()) as ledger:
-        bulk(ledger.store, ["x"])
-    arguments = [sys.executable, "-m", "ledger.cli", "export", "--db", sqlite_path]
+        bulk(ledger._store, ["x"])
+    arguments = [sys.executable, "-m", "ledger", "export", "--db", sqlite_path]
     ours, theirs = pty.openpty()
 
     shown = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"})

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 from prov.model import ProvCommunication, ProvDocument
 
-from ledger import clock
+from ledger import _clock as clock
 from tests.exports.scene import TOOLS, bulk, command, record
 
 TEXT_FORMATS = ["jsonl", "csv", "ocsf", "prov", "episodes"]
@@ -37,7 +37,7 @@ def table(done):
 def test_jsonl_holds_every_event_in_order_without_salts(scene, export):
     lines = export("jsonl").lines()
 
-    assert [line["position"] for line in lines] == list(range(1, scene.ledger.store.head() + 1))
+    assert [line["position"] for line in lines] == list(range(1, scene.ledger._store.head() + 1))
     started = next(line for line in lines if line["type"] == "run.started")
     assert started["content"] == {"task": "Help Zoë", "subjects": ["zoe"]}
 
@@ -85,7 +85,7 @@ def test_a_cell_too_long_for_a_spreadsheet_is_cut_and_says_so(open_ledger, expor
 
 
 def test_ocsf_meets_its_schema_and_invents_no_decision(scene, export):
-    bulk(scene.ledger.store, ["x"])
+    bulk(scene.ledger._store, ["x"])
     schemas = OcsfJsonSchemaEmbedded(get_ocsf_schema(version="1.8.0"))
     validator = Draft202012Validator(
         schemas.get_class_schema("api_activity", profiles=["ai_operation", "security_control", "trace"])
@@ -150,14 +150,14 @@ def test_erased_and_withheld_text_is_in_no_format(scene, export, name):
 def test_an_unknown_type_is_kept_by_jsonl_and_reported_by_the_rest(scene, export):
     envelope = {"type": "later.kind", "v": 1, "originator_id": clock.new_id(), "timestamp": clock.now()}
     row = (envelope["originator_id"], 1, "later.kind", json.dumps(envelope).encode(), None, [])
-    scene.ledger.store.database.append([row])
+    scene.ledger._store.database.append([row])
 
     assert export("jsonl").lines()[-1]["type"] == "later.kind"
     assert all("does not know: 1" in export(name).err for name in TEXT_FORMATS[1:])
 
 
 def test_a_call_with_no_time_lies_in_no_range_and_is_counted(open_ledger, export):
-    store = open_ledger().store
+    store = open_ledger()._store
     bulk(store, ["untimed"])
     bulk(store, ["timed"], source_time="2020-01-01T00:00:00.000000Z")
 

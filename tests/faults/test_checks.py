@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import projections
-from ledger import clock
+from ledger import _clock as clock
 from scripts.faults.checks import violations
 from scripts.faults.evidence import Evidence
 from scripts.faults.tools import AGENT, open_ledger

@@ -5,10 +5,9 @@ import gzip
 import pytest
 
 import projections
-from ledger import ConfigurationError, Ledger
-from ledger.importers import import_logs
-from ledger.importers.tool_map import ToolMap
-from projections.verification import verify
+from ledger import ConfigurationError, Ledger, import_logs
+from ledger._importers.tool_map import ToolMap
+from projections._verify import verify
 from tests.faults.mutation import bounded, damaged_bytes, damaged_records, mutants
 from tests.importers.samples import FORMATS, lines
 

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 import pytest
 
 from ledger import LedgerError
-from ledger.proof.given import read_checkpoint, read_keys
-from ledger.store import Store
-from projections.bundle import verify_bundle, write_bundle
-from projections.verification import verify
+from ledger._proof.given import read_checkpoint, read_keys
+from ledger._store import Store
+from projections._bundle import verify_bundle, write_bundle
+from projections._verify import verify
 from tests.faults.mutation import bounded, damaged_bytes, damaged_records, mutants
 from tests.proof import scene
 
@@ -64,7 +64,7 @@ def test_damage_to_the_files_kept_beside_the_key_gives_a_result_or_a_refusal(mad
                     with suppress(LedgerError):
                         verify(ledger)
                     with suppress(LedgerError):
-                        assert ledger.seal().size == ledger.store.head()
+                        assert ledger.seal().size == ledger._store.head()
                 for original, whole in kept.items():
                     original.write_bytes(whole)
 

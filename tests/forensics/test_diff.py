@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import projections
 from ledger import Grants, UnknownIdError
-from projections.alignment import align
+from projections._diff.alignment import align
 from tests.exports.scene import TOOLS, command, read, refund
 from tests.support import CORPUS, needs_corpus
 

@@ -9,7 +9,7 @@ from tests.exports.scene import TOOLS, bulk, command, record
 
 def test_a_timeline_has_every_event_of_the_family_in_order(open_ledger):
     scene = record(open_ledger)
-    own = [e.position for e in scene.ledger.store.read() if e.run_id in (scene.run.id, scene.child.id)]
+    own = [e.position for e in scene.ledger._store.read() if e.run_id in (scene.run.id, scene.child.id)]
 
     found = projections.timeline(scene.ledger, scene.run.id)
 
@@ -37,7 +37,7 @@ def test_at_shows_only_what_was_known_then(open_ledger):
 
 def test_a_point_outside_the_run_is_refused(open_ledger):
     ledger = open_ledger()
-    run_id = bulk(ledger.store, ["a"])
+    run_id = bulk(ledger._store, ["a"])
 
     with pytest.raises(UnknownIdError, match="its source gives it no time"):
         projections.timeline(ledger, run_id, at="2020-01-01")
@@ -47,9 +47,9 @@ def test_a_point_outside_the_run_is_refused(open_ledger):
 
 def test_an_imported_child_without_times_follows_the_call_that_launched_it(open_ledger):
     ledger = open_ledger()
-    parent = bulk(ledger.store, ["first", "last"])
+    parent = bulk(ledger._store, ["first", "last"])
     launch = projections.receipt(ledger, parent).tools[0].action_id
-    bulk(ledger.store, ["inner"], parent_run_id=parent, parent_action_id=launch)
+    bulk(ledger._store, ["inner"], parent_run_id=parent, parent_action_id=launch)
 
     entries = projections.timeline(ledger, parent).entries
 
@@ -59,8 +59,8 @@ def test_an_imported_child_without_times_follows_the_call_that_launched_it(open_
 
 def test_an_import_is_cut_by_the_times_of_its_source(open_ledger):
     ledger = open_ledger()
-    parent = bulk(ledger.store, ["outer"], source_time="2020-01-01T00:00:00.000000Z")
-    bulk(ledger.store, ["inner"], source_time="2020-01-03T00:00:00.000000Z", parent_run_id=parent)
+    parent = bulk(ledger._store, ["outer"], source_time="2020-01-01T00:00:00.000000Z")
+    bulk(ledger._store, ["inner"], source_time="2020-01-03T00:00:00.000000Z", parent_run_id=parent)
     ledger.evaluate(parent, evaluator="judge", score=1)
 
     then = projections.timeline(ledger, parent, at="2020-01-02")

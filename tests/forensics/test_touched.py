@@ -1,7 +1,7 @@
 import pytest
 
 import projections
-from projections.globs import fits
+from projections._query.globs import fits
 from tests.exports.scene import command, record
 
 

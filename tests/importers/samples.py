@@ -2,7 +2,7 @@
 
 import json
 
-from ledger.domain.call import fold_calls
+from ledger._domain.call import fold_calls
 
 CALLS = [
     ("Read", {"file_path": "é.txt"}, "hello"),
@@ -102,11 +102,11 @@ def save(path, records):
 
 
 def events(ledger, kind):
-    return list(ledger.store.read(topics=[kind], content=True))
+    return list(ledger._store.read(topics=[kind], content=True))
 
 
 def calls(ledger):
-    return list(fold_calls(ledger.store.read(content=True)).values())
+    return list(fold_calls(ledger._store.read(content=True)).values())
 
 
 def statuses(ledger):

@@ -5,8 +5,9 @@ import random
 import pytest
 
 import projections
-from ledger.domain.values import MAX_BYTES
-from ledger.importers import import_logs, records, source
+from ledger import import_logs
+from ledger._domain.values import MAX_BYTES
+from ledger._importers import records, source
 from tests.importers import samples
 from tests.importers.samples import FORMATS, calls, events, lines, result, save, statuses, use
 from tests.support import stored_bytes

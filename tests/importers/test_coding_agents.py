@@ -5,7 +5,7 @@ import json
 import pytest
 
 import projections
-from ledger.importers import import_logs
+from ledger import import_logs
 from tests.importers.samples import NOON, calls, entry, events, result, save, statuses, use
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from ledger.importers import import_logs
+from ledger import import_logs
 from tests.importers.samples import calls, events
 from tests.support import CORPUS, cli, needs_corpus
 

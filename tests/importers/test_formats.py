@@ -5,8 +5,7 @@ import re
 import pytest
 
 import projections
-from ledger import ConfigurationError
-from ledger.importers import import_logs
+from ledger import ConfigurationError, import_logs
 from tests.importers import samples
 from tests.importers.samples import FORMATS, calls, entry, events, lines, result, save, span, statuses, use
 from tests.support import ROOT, cli

@@ -4,16 +4,16 @@ from collections import Counter
 
 import pytest
 
-from ledger import Ledger
-from ledger.importers import batch, import_logs
-from projections.verification import verify
+from ledger import Ledger, import_logs
+from ledger._importers import batch
+from projections._verify import verify
 from tests.importers import samples
 from tests.importers.samples import FORMATS, events, lines, save, statuses
 from tests.support import stored_bytes
 
 
 def recorded(ledger):
-    return Counter(row.topic for row in ledger.store.scan() if row.topic not in ("source.claimed", "run.finished"))
+    return Counter(row.topic for row in ledger._store.scan() if row.topic not in ("source.claimed", "run.finished"))
 
 
 @pytest.mark.parametrize("sample", FORMATS)
@@ -50,16 +50,16 @@ def test_an_interrupt_or_a_rival_leaves_each_fact_recorded_once(tmp_path, log, m
     monkeypatch.setattr(batch, "MOST_EVENTS", 1)
     with Ledger(tmp_path / "a.db") as ledger, Ledger(tmp_path / "a.db") as rival, Ledger(tmp_path / "b.db") as calm:
         import_logs(calm, save(log, sample()))
-        append = ledger.store.append
+        append = ledger._store.append
 
         def disturbed(new):
-            if ledger.store.head() > 6:
+            if ledger._store.head() > 6:
                 if mishap == "interrupt":
                     raise KeyboardInterrupt
                 import_logs(rival, log)
             return append(new)
 
-        monkeypatch.setattr(ledger.store, "append", disturbed)
+        monkeypatch.setattr(ledger._store, "append", disturbed)
         if mishap == "interrupt":
             with pytest.raises(KeyboardInterrupt):
                 import_logs(ledger, log)
@@ -94,15 +94,15 @@ def test_growth_an_interrupt_and_an_erasure_on_either_store(open_ledger, log, mo
     monkeypatch.setattr(batch, "MOST_EVENTS", 1)
     ledger, story = open_ledger(), samples.claude_code()
     import_logs(ledger, save(log, story[:3]))
-    append, head = ledger.store.append, ledger.store.head()
+    append, head = ledger._store.append, ledger._store.head()
 
     def interrupted(new):
-        if ledger.store.head() > head:
+        if ledger._store.head() > head:
             raise KeyboardInterrupt
         return append(new)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ledger.store, "append", interrupted)
+        patch.setattr(ledger._store, "append", interrupted)
         import_logs(ledger, save(log, story[:5]))
     import_logs(ledger, log)
     assert statuses(ledger) == ["succeeded", "unknown"]

@@ -3,7 +3,7 @@
 import pytest
 
 import projections
-from ledger.importers import import_logs
+from ledger import import_logs
 from tests.importers import samples
 from tests.importers.samples import calls, events, save, span, statuses
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import projections
-from ledger.importers import import_logs
+from ledger import import_logs
 from tests.exports.scene import TOOLS, Careful, command
 from tests.importers.samples import result, save, use
 

@@ -1,9 +1,8 @@
 import pytest
 
-from ledger import ConfigurationError
-from ledger.importers import import_logs
+from ledger import ConfigurationError, import_logs
 from projections import Feed
-from projections.verification import verify
+from projections._verify import verify
 from tests.importers import samples
 from tests.support import spawn
 

@@ -8,10 +8,10 @@ import pytest
 
 import projections
 from ledger import Ledger, LedgerError, StoreError, tool
-from ledger.proof.copying import copy
-from ledger.store import Store
-from projections.bundle import write_bundle
-from projections.verification import verify
+from ledger._proof.copying import copy
+from ledger._store import Store
+from projections._bundle import write_bundle
+from projections._verify import verify
 from tests.support import AllowAll, cli, connect
 
 echo = tool(id="echo")(lambda text: text)
@@ -41,7 +41,7 @@ def test_a_moved_ledger_has_the_same_bytes_proofs_and_keys(open_ledger, location
 
     assert json.loads(done.stdout) == {"events": checkpoint.size}
     with Ledger(elsewhere, tools=[echo], policy=AllowAll()) as moved:
-        assert list(moved.store.scan(content=True)) == list(ledger.store.scan(content=True))
+        assert list(moved._store.scan(content=True)) == list(ledger._store.scan(content=True))
         assert projections.receipt(moved, run_id) == projections.receipt(ledger, run_id)
         assert work(moved)[1].replayed
     assert verify(elsewhere).verdict == "intact"
@@ -63,7 +63,7 @@ def test_a_backup_of_a_live_ledger_verifies_after_the_original_has_gone_on(open_
     writer = threading.Thread(target=keep_writing)
     writer.start()
     try:
-        events = copy(ledger.store, elsewhere, lambda *_: (work(ledger, None), ledger.seal()))
+        events = copy(ledger._store, elsewhere, lambda *_: (work(ledger, None), ledger.seal()))
     finally:
         stop.set()
         writer.join()
@@ -77,7 +77,7 @@ def test_an_erasure_during_a_copy_reaches_the_copy(open_ledger, elsewhere):
     work(ledger)
     ledger.seal()
 
-    copy(ledger.store, elsewhere, lambda *_: pending and ledger.erase(subject=pending.pop(), reason="asked"))
+    copy(ledger._store, elsewhere, lambda *_: pending and ledger.erase(subject=pending.pop(), reason="asked"))
 
     with closing(Store(elsewhere, "read")) as store:
         assert not any(b"nul" in (row.content or b"") for row in store.scan(content=True))
@@ -89,12 +89,12 @@ def test_an_interrupted_copy_can_be_run_again_but_nothing_is_overwritten(open_le
     work(ledger)
 
     with pytest.raises(ZeroDivisionError):
-        copy(ledger.store, elsewhere, lambda *_: 1 / 0)
+        copy(ledger._store, elsewhere, lambda *_: 1 / 0)
 
-    assert copy(ledger.store, elsewhere) == ledger.store.head()
+    assert copy(ledger._store, elsewhere) == ledger._store.head()
     for taken in (elsewhere, location):
         with pytest.raises(StoreError, match="already holds a ledger"):
-            copy(ledger.store, taken)
+            copy(ledger._store, taken)
 
 
 def test_copying_does_not_launder_a_truncated_ledger(sqlite_path, tmp_path):
@@ -114,13 +114,13 @@ def test_erasing_from_a_backup_or_exporting_it_disowns_neither_it_nor_its_origin
     ledger = open_ledger(echo)
     work(ledger)
     pinned = ledger.seal()
-    copy(ledger.store, elsewhere)
+    copy(ledger._store, elsewhere)
 
     with Ledger(elsewhere) as backup:
-        write_bundle(backup.store, io.BytesIO())
+        write_bundle(backup._store, io.BytesIO())
         assert backup.erase(subject="s1", reason="asked").runs
         with pytest.raises(LedgerError, match="that its original lacks"):
-            write_bundle(backup.store, io.BytesIO())
+            write_bundle(backup._store, io.BytesIO())
     work(ledger, None)
 
     assert ledger.seal().size > pinned.size
@@ -131,7 +131,7 @@ def test_erasing_from_a_backup_or_exporting_it_disowns_neither_it_nor_its_origin
 def test_a_backup_from_before_the_first_seal_is_not_called_broken(open_ledger, elsewhere):
     ledger = open_ledger(echo, seal=False)
     work(ledger)
-    copy(ledger.store, elsewhere)
+    copy(ledger._store, elsewhere)
 
     work(ledger, None)
     ledger.seal()
@@ -143,13 +143,13 @@ def test_restoring_a_backup_does_not_hide_what_was_lost(sqlite_path, tmp_path, l
     with Ledger(sqlite_path, tools=[echo], policy=AllowAll()) as ledger:
         work(ledger)
         ledger.seal()
-        kept = copy(ledger.store, tmp_path / "backup.db")
+        kept = copy(ledger._store, tmp_path / "backup.db")
         work(ledger, None)
     os.remove(sqlite_path)
 
     assert cli("copy", tmp_path / "backup.db", sqlite_path).returncode == 0
 
     assert verify(sqlite_path).as_json()["position"] == kept + 1
-    (ledger_home / "ledgers" / ledger.store.ledger_id / "checkpoint").unlink()
+    (ledger_home / "ledgers" / ledger._store.ledger_id / "checkpoint").unlink()
     assert cli("seal", "--db", sqlite_path).returncode == 0
     assert verify(sqlite_path).verdict == "intact"

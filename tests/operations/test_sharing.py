@@ -9,7 +9,7 @@ import pytest
 
 import projections
 from ledger import Ledger, StoreError, tool
-from projections.verification import verify
+from projections._verify import verify
 from tests.support import ROOT, AllowAll, AskAlways, cli, connect
 
 echo = tool(id="echo")(lambda text: text)
@@ -81,7 +81,7 @@ def test_tenants_have_their_own_order_key_and_lock_and_can_be_read_together(post
             assert not run.execute("echo", {"text": "x"}, idempotency_key="k").replayed
         return ledger.seal().size
 
-    with first.store.database.transaction():
+    with first._store.database.transaction():
         sizes = [work(second), work(third)]
     sizes.append(work(first))
 

@@ -5,9 +5,9 @@ import re
 import shutil
 import subprocess
 
-from ledger.policy.rule import CannotTell
-from ledger.policy.shell import parse_shell
-from ledger.policy.shell_words import ANY
+from ledger._policy.rule import CannotTell
+from ledger._policy.shell import parse_shell
+from ledger._policy.shell_words import ANY
 from tests.support import missing
 
 PRELUDE = r"""

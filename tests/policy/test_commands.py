@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from ledger.policy.rule import CannotTell
+from ledger._policy.rule import CannotTell
 from tests.policy.files import ALLOW_ALL, load, rule, verdict
 from tests.policy.real_bash import disagreement, random_scripts, run_bash
 

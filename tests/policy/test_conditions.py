@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from ledger import ConfigurationError, Ledger, tool
-from ledger.policy.condition import Condition
+from ledger._policy.condition import Condition
 from tests.policy.files import ALLOW_ALL, load, request, rule, verdict
 
 

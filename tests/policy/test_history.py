@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger import Grants, Ledger, Rules, tool
-from projections.policy_explanation import explain_recorded
-from projections.policy_replay import replay
-from projections.policy_suggestion import suggest
+from projections._policy.explanation import explain_recorded
+from projections._policy.replay import replay
+from projections._policy.suggestion import suggest
 from tests.policy.files import ALLOW_ALL, load, rule, verdict
 from tests.support import CORPUS, AllowAll, cli, needs_corpus
 
@@ -44,7 +44,7 @@ def counts(report):
 def test_replay_lists_what_would_change_and_writes_nothing(tmp_path, open_ledger):
     ledger = open_ledger(refund, policy=load(tmp_path, SMALL))
     _, ids = refunds(ledger, 5, 50, 500, "not a number")
-    head = ledger.store.head()
+    head = ledger._store.head()
     other = load(tmp_path, ALLOW_ALL, rule("ask", 'when = "input.amount == 50"'), rule("deny", 'tools = ["x"]'))
 
     report = replay(ledger, other)
@@ -53,7 +53,7 @@ def test_replay_lists_what_would_change_and_writes_nothing(tmp_path, open_ledger
         (ids[1], "allow", "ask", "ask"),
         (ids[2], "deny", "allow", "all"),
     ]
-    assert (counts(report), report.unused_rules, ledger.store.head()) == ((1, 2, 0), ["deny"], head)
+    assert (counts(report), report.unused_rules, ledger._store.head()) == ((1, 2, 0), ["deny"], head)
     assert replay(ledger, other, agent="nobody").calls == replay(ledger, other, until="2000").calls == 0
 
 
@@ -186,7 +186,7 @@ def test_a_suggestion_quotes_whatever_was_recorded(tmp_path_factory, name, texts
 
         assert counts(replay(ledger, rules)) == (3 * len(texts), 0, 0)
         assert text.replace("\n", "").isprintable()
-        agent = ledger.store.run(run.id).started.agent
+        agent = ledger._store.run(run.id).started.agent
         command = f"echo {shlex.quote(texts[0])}"
         assert verdict(rules, command, tool_id="shell", agent=agent.replace("*", "b").replace("?", "b")) == (
             "deny" if set(agent) & set("*?") else "allow"

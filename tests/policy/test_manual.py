@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from ledger import Rules
-from ledger.cli.app import run as main
+from ledger._cli.app import run as main
 from tests.policy.files import verdict
 from tests.support import ROOT
 

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from ledger import ConfigurationError, Grants, Rules, tool
+from ledger._policy.rules import trusts
 from tests.policy.files import ALLOW_ALL, load, request, rule, verdict
 from tests.support import spawn
 
@@ -45,13 +46,13 @@ def test_all_conditions_of_a_rule_must_hold(tmp_path, other):
 def test_an_empty_file_denies_and_trusts_nothing(tmp_path):
     rules = load(tmp_path, "")
 
-    assert (verdict(rules), rules.trusts("git")) == ("deny", False)
+    assert (verdict(rules), trusts(rules, "git")) == ("deny", False)
 
 
 def test_only_listed_servers_are_trusted(tmp_path):
     rules = load(tmp_path, 'trusted_servers = ["git", "corp-*"]')
 
-    assert [rules.trusts(name) for name in ("git", "corp-db", "github", None)] == [True, True, False, False]
+    assert [trusts(rules, name) for name in ("git", "corp-db", "github", None)] == [True, True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from ledger import Compensation, Decision, Retry, ToolContext, ToolError, tool
-from ledger.cli import app, terminal
+from ledger._cli import app, terminal
 
 
 class ByTool:

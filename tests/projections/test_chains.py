@@ -1,8 +1,9 @@
 import pytest
 
 import projections
-from ledger import Ledger, clock
-from ledger.domain.causes import CauseRecorded
+from ledger import Ledger
+from ledger import _clock as clock
+from ledger._domain.causes import CauseRecorded
 from tests.projections.conftest import X, cancelled
 
 
@@ -116,6 +117,6 @@ def test_a_very_long_chain_needs_no_recursion(sqlite_path):
             fields = {"timestamp": clock.now(), "run_id": run.id, "kind": "reasoning", "causes": (steps[-1],)}
             events.append(CauseRecorded(originator_id=clock.new_id(), **fields))
             steps.append(events[-1].originator_id)
-        ledger.store.append(events)
+        ledger._store.append(events)
 
         assert len(str(projections.chain(ledger, steps[-1])).splitlines()) == 1202

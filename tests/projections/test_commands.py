@@ -11,8 +11,9 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 import projections
-from ledger import Ledger, clock
-from ledger.domain.run import RunStarted
+from ledger import Ledger
+from ledger import _clock as clock
+from ledger._domain.run import RunStarted
 from tests.projections.conftest import X
 from tests.support import ROOT, spawn
 from tests.test_docs import PLAYER
@@ -22,7 +23,7 @@ HOSTILE = '\x1b[2J\x9b\u202e[red]x[/] :bomb: <b>"]|`\n# h\n![i](u) --> %%{init}%
 
 
 def start_runs(ledger, run_ids):
-    ledger.store.append([RunStarted(originator_id=id, run_id=id, timestamp=clock.now(), agent="a") for id in run_ids])
+    ledger._store.append([RunStarted(originator_id=id, run_id=id, timestamp=clock.now(), agent="a") for id in run_ids])
 
 
 def test_the_demo_does_real_work_and_every_command_that_it_suggests_works(command, tmp_path):
@@ -56,8 +57,8 @@ def test_json_is_what_python_gets(command, ledger, location, monkeypatch):
     assert command.json("chain", "last") == projections.chain(ledger, run).model_dump(mode="json")
     assert command.json("metrics", "--since", "1h")["tools"]["succeeded"] == 1
     assert command.json("runs", "--tool", "save") == [projections.runs(ledger)[0].model_dump(mode="json")]
-    assert [event["position"] for event in command.json("events")] == list(range(1, ledger.store.head() + 1))
-    assert command.json("rebuild") == {"events": ledger.store.head()}
+    assert [event["position"] for event in command.json("events")] == list(range(1, ledger._store.head() + 1))
+    assert command.json("rebuild") == {"events": ledger._store.head()}
     assert command("receipt", "--json", "--markdown")[0] == command("chain", "--format", "svg")[0] == 2
 
 
@@ -123,14 +124,14 @@ def test_events_are_narrowed_by_run_type_and_position(command, ledger, location)
         return [event["type"] for event in command.json("events", "--db", location, *flags)]
 
     assert types(parent.id, "--type", "tool.*") == ["tool.requested", "tool.denied"]
-    assert types("--after", ledger.store.head() - 2, "--limit", 1) == ["tool.denied"]
+    assert types("--after", ledger._store.head() - 2, "--limit", 1) == ["tool.denied"]
     assert "wipe · too_risky · rule no-wiping" in command.text("events", "--db", location)
     assert command("events", "--db", location, "--type", "tools.*")[0] == 2
 
 
 def test_following_a_run_shows_its_new_children_and_ends_on_ctrl_c(ledger, location):
     parent = ledger.run(agent="parent")
-    program = "import signal; signal.signal(2, signal.default_int_handler); from ledger.cli import main; main()"
+    program = "import signal; signal.signal(2, signal.default_int_handler); from ledger._cli import main; main()"
     with spawn(program, "events", parent.id, "--follow", "--json", "--type", "run.*", "--db", location) as follower:
         try:
             seen = [json.loads(follower.stdout.readline())]
@@ -198,7 +199,7 @@ def test_every_view_fits_the_terminal_and_keeps_a_long_path_whole(command, ledge
 def test_runs_nested_too_deep_for_a_receipt_are_refused_by_name_and_still_have_a_chain(command, sqlite_path):
     run_ids = [clock.new_id() for _ in range(202)]
     with Ledger(sqlite_path, seal=False) as ledger:
-        ledger.store.append(
+        ledger._store.append(
             [
                 RunStarted(originator_id=id, run_id=id, timestamp=clock.now(), agent="a", parent_run_id=parent)
                 for parent, id in pairwise([None, *run_ids])

@@ -9,10 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import projections
 from ledger import Ledger
-from ledger.domain.times import stamp
-from ledger.errors import ConfigurationError
-from ledger.store import Store
-from projections.metrics_statistics import Buckets, Durations
+from ledger._domain.times import stamp
+from ledger._errors import ConfigurationError
+from ledger._store import Store
+from projections._metrics.statistics import Buckets, Durations
 from tests.projections.conftest import TOOLS, ByTool, X
 from tests.support import CORPUS, needs_corpus
 

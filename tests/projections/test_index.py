@@ -18,13 +18,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import projections
-from ledger import Ledger, clock
-from ledger.domain.run import RunStarted
-from ledger.errors import IllegalTransitionError, NotActionableError
-from ledger.store import Store
-from ledger.store.mapper import encode
-from projections import index, measures
-from projections.index import checking, reading, rows, writing
+from ledger import Ledger
+from ledger import _clock as clock
+from ledger._domain.run import RunStarted
+from ledger._errors import IllegalTransitionError, NotActionableError
+from ledger._store import Store
+from ledger._store.mapper import encode
+from projections import _index as index
+from projections._index import checking, reading, rows, writing
+from projections._metrics import build as measures
 from tests.projections.conftest import TOOLS, ByTool, X, cancelled
 from tests.support import connect, spawn
 
@@ -102,19 +104,19 @@ def test_memory_the_live_index_a_rebuild_and_a_plain_count_agree(location, steps
             player.play(*step)
 
         in_memory, live = from_memory(location), answers(ledger)
-        assert list(index.check(ledger.store)) == audited(ledger.store) == []
+        assert list(index.check(ledger._store)) == audited(ledger._store) == []
         projections.rebuild(ledger)
         assert in_memory == live == answers(ledger)
 
-        (listed, page, found), count = live, Counter(row.topic for row in ledger.store.scan())
+        (listed, page, found), count = live, Counter(row.topic for row in ledger._store.scan())
         assert page == listed[:2]
         assert all(total == count[f"action.{name}"] for name, total in found.actions)
         for name in ("started", "succeeded", "failed", "denied", "timed_out", "cancelled", "replayed"):
             assert getattr(found.tools, name) == count[f"tool.{name}"]
         assert Counter(found.runs) == Counter(run.status for run in listed)
 
-        head = ledger.store.head()
-        assert set(rows.implied(ledger.store, 0, head)) == set(rows.implied_as_of(ledger.store, 0, head, head))
+        head = ledger._store.head()
+        assert set(rows.implied(ledger._store, 0, head)) == set(rows.implied_as_of(ledger._store, 0, head, head))
         for days in (0, 2):
             with freeze_time(datetime.now(UTC) + timedelta(days=days)):
                 for run in projections.runs(ledger):
@@ -129,7 +131,7 @@ def test_a_commit_that_stays_open_while_others_write_and_read_is_not_missed(ledg
     slow = RunStarted(originator_id=run_id, run_id=run_id, timestamp=clock.now(), agent="slow")
 
     with ThreadPoolExecutor() as pool:
-        with ledger.store.database.transaction() as transaction:
+        with ledger._store.database.transaction() as transaction:
             transaction.append([encode(slow)])
             writing_too = pool.submit(work, other, 1)
             during = pool.submit(answers, location).result()
@@ -147,24 +149,24 @@ def test_a_reader_that_cannot_get_the_lock_answers_from_memory(ledger, location)
     work(ledger, 1)
     answers(ledger)
     work(ledger, 1)
-    cursor = writing.cursor_of(ledger.store)
+    cursor = writing.cursor_of(ledger._store)
 
-    with ledger.store.database.transaction(writing.CURSOR):
+    with ledger._store.database.transaction(writing.CURSOR):
         locked_out = answers(location)
 
-    assert writing.cursor_of(ledger.store) == cursor < ledger.store.head()
+    assert writing.cursor_of(ledger._store) == cursor < ledger._store.head()
     assert locked_out == answers(location)
 
 
 def test_a_full_disk_does_not_stop_a_reader(sqlite_path):
     with Ledger(sqlite_path, tools=TOOLS, policy=ByTool(), seal=False) as ledger:
         work(ledger)
-        with ledger.store.database.transaction() as transaction:
+        with ledger._store.database.transaction() as transaction:
             transaction.execute("PRAGMA max_page_count = 1")
 
         found = answers(ledger)
 
-        assert writing.cursor_of(ledger.store) == 0
+        assert writing.cursor_of(ledger._store) == 0
         assert found == answers(sqlite_path)
 
 
@@ -180,8 +182,8 @@ def test_readers_and_a_rebuild_may_catch_up_at_once(ledger, location):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(rival, [False, False, False, True])) == [expected] * 4
-    assert list(index.check(ledger.store)) == []
-    assert writing.cursor_of(ledger.store) == ledger.store.head()
+    assert list(index.check(ledger._store)) == []
+    assert writing.cursor_of(ledger._store) == ledger._store.head()
 
 
 def test_a_reader_starts_again_if_the_index_is_thrown_away_under_it(ledger):
@@ -190,11 +192,11 @@ def test_a_reader_starts_again_if_the_index_is_thrown_away_under_it(ledger):
 
     def question(indexes):
         if not asked:
-            writing.save(ledger.store, 0, 0, [], 1)
+            writing.save(ledger._store, 0, 0, [], 1)
         asked.append(True)
         return len(list(indexes[0].rows(rows.CallRow)))
 
-    assert (index.consult([ledger.store], question), len(asked)) == (12, 2)
+    assert (index.consult([ledger._store], question), len(asked)) == (12, 2)
 
 
 @contextmanager
@@ -242,10 +244,10 @@ def test_a_changed_index_is_found_and_a_rebuild_mends_it(ledger, location, chang
     with connect(location) as raw:
         raw.execute(change)
 
-    assert problem in next(index.check(ledger.store)).problem
-    assert audited(ledger.store) == list(index.check(ledger.store))
+    assert problem in next(index.check(ledger._store)).problem
+    assert audited(ledger._store) == list(index.check(ledger._store))
     projections.rebuild(ledger)
-    assert (list(index.check(ledger.store)), answers(ledger)) == ([], sound)
+    assert (list(index.check(ledger._store)), answers(ledger)) == ([], sound)
 
 
 @pytest.mark.parametrize("indexed_first", [True, False])
@@ -267,7 +269,7 @@ def test_a_role_with_only_select_gets_the_same_answers(postgres_url, indexed_fir
 # Root may write anywhere, so it gives that up, once it has imported what another user might not be let to read.
 READER = """
 import contextlib, io, json, os, pwd, sys
-from ledger.cli.app import run
+from ledger._cli.app import run
 
 def read(db):
     found = []

@@ -8,11 +8,12 @@ import pytest
 from freezegun import freeze_time
 
 import projections
-from ledger import ToolContext, ToolError, clock, tool
-from ledger.adapters.hooks import entry
-from ledger.domain.findings import ChangeRecorded
-from ledger.importers import import_logs
-from projections import history, receipts
+from ledger import ToolContext, ToolError, import_logs, tool
+from ledger import _clock as clock
+from ledger._domain.findings import ChangeRecorded
+from ledger.adapters._hooks import entry
+from projections._history import fold as history
+from projections._receipt import build as receipts
 from tests.projections.conftest import X, look
 from tests.support import ROOT, AskAlways
 
@@ -83,7 +84,7 @@ def test_state_changes_hold_what_may_have_happened_and_never_a_denied_call(ledge
             run.execute(name, X)
         run.state_change("deployed", "staging")
     claim = {"run_id": run.id, "action_id": denied.action_id, "change_type": "wiped"}
-    ledger.store.append([ChangeRecorded(originator_id=clock.new_id(), timestamp=clock.now(), **claim)])
+    ledger._store.append([ChangeRecorded(originator_id=clock.new_id(), timestamp=clock.now(), **claim)])
 
     changes = [(change.tool, change.type, change.effect) for change in receipt(ledger).state_changes]
 
@@ -156,12 +157,12 @@ def test_a_call_with_no_outcome_is_running_and_then_in_doubt(open_ledger):
     @tool(timeout_ms=600_000)
     def slow() -> None:
         """Look at the ledger from inside a call."""
-        seen.append(ledger.store.head())
+        seen.append(ledger._store.head())
 
     ledger = open_ledger(slow)
     with ledger.run(agent="a") as run:
         action = run.execute("slow", {}).action_id
-    cut = history.load(ledger.store, run.id, through=seen[0])
+    cut = history.load(ledger._store, run.id, through=seen[0])
 
     during, after = receipts.build(cut, clock.now()), receipts.build(cut, clock.after(700_000))
 

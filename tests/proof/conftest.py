@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ledger.cli.app import run
+from ledger._cli.app import run
 
 
 @pytest.fixture

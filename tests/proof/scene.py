@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from ledger import Decision, Ledger, tool
-from ledger.proof.home import Home
+from ledger._proof.home import Home
 from tests.support import connect
 
 ANN = "ann.secret@example.com"
@@ -58,8 +58,8 @@ def record(location):
         waiting=waiting.action_id,
         checkpoint=checkpoint,
         size=checkpoint.size,
-        home=Home(ledger.store.ledger_id),
-        key=Home(ledger.store.ledger_id).signing_key().verifier,
+        home=Home(ledger._store.ledger_id),
+        key=Home(ledger._store.ledger_id).signing_key().verifier,
     )
 
 

@@ -7,12 +7,12 @@ from hashlib import sha256
 import pytest
 
 from ledger import LedgerError
-from ledger.domain.lookups import children_key
-from ledger.proof.checkpoint import Checkpoint
-from ledger.proof.errors import InconsistentHistoryError
-from ledger.proof.notes import SigningKey
-from ledger.store import Store
-from projections.bundle import layout, verify_bundle, write_bundle
+from ledger._domain.lookups import children_key
+from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.errors import InconsistentHistoryError
+from ledger._proof.notes import SigningKey
+from ledger._store import Store
+from projections._bundle import layout, verify_bundle, write_bundle
 from tests.proof import outside_verifier, scene
 from tests.proof.scene import ANN
 

@@ -10,9 +10,10 @@ import pytest
 from freezegun import freeze_time
 
 import projections
-from ledger import ConfigurationError, IllegalTransitionError, clock
-from ledger.proof import scrub
-from projections.verification import verify
+from ledger import ConfigurationError, IllegalTransitionError
+from ledger import _clock as clock
+from ledger._proof import scrub
+from projections._verify import verify
 from tests.proof import scene
 from tests.proof.scene import ANN
 from tests.support import connect
@@ -42,8 +43,8 @@ def test_an_erased_subject_is_nowhere_and_the_record_still_stands(location, comm
 
         assert (code, done["runs"], done["approvals_expired"]) == (0, [made.run, made.child], 1)
         assert ANN.encode() not in everything(location).lower()
-        assert bystander.store.run_events(made.run)[-1].said("reason") == "asked by [erased]"
-        assert bystander.store.call(made.waiting).failure(clock.now()).reason == "approval_expired"
+        assert bystander._store.run_events(made.run)[-1].said("reason") == "asked by [erased]"
+        assert bystander._store.call(made.waiting).failure(clock.now()).reason == "approval_expired"
     report, after = verify(location), projections.receipt(location, made.run)
     assert (report.verdict, report.erased, report.unsealed) == ("intact", done["contents"], 0)
     assert after.task.summary == after.children[0].task.summary == "[erased]"
@@ -145,11 +146,11 @@ def test_an_erasure_covers_only_its_own_run_and_only_what_came_before(location):
     with scene.opened(location) as ledger:
         run, other = ledger.run(agent="a", subjects=[ANN]), ledger.run(agent="a")
         run.execute("pay", {"text": "x"}, idempotency_key="shared")
-        ledger.reject(next(e for e in ledger.store.run_events(run.id) if e.type == "key.claimed").action_id, by="b")
+        ledger.reject(next(e for e in ledger._store.run_events(run.id) if e.type == "key.claimed").action_id, by="b")
         other.execute("note", {"text": "x"}, idempotency_key="shared")
         run.execute("note", {"text": ANN}, idempotency_key="k")
         ledger.erase(subject=ANN, reason="asked")
-        assert not any(event.erased for event in ledger.store.run_events(other.id))
+        assert not any(event.erased for event in ledger._store.run_events(other.id))
         assert other.execute("note", {"text": ANN[:3]}, idempotency_key="k").error.code == "idempotency_conflict"
 
         run.check(ANN, "passed")

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger.proof import merkle
-from ledger.proof.checkpoint import Checkpoint
-from ledger.proof.errors import ProofError
-from ledger.proof.notes import Note, SigningKey, VerifierKey
-from ledger.proof.spool import spooled
+from ledger._proof import merkle
+from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.errors import ProofError
+from ledger._proof.notes import Note, SigningKey, VerifierKey
+from ledger._proof.spool import spooled
 from tests.proof import scene
 from tests.support import CORPUS, missing, needs_corpus
 

@@ -7,12 +7,12 @@ import threading
 import pytest
 
 from ledger import Ledger, StoreError
-from ledger.proof import automatic, tables
-from ledger.proof.errors import InconsistentHistoryError
-from ledger.proof.home import Home
-from ledger.proof.sealer import Sealer
-from ledger.store.schema import ledger_id_of
-from projections.verification import verify
+from ledger._proof import automatic, tables
+from ledger._proof.errors import InconsistentHistoryError
+from ledger._proof.home import Home
+from ledger._proof.sealer import Sealer
+from ledger._store.schema import ledger_id_of
+from projections._verify import verify
 from tests.proof import scene
 from tests.support import eventually, spawn
 
@@ -51,7 +51,7 @@ def test_an_open_ledger_is_sealed_in_the_background_and_the_thread_then_ends(loc
         ledger.seal()
         for _ in range(2):
             scene.grow(ledger, 1)
-            eventually(lambda: tables.sealed_size(ledger.store) == ledger.store.head())
+            eventually(lambda: tables.sealed_size(ledger._store) == ledger._store.head())
             eventually(lambda: all(thread.name != "ledger-sealer" for thread in set(threading.enumerate()) - before))
 
 
@@ -91,7 +91,7 @@ def test_an_old_change_is_never_signed_over_and_a_damaged_frontier_is_rebuilt(sq
     with scene.opened(sqlite_path, seal=False) as ledger:
         scene.grow(ledger, 200)
         ledger.seal()
-        frontier = Home(ledger.store.ledger_id).folder / "frontier"
+        frontier = Home(ledger._store.ledger_id).folder / "frontier"
         frontier.write_text("512\n" + "00" * 32)
         scene.grow(ledger, 1)
         ledger.seal()
@@ -102,7 +102,7 @@ def test_an_old_change_is_never_signed_over_and_a_damaged_frontier_is_rebuilt(sq
         ledger.seal()
 
         with pytest.raises(InconsistentHistoryError):
-            Sealer(ledger.store).seal(full=True)
+            Sealer(ledger._store).seal(full=True)
     assert verify(sqlite_path).as_json()["position"] == 5
 
 
@@ -161,14 +161,14 @@ def test_a_home_that_cannot_be_used_fails_no_call(sqlite_path, tmp_path, monkeyp
 
 def test_writers_run_without_the_key_while_another_machine_signs(location, move_home, command):
     Ledger(location).close()
-    signer = spawn("from ledger.cli import main; main()", "seal", "--every", "20ms", "--db", location)
+    signer = spawn("from ledger._cli import main; main()", "seal", "--every", "20ms", "--db", location)
     try:
         assert signer.stdout.readline() == "Sealed 0 events.\n"
         key = command("key", "--db", location)[1].strip()
         home = move_home()
         with scene.opened(location) as ledger:
             scene.grow(ledger, 2)
-            eventually(lambda: tables.sealed_size(ledger.store) == ledger.store.head())
+            eventually(lambda: tables.sealed_size(ledger._store) == ledger._store.head())
     finally:
         signer.send_signal(signal.SIGTERM)
         signer.communicate()
@@ -207,7 +207,7 @@ def test_sealing_with_the_wrong_home_says_that_it_made_a_second_key(sqlite_path,
 
 WRITER = """
 import os, sys
-from ledger.proof import automatic
+from ledger._proof import automatic
 from tests.proof import scene
 
 automatic.INTERVAL = 0.005
@@ -242,7 +242,7 @@ def test_processes_that_start_together_and_fork_share_one_key_and_one_history(lo
 def test_a_program_that_never_closes_exits_and_is_sealed(sqlite_path):
     program = """
         import sys
-        from ledger.proof import automatic
+        from ledger._proof import automatic
         from tests.proof import scene
 
         automatic.INTERVAL = automatic._PATIENCE = 3600

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 import projections
-from ledger import Ledger, LedgerError, clock
-from ledger.domain.invocation import ToolRequested, ToolStarted, ToolSucceeded
-from ledger.proof import lifecycle
-from ledger.proof.notes import SigningKey
-from projections.verification import verify
+from ledger import Ledger, LedgerError
+from ledger import _clock as clock
+from ledger._domain.invocation import ToolRequested, ToolStarted, ToolSucceeded
+from ledger._proof import lifecycle
+from ledger._proof.notes import SigningKey
+from projections._verify import verify
 from tests.proof import scene
 
 
@@ -139,7 +140,7 @@ def test_events_out_of_order_are_found_even_if_sealed(sqlite_path, kinds, words)
         if kind
     ]
     with scene.opened(sqlite_path) as ledger:
-        position = ledger.store.append(events)
+        position = ledger._store.append(events)
 
     report = verify(sqlite_path).as_json()
     assert report["position"] == position

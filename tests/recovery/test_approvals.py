@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from freezegun import freeze_time
 
-from ledger import Decision, Grants, IllegalTransitionError, clock, tool
-from ledger.domain.invocation import ToolApproved
-from projections.verification import verify
+from ledger import Decision, Grants, IllegalTransitionError, tool
+from ledger import _clock as clock
+from ledger._domain.invocation import ToolApproved
+from projections._verify import verify
 from tests.support import AskAlways, cli, spawn, types
 
 ORDER = {"order": "o1", "amount": 500}
@@ -207,7 +208,7 @@ def test_ask_approve_crash_and_resume_in_four_processes(open_ledger, location, t
     ledger = open_ledger()
     assert (tmp_path / "bank").read_text() == "paid\n"
     assert types(ledger, action_id).count("tool.escalated") == 1
-    assert ledger.store.call(action_id).latest.find(ToolApproved).said("by") == "reviewer"
+    assert ledger._store.call(action_id).latest.find(ToolApproved).said("by") == "reviewer"
 
 
 @pytest.mark.parametrize("key", [None, "k"])
@@ -233,7 +234,7 @@ def test_an_approval_outlasts_a_crash_that_is_found_to_have_had_no_effect(open_l
     race(*(lambda ledger=ledger: ledger.resume(action_id) for ledger in ledgers))
 
     assert (paid, ledgers[0].resume(action_id).ok) == ([500], True)
-    assert len(list(ledgers[0].store.read(topics=["tool.escalated"]))) == 1
+    assert len(list(ledgers[0]._store.read(topics=["tool.escalated"]))) == 1
     assert verify(ledgers[0]).problems == []
 
 
@@ -255,7 +256,7 @@ def test_cancelling_a_run_ends_its_waiting_calls(asked, paid):
     ledger, action_id = asked
     ledger.approve(action_id, by="reviewer")
 
-    ledger.cancel(ledger.store.lineage(ledger.store.call(action_id).run_id)[-1].started.run_id)
+    ledger.cancel(ledger._store.lineage(ledger._store.call(action_id).run_id)[-1].started.run_id)
 
-    assert ledger.store.call(action_id).status(clock.now()) == ledger.resume(action_id).status == "cancelled"
+    assert ledger._store.call(action_id).status(clock.now()) == ledger.resume(action_id).status == "cancelled"
     assert not paid

@@ -5,8 +5,9 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 from freezegun import freeze_time
 
-from ledger import Grants, IllegalTransitionError, ToolContext, ToolError, clock, tool
-from ledger.domain.times import stamp
+from ledger import Grants, IllegalTransitionError, ToolContext, ToolError, tool
+from ledger import _clock as clock
+from ledger._domain.times import stamp
 from tests.support import AskAlways, eventually, spawn, types
 
 ORDER = {"order": "o1", "amount": 50}
@@ -124,7 +125,7 @@ def test_resolving_a_doubt_decides_the_repeat_and_keeps_the_status(open_ledger, 
     ledger.resolve(action_id, effect=effect, by="reviewer", evidence="bank statement")
 
     assert (pay(ledger).status, len(runs)) == ("succeeded", count)
-    call = ledger.store.call(action_id)
+    call = ledger._store.call(action_id)
     assert (call.status(clock.now()), call.effect) == ("failed", effect)
     with pytest.raises(IllegalTransitionError, match="is known"):
         ledger.resolve(action_id, effect="none", by="reviewer")
@@ -193,7 +194,7 @@ def test_a_runner_that_was_taken_for_dead_still_records_its_outcome(open_ledger,
 
     ledger = open_ledger(refund)
 
-    assert ledger.store.call(pay(ledger).action_id).effect == "applied"
+    assert ledger._store.call(pay(ledger).action_id).effect == "applied"
 
 
 PAYER = """
@@ -253,7 +254,7 @@ def test_a_killed_refund_is_never_paid_twice_and_never_lost(open_ledger, locatio
         assert pay(ledger).error.code == "in_progress"
         with freeze_time(datetime.now(UTC) + timedelta(seconds=36)):
             assert pay(ledger).error.code == "in_doubt"
-            crashed = ledger.store.call(next(ledger.store.read(topics=["action.started"])).originator_id)
+            crashed = ledger._store.call(next(ledger._store.read(topics=["action.started"])).originator_id)
             assert crashed.in_doubt(clock.now())
             ledger.resolve(crashed.id, effect="applied" if bank.read_text() else "none", by="reviewer")
 

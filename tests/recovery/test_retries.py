@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from ledger import Decision, Retry, ToolContext, ToolError, clock, tool
+from ledger import Decision, Retry, ToolContext, ToolError, tool
+from ledger import _clock as clock
 from tests.support import types
 
 QUICKLY = Retry(attempts=3, backoff_ms=1)
@@ -38,7 +39,7 @@ def test_a_call_is_retried_only_when_asked_and_safe(open_ledger, declared, statu
 
     result = ledger.run(agent="a").execute("send", {"items": []}, idempotency_key=key)
 
-    call = ledger.store.call(result.action_id)
+    call = ledger._store.call(result.action_id)
     assert (result.status, result.effect) == (call.status(clock.now()), call.effect) == (status, effect)
     assert len({attempt.id for attempt in call.attempts}) == attempts
     assert call.ended
@@ -76,4 +77,4 @@ def test_a_cancellation_cuts_the_backoff_short(open_ledger):
 
     result = ledger.run(agent="a").execute("send", {"items": []}, cancel=cancel)
 
-    assert result.status == ledger.store.call(result.action_id).status(clock.now()) == "cancelled"
+    assert result.status == ledger._store.call(result.action_id).status(clock.now()) == "cancelled"

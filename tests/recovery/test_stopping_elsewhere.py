@@ -94,4 +94,4 @@ def test_cancelling_a_run_from_another_process_stops_it_and_its_children(open_le
 
     assert (running.status, running.effect) == ("cancelled", "unknown")
     assert (later.status, later.effect, later.invocation_id) == ("cancelled", "none", None)
-    assert ledger.store.run(parent.id).finished.status == "cancelled"
+    assert ledger._store.run(parent.id).finished.status == "cancelled"

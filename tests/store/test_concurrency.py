@@ -3,12 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ledger import clock, tool
-from ledger.domain.findings import CheckRecorded
-from ledger.errors import ConflictError, StoreBusyError
-from ledger.store import Store
-from ledger.store.committer import Write
-from ledger.store.mapper import encode
+from ledger import _clock as clock
+from ledger import tool
+from ledger._domain.findings import CheckRecorded
+from ledger._errors import ConflictError, StoreBusyError
+from ledger._store import Store
+from ledger._store.committer import Write
+from ledger._store.mapper import encode
 from tests.support import cli, spawn
 
 
@@ -40,7 +41,7 @@ def test_threads_and_tasks_share_one_run(open_ledger):
         results = [*asyncio.run(tasks()), *threaded]
 
     assert [result.output for result in results] == [*range(64), *range(64)]
-    assert_whole(ledger.store, 128)
+    assert_whole(ledger._store, 128)
 
 
 def test_processes_that_start_together_make_one_ledger_with_one_order(open_ledger, location):
@@ -60,7 +61,7 @@ def test_processes_that_start_together_make_one_ledger_with_one_order(open_ledge
         writer.stdin.close()
 
     assert [writer.wait() for writer in writers] == [0] * 4
-    assert_whole(open_ledger().store, 200)
+    assert_whole(open_ledger()._store, 200)
     assert cli("seal", "--db", location).returncode == cli("verify", "--db", location).returncode == 0
 
 
@@ -85,11 +86,11 @@ def test_a_forked_child_loses_nothing_when_its_parent_closes_first(open_ledger, 
     """
 
     assert spawn(program, location).communicate()[0] == "0\n"
-    assert_whole(open_ledger().store, 53)
+    assert_whole(open_ledger()._store, 53)
 
 
 def test_one_conflict_in_a_shared_commit_fails_only_its_own_write(open_ledger):
-    store, taken = open_ledger().store, check()
+    store, taken = open_ledger()._store, check()
     store.append([taken])
     writes = [Write([encode(event)]) for event in (check(), check(taken.originator_id), check())]
 
@@ -102,7 +103,7 @@ def test_one_conflict_in_a_shared_commit_fails_only_its_own_write(open_ledger):
 
 
 def test_the_same_bytes_again_add_nothing_and_are_not_a_conflict(open_ledger):
-    store, rows = open_ledger().store, [encode(check()), encode(check())]
+    store, rows = open_ledger()._store, [encode(check()), encode(check())]
 
     positions = [store.recorder.committer.commit(Write(rows)) for _ in range(2)]
 
@@ -110,7 +111,7 @@ def test_the_same_bytes_again_add_nothing_and_are_not_a_conflict(open_ledger):
 
 
 def test_the_librarys_save_writes_the_same_rows(open_ledger):
-    store, event = open_ledger().store, check()
+    store, event = open_ledger()._store, check()
 
     (recording,) = store.save(event)
 
@@ -121,12 +122,12 @@ def test_the_librarys_save_writes_the_same_rows(open_ledger):
 def test_a_writer_waits_only_so_long_and_then_goes_on_as_before(open_ledger, location):
     program = """
         import sys
-        from ledger.store import Store
+        from ledger._store import Store
         with Store(sys.argv[1]).database.transaction():
             print(flush=True)
             sys.stdin.read()
     """
-    store = open_ledger().store
+    store = open_ledger()._store
     with spawn(program, location, stdin=-1) as holder:
         holder.stdout.readline()
 

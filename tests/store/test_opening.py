@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from ledger import ConfigurationError, Ledger, StoreError, clock
-from ledger.store import Store
+from ledger import ConfigurationError, Ledger, StoreError
+from ledger import _clock as clock
+from ledger._store import Store
 from tests.support import connect, types
 from tests.support.postgres import free_port
 
@@ -83,10 +84,10 @@ def test_a_reader_passes_over_what_it_does_not_know_and_imports_nothing(open_led
     ledger = open_ledger()
     run = ledger.run(agent="a")
     for state in (b'{"type":"antigravity:fly","v":1}', b'{"type":"check.recorded","v":2}'):
-        ledger.store.database.append([(clock.new_id(), 1, "antigravity:fly", state, None, [run.id])])
+        ledger._store.database.append([(clock.new_id(), 1, "antigravity:fly", state, None, [run.id])])
 
     assert len(types(ledger, run.id)) == 3
-    assert [event.type for event in ledger.store.run_events(run.id)] == ["run.started"]
+    assert [event.type for event in ledger._store.run_events(run.id)] == ["run.started"]
 
 
 @pytest.mark.parametrize("statement", ["UPDATE stored_events SET topic = 'x'", "DELETE FROM stored_events"])
@@ -104,7 +105,7 @@ def test_the_librarys_environment_variables_change_nothing(open_ledger, monkeypa
 
     ledger.run(agent="a")
 
-    assert ledger.store.notification_log.select(2, 1)[0].state.startswith(b'{"type":"run.started"')
+    assert ledger._store.notification_log.select(2, 1)[0].state.startswith(b'{"type":"run.started"')
 
 
 def test_files_are_private_and_commits_are_synced(sqlite_path, tmp_path):
@@ -116,7 +117,7 @@ def test_files_are_private_and_commits_are_synced(sqlite_path, tmp_path):
         os.umask(previous)
 
     assert {stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()} == {0o600}
-    with ledger, ledger.store.database.transaction() as transaction:
+    with ledger, ledger._store.database.transaction() as transaction:
         assert transaction.execute("PRAGMA synchronous") == [(2,)]
 
 

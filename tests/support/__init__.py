@@ -40,7 +40,7 @@ class AskAlways:
 
 def cli(*arguments, **options):
     """Run the real command in its own process."""
-    command = [sys.executable, "-m", "ledger.cli", *map(str, arguments)]
+    command = [sys.executable, "-m", "ledger", *map(str, arguments)]
     return subprocess.run(command, **{"capture_output": True, "text": True, "timeout": 150, **options})
 
 
@@ -71,9 +71,9 @@ def connect(location):
 
 def stored_bytes(ledger):
     """Every envelope and all content, as stored."""
-    return b"\n".join(row.state + (row.content or b"") for row in ledger.store.scan(content=True))
+    return b"\n".join(row.state + (row.content or b"") for row in ledger._store.scan(content=True))
 
 
 def types(ledger, owner_id):
     """The event types of a run or an action, in order."""
-    return [row.topic for row in ledger.store.owned(owner_id)]
+    return [row.topic for row in ledger._store.owned(owner_id)]

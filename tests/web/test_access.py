@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from projections.oversight import approvals
-from projections.web import api, inbox, pages
+from projections._oversight import approvals
+from projections._web import api, inbox, pages
 from tests.support import cli, connect
 from tests.web.conftest import Viewer
 from tests.web.scenes import support
@@ -67,7 +67,7 @@ def test_every_answer_has_a_strict_policy(viewer):
 
 
 def test_an_answer_needs_the_forms_secret_a_name_and_a_waiting_call(viewer, scene, ledger):
-    path, form, head = f"/inbox/{scene.asked}/approve", {"csrf": csrf_of(viewer), "by": "dana"}, ledger.store.head()
+    path, form, head = f"/inbox/{scene.asked}/approve", {"csrf": csrf_of(viewer), "by": "dana"}, ledger._store.head()
 
     refusals = [
         viewer.get(path, "POST", data={"by": "dana"}),
@@ -80,7 +80,7 @@ def test_an_answer_needs_the_forms_secret_a_name_and_a_waiting_call(viewer, scen
     ]
 
     assert [answer.status_code for answer in refusals] == [403, 403, 403, 405, 400, 404, 400]
-    assert ledger.store.head() == head
+    assert ledger._store.head() == head
     assert [viewer.get(path, "POST", data=form).status_code for _ in range(2)] == [303, 409]
     assert approvals(ledger)[0].approved_by == "dana"
 
@@ -132,7 +132,7 @@ def test_a_store_that_may_only_be_read_is_served_as_read_only(serve, desk, postg
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_the_command_prints_its_address_first_and_never_logs_the_token(scene, sqlite_path, stop):
-    command = [sys.executable, "-m", "ledger.cli", "serve", "--port", "0", "--db", sqlite_path]
+    command = [sys.executable, "-m", "ledger", "serve", "--port", "0", "--db", sqlite_path]
     buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=buffered) as process:
         try:
@@ -162,7 +162,7 @@ def test_the_command_says_why_it_cannot_start(ledger, sqlite_path, tmp_path):
 
 @pytest.mark.parametrize("arguments", [["serve"], ["export", "--format", "html", "--run", "last"]])
 def test_without_the_extra_it_is_named(scene, sqlite_path, arguments):
-    program = "import sys, ledger.cli; sys.modules.update(jinja2=None, markupsafe=None); sys.exit(ledger.cli.main())"
+    program = "import sys, ledger._cli; sys.modules.update(jinja2=None, markupsafe=None); sys.exit(ledger._cli.main())"
 
     done = subprocess.run(
         [sys.executable, "-c", program, *arguments, "--db", sqlite_path], capture_output=True, text=True

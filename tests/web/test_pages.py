@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 import projections
-from ledger.cli.app import run as command
-from projections.chain_nodes import Node
-from projections.web.pictures import graph
-from projections.web.wording import as_json, duration, exact
+from ledger._cli.app import run as command
+from projections._chain.nodes import Node
+from projections._web.pictures import graph
+from projections._web.wording import as_json, duration, exact
 from tests.support import CORPUS, ROOT, needs_corpus
 from tests.test_docs import PLAYER
 from tests.web.scenes import long_run

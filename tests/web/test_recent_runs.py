@@ -1,11 +1,11 @@
 """A run that is kept in memory reads as one that is read afresh."""
 
-from ledger import clock
-from ledger.domain.times import shifted
-from projections.history import load
-from projections.web import recent_runs
-from projections.web.recent_runs import RecentRuns
-from projections.web.run_view import read
+from ledger import _clock as clock
+from ledger._domain.times import shifted
+from projections._history.fold import load
+from projections._web import recent_runs
+from projections._web.recent_runs import RecentRuns
+from projections._web.run_view import read
 from tests.web.scenes import long_run
 
 
@@ -13,11 +13,11 @@ def test_a_growing_run_is_loaded_once_and_again_when_erased(desk, location, monk
     loads = []
     monkeypatch.setattr(recent_runs, "load", lambda *given, **named: loads.append(1) or load(*given, **named))
     with desk.open(location) as ledger:
-        recent = RecentRuns(ledger.store)
+        recent = RecentRuns(ledger._store)
 
         def check():
             now = clock.now()
-            assert recent.reading(run.id, now) == read(ledger.store, load(ledger.store, run.id), now)
+            assert recent.reading(run.id, now) == read(ledger._store, load(ledger._store, run.id), now)
 
         with ledger.run(agent="support", subjects=["customer-7"]) as run:
             for order in range(10):
@@ -39,7 +39,7 @@ def test_a_growing_run_is_loaded_once_and_again_when_erased(desk, location, monk
 
 
 def test_other_runs_leave_a_finished_one_as_it_was(ledger):
-    recent, run_id = RecentRuns(ledger.store), long_run(ledger, 10)
+    recent, run_id = RecentRuns(ledger._store), long_run(ledger, 10)
     first = recent.reading(run_id, clock.now())
 
     long_run(ledger, 1)
@@ -48,7 +48,7 @@ def test_other_runs_leave_a_finished_one_as_it_was(ledger):
 
 
 def test_time_passes_without_a_new_event(ledger):
-    recent, run = RecentRuns(ledger.store), ledger.run(agent="support")
+    recent, run = RecentRuns(ledger._store), ledger.run(agent="support")
 
     readings = [recent.reading(run.id, shifted(clock.now(), days * 86_400)) for days in (0, 2)]
 

@@ -240,9 +240,9 @@ DRIVERS = {
 
 
 def calls(ledger, run_id):
-    from ledger.domain.call import fold_calls
+    from ledger._domain.call import fold_calls
 
-    return list(fold_calls(ledger.store.run_events(run_id)).values())
+    return list(fold_calls(ledger._store.run_events(run_id)).values())
 
 
 def rows(ledger, run_id):
@@ -253,4 +253,4 @@ def rows(ledger, run_id):
 
 
 def events(ledger, run_id, kind):
-    return [event for event in ledger.store.run_events(run_id) if event.type == kind]
+    return [event for event in ledger._store.run_events(run_id) if event.type == kind]

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 import projections
 from ledger import ConfigurationError, Grants, IllegalTransitionError, Ledger, Rules, tool
-from ledger.adapters.frameworks import using
+from ledger.adapters import using
 from tests.adapters import scenario
 from tests.adapters.frameworks.drivers import ByName, LangChainAsync, OpenAIAgents, calls, events, rows
 from tests.support import cli, spawn, stored_bytes
@@ -53,7 +53,7 @@ def test_the_scenario_gives_the_receipt_of_the_plain_api(driver, store, request,
         assert "the archive is full" in events(ledger, ended.run_id, "tool.failed")[0].said("message")
         assert agent.heard[0] == "the text of a.txt"
         assert agent.heard[1].startswith("Error (authorization_denied)")
-        assert ledger.store.run(ended.run_id).started.tools.keys() == scenario.DECLARED.keys()
+        assert ledger._store.run(ended.run_id).started.tools.keys() == scenario.DECLARED.keys()
 
 
 def test_the_prompt_and_the_models_text_are_the_causes(driver, open_ledger):
@@ -63,7 +63,7 @@ def test_the_prompt_and_the_models_text_are_the_causes(driver, open_ledger):
     run_id = agent.resume(agent.start("Ship it").saved, True).run_id
 
     def chain(event):
-        causes = [ledger.store.latest(cause) for cause in event.causes or ()]
+        causes = [ledger._store.latest(cause) for cause in event.causes or ()]
         return [link for cause in causes for link in (*chain(cause), (cause.kind, cause.said("summary")))]
 
     first, second = ([("goal", "Ship it"), ("reasoning", text)] for text in ("Step 1.", "Step 2."))
@@ -126,7 +126,7 @@ def test_resuming_without_an_answer_stays_paused(asking, ran):
     assert agent.resume(paused.saved).saved
 
     assert ran == ["read_note"]
-    assert ledger.store.run(paused.run_id).finished is None
+    assert ledger._store.run(paused.run_id).finished is None
     assert len(events(ledger, paused.run_id, "tool.escalated")) == 1
 
 
@@ -142,7 +142,7 @@ def test_a_rejection_in_the_framework_is_recorded(asking, ran, by, approved_befo
     (denial,) = events(ledger, paused.run_id, "tool.denied")
     assert (denial.action_id, denial.reason, ended.saved, ran) == (action_id, "rejected", None, ["read_note"])
     assert denial.said("by").startswith(by or "unnamed, through")
-    assert ledger.store.run(paused.run_id).finished.status == "completed"
+    assert ledger._store.run(paused.run_id).finished.status == "completed"
 
 
 @pytest.mark.parametrize("approved", [None, True])
@@ -295,8 +295,8 @@ def test_an_agent_that_a_tool_runs_gets_a_child_run(driver, open_ledger):
 
     ended = driver(ledger, [delegate], [[("1", "delegate", {})]]).start()
 
-    (child,) = ledger.store.children(ended.run_id)
-    assert ledger.store.run(child).started.parent_action_id == calls(ledger, ended.run_id)[0].id
+    (child,) = ledger._store.children(ended.run_id)
+    assert ledger._store.run(child).started.parent_action_id == calls(ledger, ended.run_id)[0].id
     assert rows(ledger, child) == [("read_note", "allowed", "succeeded", None)]
 
 
@@ -307,7 +307,7 @@ def test_a_lent_run_is_used_and_left_open(driver, open_ledger):
     with ledger.run(agent="nightly", subjects=["customer-7"]) as run:
         with using(run):
             assert {agent.start().run_id, agent.start().run_id} == {run.id}
-        assert ledger.store.run(run.id).finished is None
+        assert ledger._store.run(run.id).finished is None
 
     assert rows(ledger, run.id) == [("read_note", "allowed", "succeeded", None)] * 2
 

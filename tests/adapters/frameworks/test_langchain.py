@@ -9,7 +9,7 @@ from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, field_validator
 
-from ledger.adapters.frameworks import using
+from ledger.adapters import using
 from tests.adapters import scenario
 from tests.adapters.frameworks.drivers import ByName, LangChainAsync, LangChainSync, OwnGraph, OwnGraphAsync, rows
 
@@ -197,7 +197,7 @@ def test_each_prompt_of_a_thread_is_a_run_under_the_agents_own_name(open_ledger)
 
     runs = [asyncio.run(agent.invoke({"messages": [("user", text)]}, "t")).run_id for text in ("one", "two")]
 
-    started = [ledger.store.run(run).started for run in runs]
+    started = [ledger._store.run(run).started for run in runs]
     assert [(event.agent, event.said("task")) for event in started] == [("own", "one"), ("own", "two")]
     assert [len(rows(ledger, run)) for run in runs] == [1, 1]
 

@@ -28,7 +28,7 @@ def test_a_streamed_run_is_recorded(open_ledger):
     run = asyncio.run(stream())
 
     assert [row[2] for row in rows(ledger, run)] == ["succeeded", "denied"]
-    assert ledger.store.run(run).finished.status == "completed"
+    assert ledger._store.run(run).finished.status == "completed"
 
 
 def test_a_clone_stays_governed_and_its_own_hooks_are_called(open_ledger):
@@ -67,7 +67,7 @@ def test_after_a_handoff_the_policy_sees_the_new_agent(open_ledger, wrap):
 
     assert (ran, {request.agent for request in policy.seen}) == (["publish_note"], {"editor"})
     assert rows(ledger, ended.run_id) == [("publish_note", "escalated", "succeeded", None)]
-    finished = [event.said("message") for event in ledger.store.read(topics=["run.finished"], content=True)]
+    finished = [event.said("message") for event in ledger._store.read(topics=["run.finished"], content=True)]
     assert finished == ["handed off to editor", None]
 
 
@@ -78,7 +78,7 @@ def test_an_agent_used_as_a_tool_is_a_child_that_can_pause(open_ledger):
 
     ended = lead.resume(lead.start().saved, True, "reviewer")
 
-    (child,) = ledger.store.children(ended.run_id)
+    (child,) = ledger._store.children(ended.run_id)
     assert (ran, lead.heard) == (["publish_note"], ["Done."])
     assert events(ledger, child, "tool.approved")[0].said("by") == "reviewer"
     assert [row[2:] for row in rows(ledger, ended.run_id)] == [("failed", "paused"), ("succeeded", None)]
@@ -144,7 +144,7 @@ def test_the_tools_own_error_function_decides_what_follows_a_failure(open_ledger
         with pytest.raises(UserError, match="the archive is full"):
             driver.start()
 
-    (failed,) = ledger.store.read(topics=["tool.failed"], content=True)
+    (failed,) = ledger._store.read(topics=["tool.failed"], content=True)
     assert (failed.effect, failed.said("message")) == ("unknown", "OSError: the archive is full")
 
 

@@ -49,7 +49,7 @@ def test_a_streamed_run_is_recorded(open_ledger):
     run = asyncio.run(stream())
 
     assert rows(ledger, run) == [("read_note", "allowed", "succeeded", None)]
-    assert ledger.store.run(run).finished.status == "completed"
+    assert ledger._store.run(run).finished.status == "completed"
 
 
 def test_model_retry_and_tool_return_still_work(open_ledger):
@@ -197,7 +197,7 @@ def test_raise_errors_lets_a_tools_exception_fail_the_run(open_ledger):
     with pytest.raises(OSError, match="the archive is full"):
         agent.start()
 
-    assert [event.status for event in ledger.store.read(topics=["run.finished"])] == ["failed"]
+    assert [event.status for event in ledger._store.read(topics=["run.finished"])] == ["failed"]
 
 
 def test_cancelling_the_agent_cancels_the_call_and_the_run(open_ledger):
@@ -218,7 +218,7 @@ def test_cancelling_the_agent_cancels_the_call_and_the_run(open_ledger):
 
     assert asyncio.run(main())
 
-    endings = ledger.store.read(topics=["action.failed", "run.finished"])
+    endings = ledger._store.read(topics=["action.failed", "run.finished"])
     assert [event.status for event in endings] == ["cancelled", "cancelled"]
 
 

@@ -23,7 +23,7 @@ def run_example(tmp_path, monkeypatch):
         code, names = examples("frameworks.md"), {"__name__": "recipe"}
         exec(code["Agent frameworks"] + code[heading], names)
         with names["ledger"] as ledger:
-            (started,) = ledger.store.read(topics=["run.started"])
+            (started,) = ledger._store.read(topics=["run.started"])
             return projections.receipt(ledger, started.run_id)
 
     monkeypatch.chdir(tmp_path)

@@ -10,7 +10,7 @@ import pytest
 
 import projections
 from ledger import Ledger
-from ledger.adapters.hooks import entry
+from ledger.adapters._hooks import entry
 from tests.support import ROOT
 
 
@@ -47,7 +47,7 @@ class Agent:
 
     def at_once(self, calls):
         """Announce each call to a process of its own."""
-        command = [sys.executable, "-m", "ledger.cli", "hook", self.vendor, "--db", self.db, *self.flags]
+        command = [sys.executable, "-m", "ledger", "hook", self.vendor, "--db", self.db, *self.flags]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         hooks = [subprocess.Popen(command, text=True, **pipes) for _ in calls]
         for hook, call in zip(hooks, calls, strict=True):
@@ -64,7 +64,7 @@ class Agent:
 
     def receipts(self):
         with Ledger(self.db, seal=False) as ledger:
-            roots = [run for run in ledger.store.read(topics=["run.started"]) if not run.parent_run_id]
+            roots = [run for run in ledger._store.read(topics=["run.started"]) if not run.parent_run_id]
             return [projections.receipt(ledger, run.run_id) for run in roots]
 
     def rows(self):

@@ -7,7 +7,7 @@ from tests.support import connect, spawn
 
 
 def run_after(setup, agent):
-    program = f"import sys; {setup}; from ledger.cli import main; main()"
+    program = f"import sys; {setup}; from ledger._cli import main; main()"
     command = [sys.executable, "-c", program, "hook", agent.vendor, "--db", agent.db, *agent.flags]
     return subprocess.run(command, input=agent.payload("PreToolUse", **agent.call()), capture_output=True, text=True)
 
@@ -66,7 +66,7 @@ def test_a_locked_store_blocks_before_the_agent_gives_up(agent):
     agent.send("UserPromptSubmit", prompt="Work")
     with connect(agent.db) as rival:
         rival.execute("BEGIN IMMEDIATE")
-        done = run_after("from ledger.adapters.hooks import entry; entry.PATIENCE_SECONDS = 1", agent)
+        done = run_after("from ledger.adapters._hooks import entry; entry.PATIENCE_SECONDS = 1", agent)
 
     assert done.returncode == 2 and "locked" in done.stderr
 
@@ -74,7 +74,7 @@ def test_a_locked_store_blocks_before_the_agent_gives_up(agent):
 def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     policy.write_text('[[rule]]\nid = "all"\ndecision = "allow"\ntools = ["*"]\n')
     heavy = ["typer", "rich", "cel", "cryptography", "tree_sitter", "jsonschema", "projections", "psutil"]
-    heavy += ["ledger.proof", "importlib.metadata", "difflib"]
+    heavy += ["ledger._proof", "importlib.metadata", "difflib"]
     agent.send("UserPromptSubmit", prompt="Work")
 
     done = run_after(f"sys.modules.update(dict.fromkeys({heavy}))", agent)
@@ -85,7 +85,7 @@ def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
 def test_the_shortcuts_of_a_hooks_process_change_no_behaviour():
     source = """
         import copy, dataclasses, inspect, sys
-        from ledger.cli import hook_process
+        from ledger._cli import hook_process
         if sys.argv[1:]:
             hook_process.take_shortcuts()
 

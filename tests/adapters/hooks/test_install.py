@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger.cli.app import run
+from ledger._cli.app import run
 from tests.support import ROOT
 
 INSTALL = ["hook", "install", "claude-code", "--settings", "settings.json"]

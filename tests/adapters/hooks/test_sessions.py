@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ledger import Ledger
-from ledger.executor import approvals
+from ledger._executor import approvals
 from tests.support import cli
 
 

@@ -10,7 +10,7 @@ from mcp import StdioServerParameters
 
 import projections
 from ledger import Ledger
-from ledger.store import Store
+from ledger._store import Store
 from tests.support import ROOT, eventually
 
 HERE = Path(__file__).parent
@@ -42,7 +42,7 @@ class Rig:
     def command(self, policy, *arguments):
         (self.folder / "policy.toml").write_text(policy)
         given = ["--db", self.db, "--policy", self.folder / "policy.toml", "--agent", "clerk", *arguments]
-        return [sys.executable, "-c", f"{self.before}; from ledger.cli import main; main()", "mcp", *map(str, given)]
+        return [sys.executable, "-c", f"{self.before}; from ledger._cli import main; main()", "mcp", *map(str, given)]
 
     def stdio(self, policy, *arguments):
         """For the official client, which passes on little of the environment."""

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from ledger.cli.app import run
+from ledger._cli.app import run
 from tests.adapters.mcp.rig import ALLOW, MODERN, call, text
 from tests.support import eventually, spawn
 
@@ -53,7 +53,7 @@ def test_a_reply_after_the_timeout_is_a_late_outcome_and_not_a_second_answer(rig
     ("how", "status"), [(None, "cancelled"), (signal.SIGTERM, "cancelled"), (signal.SIGKILL, "running")]
 )
 def test_a_hung_server_and_its_children_do_not_outlive_the_proxy(rig, how, status):
-    rig.before = "from ledger.adapters.mcp import stdio_front; stdio_front._DRAIN_SECONDS = 0.5"
+    rig.before = "from ledger.adapters._mcp import stdio_front; stdio_front._DRAIN_SECONDS = 0.5"
     proxy = rig.start(ALLOW, "--timeout", "10m", *rig.unruly)
     proxy.send(call(1, "hang"))
     eventually((rig.folder / "pids").exists)
@@ -115,7 +115,7 @@ def test_only_http_needs_the_extra(rig):
     source = """
         import sys
         sys.modules.update(dict.fromkeys(["httpx", "starlette", "uvicorn", "mcp", "anyio"]))
-        from ledger.cli.app import run
+        from ledger._cli.app import run
         assert run(["mcp", "--url", "http://127.0.0.1/"]) == run(["mcp", "--listen", "0", "--", "true"]) == 1
         sys.exit(run(["mcp", *sys.argv[1:]]))
     """

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger.adapters.mcp import wire
+from ledger.adapters._mcp import wire
 from tests.adapters.mcp.rig import ALLOW, MODERN, Rig, call, request, rule, text
 from tests.support import eventually
 

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from ledger.cli.app import run
-from ledger.redaction import MASK
+from ledger._cli.app import run
+from ledger._redaction import MASK
 from tests.adapters.mcp.rig import ALLOW, MODERN, call, request, rule, text
 from tests.support import connect, eventually
 

@@ -229,7 +229,7 @@ def test_an_event_that_is_cut_short_is_fetched_again_and_the_call_is_not_repeate
 
 
 def test_a_new_session_takes_the_place_of_the_longest_idle_and_never_of_a_busy_one(rig):
-    rig.before = "from ledger.adapters.mcp import http_sessions; http_sessions.MAX_SESSIONS = 3"
+    rig.before = "from ledger.adapters._mcp import http_sessions; http_sessions.MAX_SESSIONS = 3"
     _, url = rig.listen(ALLOW, "--timeout", "10m", *rig.unruly)
     with httpx.Client(trust_env=False, timeout=120) as http:
 

@@ -1,0 +1,3 @@
+from ledger._cli import main
+
+main()

@@ -1,0 +1,24 @@
+from typing import Annotated
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, ActionId, By, Db
+from ledger._cli.terminal import plain
+
+GROUP = "Govern"
+
+
+def command(
+    action: ActionId,
+    by: By,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")] = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Let a waiting call run once, with the input that it asked with."""
+    from ledger import Ledger
+    from projections._query.ids import resolve
+
+    with Ledger(db, create=False) as ledger:
+        call = ledger._store.call(resolve(ledger._store, action, "action"))
+        ledger.approve(call.id, by=by, reason=reason)
+    print(f"Approved {plain(call.started.tool_id)} ({call.id}). It runs when the agent's program resumes it.")

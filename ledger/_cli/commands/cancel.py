@@ -1,0 +1,27 @@
+from typing import Annotated
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, Db, RunId
+
+GROUP = "Recover"
+
+
+def command(
+    run: RunId,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this. It is recorded as given.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")] = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Stop a run and its children, from any process."""
+    from ledger import Ledger
+    from projections._query.ids import resolve
+
+    with Ledger(db, create=False) as ledger:
+        run_id = resolve(ledger._store, run, "run")
+        ledger.cancel(run_id, by=by, reason=reason)
+        finished = ledger._store.run(run_id).finished
+    if finished:
+        print(f"Run {run_id} has already ended as {finished.status}. Its waiting calls and children are cancelled.")
+    else:
+        print(f"Cancelled run {run_id}: new calls are refused, waiting ones end, and running ones get the signal.")

@@ -1,0 +1,57 @@
+import os
+import shlex
+import tempfile
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ledger._cli.terminal import plain
+from ledger._cli.views import show
+
+GROUP = "Start"
+
+_DB = "Add the demo's runs to this ledger. By default it makes a new one here."
+
+
+def command(
+    db: Annotated[str | None, typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help=_DB)] = None,
+) -> None:
+    """Watch a scripted agent do real work, and read its receipt. Needs no network or key."""
+    import projections
+    from ledger import Ledger
+    from ledger._cli.demo_agent import POLICY, Workshop
+    from projections._query.ids import short
+
+    with tempfile.TemporaryDirectory(prefix="ledger-demo-") as folder:
+        workshop = Workshop(Path(folder))
+        with Ledger(db or _unused_name(), tools=workshop.tools(), policy=POLICY) as ledger:
+            run_id, denied_id = workshop.play(ledger)
+            show(projections.receipt(ledger, run_id))
+            print()
+            show(projections.chain(ledger, run_id))
+            where = ledger._store.database.location
+            on_server = ledger._store.database.dialect == "postgres"
+    # A URL may hold a password, so it is never printed.
+    flag = "" if on_server else f" --db {shlex.quote(os.path.abspath(os.path.expanduser(where)))}"
+    print(f"\nThe ledger is {plain(where)}. {'With LEDGER_DB set to its URL, try' if on_server else 'Try'}:\n")
+    for words in ("runs", f"receipt {short(run_id)} --json", f"chain {short(denied_id)}", "metrics", "verify"):
+        print(f"  {_program()} {words}{plain(flag)}")
+
+
+def _unused_name() -> str:
+    names = (f"ledger-demo{f'-{number}' * (number > 1)}.db" for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _program() -> str:
+    """How to call this very installation, whose folder may not be on the PATH."""
+    import shutil
+    import sys
+
+    own = Path(sys.executable).with_name("ledger")
+    if not own.exists():
+        return f"{shlex.quote(sys.executable)} -m ledger"
+    found = shutil.which("ledger")
+    return "ledger" if found and own.samefile(found) else shlex.quote(str(own))

@@ -1,0 +1,25 @@
+from ledger._cli.options import DEFAULT_DB, Agent, Db, Json
+from ledger._cli.terminal import print_json
+
+GROUP = "Recover"
+
+
+def command(db: Db = DEFAULT_DB, agent: Agent = None, as_json: Json = False) -> None:
+    """List the writes whose effect is unknown."""
+    from ledger._cli.open_calls import print_open_call
+    from projections._oversight import doubts
+
+    found = doubts(db, agent=agent)
+    if as_json:
+        print_json([item.model_dump() for item in found])
+        return
+    for item in found:
+        ending = "no outcome was recorded" if item.status == "unknown" else item.status.replace("_", " ")
+        source = "" if item.provenance == "enforced" else f" ({item.provenance})"
+        error = ": ".join(filter(None, (item.error_code, item.message))) or None
+        details = {"started": item.started_at, "runner": item.runner, "error": error}
+        print_open_call(item, ending + source, {**details, "attempts": item.attempts if item.attempts > 1 else None})
+    if found:
+        print("Find out what happened, then run `ledger resolve ID --effect applied|none --by NAME --evidence TEXT`.")
+    else:
+        print("No effect is in doubt.")

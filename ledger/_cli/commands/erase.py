@@ -1,0 +1,81 @@
+"""`ledger erase`."""
+
+import sys
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, Db, Json, parse_duration
+from ledger._cli.terminal import complain, print_json
+from ledger._errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from ledger._proof.erasure import Erasure
+
+GROUP = "Prove"
+
+
+def command(
+    db: Db = DEFAULT_DB,
+    subject: Annotated[str | None, typer.Option(metavar="TEXT", help="The runs that name this subject.")] = None,
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="This run: its id, or a short form.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Runs idle for this long, such as 180d.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Needed except for a dry run.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this. It is recorded as given.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be erased.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    json: Json = False,
+) -> None:
+    """Destroy the content of runs and their children, for good. The ledger still verifies."""
+    from ledger import Ledger
+    from projections._query.ids import resolve
+
+    if [subject, run, older_than].count(None) != 2:
+        raise ConfigurationError("say what to erase with exactly one of --subject, --run and --older-than")
+    if reason is None and not dry_run:
+        raise ConfigurationError("an erasure is recorded with its reason; give --reason")
+    age = None if older_than is None else parse_duration(older_than)
+    with Ledger(db, create=False, seal=not dry_run) as ledger:
+        run_id = None if run is None else resolve(ledger._store, run, "run")
+        why = "a dry run" if reason is None else reason
+        erase = partial(ledger.erase, subject=subject, run_id=run_id, older_than=age, reason=why, by=by)
+        if not (yes or dry_run) and (plan := erase(dry_run=True)).runs:
+            _confirm(plan)
+        done = erase(dry_run=dry_run)
+    if json:
+        print_json(asdict(done))
+    else:
+        print(_summary(done), *(f"  {run_id}" for run_id in done.runs if dry_run), sep="\n")
+    for run_id in done.held:
+        complain(f"run {run_id} is on hold and keeps its content; see `ledger hold`")
+    if done.residue:
+        complain(f"erased text may still be in the ledger's files: {done.residue}; run this command again to clear it")
+    # Passing over held runs is what a retention job is meant to do. A person's request is left unmet.
+    if done.residue or (done.held and age is None):
+        raise typer.Exit(1)
+
+
+def _confirm(plan: "Erasure") -> None:
+    print(f"{_summary(plan)} This cannot be undone. Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if answer.strip().lower() not in ("y", "yes"):
+        print(end="" if answer else "\n", file=sys.stderr)
+        complain("nothing was erased" + ("" if answer else "; pass --yes where nobody can be asked"))
+        raise typer.Exit(1)
+
+
+def _summary(done: "Erasure") -> str:
+    if not done.runs:
+        return "Nothing to erase: no run that matches has content" + (" and is free of holds." if done.held else ".")
+    text = f"the content of {_count(done.contents, 'event')} in {_count(len(done.runs), 'run')}"
+    if done.approvals_expired:
+        text += f", and {'expire' if done.dry_run else 'expired'} {_count(done.approvals_expired, 'waiting approval')}"
+    return f"{'Would erase' if done.dry_run else 'Erased'} {text}."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

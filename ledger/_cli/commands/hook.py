@@ -1,0 +1,116 @@
+"""`ledger hook`. The hooks themselves start in `ledger._cli.main`, without typer; their entries here are the help."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import unquote
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, Db
+from ledger._cli.terminal import plain
+from ledger._errors import ConfigurationError, StoreError
+
+GROUP = "Connect"
+app = typer.Typer(help="Govern and record the tool calls of Claude Code or Codex.")
+
+
+class Vendor(StrEnum):
+    CLAUDE_CODE = "claude-code"
+    CODEX = "codex"
+
+
+Policy = Annotated[str | None, typer.Option("--policy", metavar="FILE", help="The policy file to enforce.")]
+Observe = Annotated[bool, typer.Option("--observe", help="Record every call, and block none.")]
+Name = Annotated[
+    str | None,
+    typer.Option("--agent", metavar="NAME", help="The agent's name in runs and rules. Default: claude-code or codex."),
+]
+Settings = Annotated[
+    Path,
+    typer.Option("--settings", metavar="FILE", help="Such as .claude/settings.local.json or .codex/hooks.json."),
+]
+
+
+@app.command("claude-code", help="Answer one Claude Code hook, whose payload is on stdin.")
+@app.command("codex", help="Answer one Codex hook, whose payload is on stdin.")
+def answer(
+    context: typer.Context, policy: Policy = None, observe: Observe = False, db: Db = DEFAULT_DB, agent: Name = None
+) -> None:
+    from ledger.adapters._hooks import entry, flags
+
+    raise typer.Exit(entry.main(flags.Flags(str(context.info_name), db, policy, observe, agent).words()))
+
+
+@app.command()
+def install(
+    vendor: Annotated[Vendor, typer.Argument(help="Whose settings these are.")],
+    settings: Settings,
+    policy: Policy = None,
+    observe: Observe = False,
+    db: Db = DEFAULT_DB,
+    agent: Name = None,
+) -> None:
+    """Add the hooks to a settings file, and keep the rest of it. Run it again to change the flags."""
+    from ledger.adapters._hooks import flags, settings_file
+    from ledger.adapters._hooks import settings as hooks
+
+    if not policy and not observe:
+        raise ConfigurationError("give --policy FILE to enforce a policy, or --observe to record only")
+    if policy:
+        from ledger import Rules
+
+        Rules.load(policy := _absolute(policy))
+    chosen = flags.Flags(vendor.value, _lasting(db), policy, observe, agent)
+    try:
+        flags.parse(chosen.words())
+    except flags.UsageError as error:
+        raise ConfigurationError(str(error)) from None
+    changed = settings_file.edit(settings.expanduser(), lambda found: hooks.install(found, chosen))
+    mode = "record every call and block none" if observe else f"enforce {policy}"
+    print(plain(f"{'Installed' if changed else 'Already installed'} in {settings}: the hooks {mode}."))
+    if changed and vendor is Vendor.CODEX:
+        print("Codex skips new and changed hooks until you trust them, with /hooks.")
+
+
+@app.command()
+def uninstall(
+    settings: Settings,
+    vendor: Annotated[Vendor | None, typer.Argument(help="Only this agent's hooks.")] = None,
+) -> None:
+    """Take the hooks out of a settings file, and keep the rest of it. The ledger stays."""
+    from ledger.adapters._hooks import settings as hooks
+    from ledger.adapters._hooks import settings_file
+
+    vendors = [vendor] if vendor else list(Vendor)
+    changed = settings_file.edit(settings.expanduser(), lambda found: hooks.uninstall(found, vendors))
+    print(plain(f"Removed the hooks from {settings}." if changed else f"{settings} has none of our hooks."))
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _lasting(db: str) -> str:
+    """The location as it must be written: the same from any folder, and with no password.
+
+    A store that cannot be opened would block every call, so what can be found out now is.
+    """
+    from ledger._store import Store
+
+    scheme, is_url, rest = db.partition("://")
+    if is_url and scheme.lower().partition("+")[0] in ("postgres", "postgresql"):
+        if ":" in rest.rpartition("@")[0] or "password" in unquote(rest.partition("?")[2]).lower():
+            raise ConfigurationError("a settings file is no place for a password; use ~/.pgpass or PGPASSWORD")
+        return db
+    try:
+        Store(db, "read").close()  # This also refuses what is neither a path nor a URL of ours.
+        trouble = None
+    except StoreError as error:
+        trouble = error
+    path = Path(_absolute(rest.removeprefix("/") if is_url else db))
+    if not path.parent.is_dir():
+        raise ConfigurationError(f"cannot keep a ledger at {path}: its folder does not exist")
+    if trouble and path.exists() and path.stat().st_size:
+        raise trouble
+    return str(path)

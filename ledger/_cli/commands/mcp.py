@@ -1,0 +1,71 @@
+"""`ledger mcp`: the proxy in front of an MCP server."""
+
+import logging
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, Db, parse_duration
+from ledger._cli.terminal import complain
+from ledger._errors import ConfigurationError
+
+GROUP = "Connect"
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # A client may close the pipe.
+            complain(record.getMessage())
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
+
+
+def command(
+    server_command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND…", help="The stdio server to start.", show_default=False)
+    ] = None,
+    policy: Annotated[str | None, _option("--policy", "FILE", "The rules. Without them, all is denied.")] = None,
+    agent: Annotated[str, _option("--agent", "NAME", "Who calls, for the policy and the record.")] = "mcp-client",
+    url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
+    header: Annotated[
+        list[str] | None,
+        _option("--header", "'NAME: VALUE'", "Send this to --url. ${VAR} is read from the environment."),
+    ] = None,
+    listen: Annotated[str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP on loopback, not stdio.")] = None,
+    server: Annotated[
+        str | None, _option("--server", "NAME", "The server's name. By default its program or host.")
+    ] = None,
+    observe: Annotated[bool, typer.Option("--observe", help="Record calls, but enforce nothing.")] = False,
+    timeout: Annotated[str, _option("--timeout", "DURATION", "How long a call may run.")] = "30s",
+    wait: Annotated[str, _option("--wait", "DURATION", "How long a call waits for approval.")] = "15m",
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Govern and record the tool calls of an MCP server, and relay everything else."""
+    from ledger.adapters._mcp import proxy
+
+    log = logging.getLogger("ledger")
+    log.addHandler(_ToStderr())
+    log.setLevel(logging.INFO)
+    proxy.run(
+        db=db,
+        policy=policy,
+        agent=agent,
+        command=server_command or (),
+        url=url,
+        headers=header or (),
+        listen=listen,
+        server=server,
+        observe=observe,
+        timeout_ms=_milliseconds(timeout, "--timeout"),
+        wait_ms=_milliseconds(wait, "--wait"),
+    )
+
+
+def _milliseconds(text: str, flag: str) -> int:
+    if not timedelta(milliseconds=1) <= (span := parse_duration(text)) <= timedelta(days=365):
+        raise ConfigurationError(f"{flag} must be between 1ms and 365d")
+    return round(span.total_seconds() * 1000)

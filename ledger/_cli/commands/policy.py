@@ -1,0 +1,145 @@
+import json
+import os
+from typing import Annotated, Literal
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Since, Until, parse_time
+from ledger._cli.terminal import complain, plain, print_json
+from ledger._errors import ConfigurationError
+
+GROUP = "Govern"
+app = typer.Typer(help="Check, explain, replay or suggest a policy file.")
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A policy file.")]
+Cwd = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Where relative targets start, unless the record says so.")
+]
+
+
+@app.command()
+def check(file: File, as_json: Json = False) -> None:
+    """Load a policy file. Exit 1, with the place and the cause, if it is refused."""
+    from ledger._policy.authority import text_digest
+    from ledger._policy.rules import Rules, contents
+
+    try:
+        rules = Rules.load(file)
+    except ConfigurationError as error:
+        if as_json:
+            print_json({"ok": False, "error": str(error), "rules": [], "policy_digest": None})
+        complain(str(error))
+        raise typer.Exit(1) from None
+    loaded, digest = contents(rules).rules, text_digest(rules.text)
+    if as_json:
+        listed = [{"id": rule.id, "decision": rule.decision} for rule in loaded]
+        print_json({"ok": True, "error": None, "rules": listed, "policy_digest": digest})
+        return
+    counts = ", ".join(f"{sum(rule.decision == kind for rule in loaded)} {kind}" for kind in ("allow", "ask", "deny"))
+    print(f"{plain(file)} is valid. Rules: {counts}. Digest: {digest}")
+    if all(rule.decision == "deny" for rule in loaded):
+        print("No rule allows or asks, so every call is denied.")
+
+
+@app.command()
+def explain(
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A policy file. With --action, the default is the one used.")
+    ] = None,
+    action: Annotated[str | None, typer.Option(metavar="ID", help="A recorded call, in place of the flags.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Who calls.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="ID", help="The tool that is called.")] = None,
+    given: Annotated[str | None, typer.Option("--input", metavar="JSON", help="Its input, as an object.")] = None,
+    target: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Its target. Can be repeated.")] = None,
+    action_class: Annotated[
+        Literal["read", "write", "delete", "execute"] | None, typer.Option("--class", help="Its class; else write.")
+    ] = None,
+    surface: Annotated[str | None, typer.Option(metavar="NAME", help="Its surface.")] = None,
+    server: Annotated[str | None, typer.Option(metavar="NAME", help="Its server.")] = None,
+    ancestor: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Each agent above, parent first.")] = None,
+    cwd: Cwd = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Show how each rule judges one call, described or recorded. Nothing runs."""
+    from ledger import PolicyRequest, Rules
+    from ledger._cli import policy_reports
+    from projections._policy import explanation as policy_explanation
+
+    rules = Rules.load(file) if file else None
+    if action and not any((agent, tool, given, target, action_class, surface, server, ancestor)):
+        past = policy_explanation.explain_recorded(db, action, rules=rules, cwd=_folder(cwd))
+        print_json(past.model_dump()) if as_json else policy_reports.print_past(past, with_text=rules is None)
+        return
+    if action or not (rules and agent and tool):
+        raise ConfigurationError("describe a call with FILE --agent NAME --tool ID, or name one with only --action ID")
+    request = PolicyRequest(
+        agent=agent,
+        tool_id=tool,
+        input=_object(given or "{}"),
+        action_class=action_class or "write",
+        surface=surface,
+        server=server,
+        targets=tuple(target or ()),
+        ancestors=tuple(ancestor or ()),
+        cwd=_folder(cwd),
+    )
+    explanation = policy_explanation.explain(rules, request)
+    print_json(explanation.model_dump(exclude={"text"})) if as_json else policy_reports.print_explanation(explanation)
+
+
+@app.command()
+def replay(
+    file: File,
+    db: Db = DEFAULT_DB,
+    agent: Agent = None,
+    since: Since = None,
+    until: Until = None,
+    cwd: Cwd = None,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit 1 if a call would change, or else 3 if one is undecidable.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what a policy file would have decided differently. Nothing runs."""
+    from ledger import Rules
+    from ledger._cli import policy_reports
+    from projections._policy import replay as policy_replay
+
+    report = policy_replay.replay(
+        db, Rules.load(file), agent=agent, since=parse_time(since), until=parse_time(until), cwd=_folder(cwd)
+    )
+    print_json(report.model_dump()) if as_json else policy_reports.print_replay(report)
+    if exit_code and (report.changed or report.undecidable):
+        raise typer.Exit(1 if report.changed else 3)
+
+
+@app.command()
+def suggest(
+    db: Db = DEFAULT_DB, agent: Agent = None, since: Since = None, until: Until = None, as_json: Json = False
+) -> None:
+    """Print a least-privilege policy file, from what each agent really used."""
+    from projections._policy import suggestion as policy_suggestion
+
+    text = policy_suggestion.suggest(db, agent=agent, since=parse_time(since), until=parse_time(until))
+    if as_json:
+        print_json({"policy": text})
+    else:
+        # A policy file is UTF-8, whatever the terminal's encoding.
+        typer.echo(text.encode(), nl=False)
+
+
+def _folder(path: str | None) -> str | None:
+    return os.path.abspath(path) if path else None
+
+
+def _object(text: str) -> dict[str, object]:
+    from ledger._domain.values import snapshot
+
+    try:
+        value = snapshot(json.loads(text)).value()
+    except (ValueError, RecursionError) as error:
+        raise ConfigurationError(f"--input is not usable JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise ConfigurationError("""--input must be a JSON object, such as '{"amount": 40}'""")
+    return value

@@ -1,0 +1,58 @@
+from typing import Annotated
+
+import typer
+
+from ledger._cli.options import Agent, Json, Since, ToolId, Until, parse_time
+from ledger._cli.terminal import complain, print_json
+from ledger._cli.views import Dbs, locations, show
+
+GROUP = "Read"
+
+_STATUSES = "running, pending, completed, failed, cancelled or unknown."
+
+
+def command(
+    db: Dbs = None,
+    agent: Agent = None,
+    status: Annotated[str | None, typer.Option("--status", metavar="STATUS", help=_STATUSES)] = None,
+    tool: ToolId = None,
+    task_key: Annotated[str | None, typer.Option("--task-key", metavar="KEY", help="Only runs of this task.")] = None,
+    since: Since = None,
+    until: Until = None,
+    search: Annotated[
+        str | None, typer.Option("--search", metavar="TEXT", help="Text in the task, agent, id or a tool's id.")
+    ] = None,
+    before: Annotated[str | None, typer.Option("--before", metavar="RUN", help="Go on after this run.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option("--limit", min=0, max=2**62, help="At most this many; 0 for all. Default: 50, or all as JSON."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    import projections
+
+    size = (0 if json else 50) if limit is None else limit
+    found = projections.runs(
+        locations(db),
+        agent=agent,
+        status=status,
+        tool=tool,
+        task_key=task_key,
+        since=parse_time(since),
+        until=parse_time(until),
+        search=search,
+        before=before,
+        limit=size + 1 if size else None,
+    )
+    page = found[: size or None]
+    if json:
+        print_json([run.model_dump(mode="json") for run in page])
+    elif page:
+        from ledger._cli.listings import draw_runs
+
+        show(draw_runs(page))
+    else:
+        complain("no runs to show")
+    if len(found) > len(page):
+        complain(f"there are more runs: add --before {page[-1].run_id}, or --limit 0 for all")

@@ -1,0 +1,69 @@
+"""`ledger seal`."""
+
+import signal
+import time
+from contextlib import closing, suppress
+from typing import Annotated
+
+import typer
+
+from ledger._cli.options import DEFAULT_DB, Db, Json, parse_duration
+from ledger._cli.terminal import complain, print_json
+from ledger._errors import ConfigurationError, StoreBusyError
+
+GROUP = "Prove"
+
+_SMALL = 50_000
+"""Rereading a log of up to this many events takes less time than starting the command."""
+
+
+def command(
+    db: Db = DEFAULT_DB,
+    every: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Keep sealing, such as every 5s, until stopped.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="First reread every event, however long the log is.")] = False,
+    adopt: Annotated[bool, typer.Option("--adopt", help="Accept a ledger that took the place of another.")] = False,
+    json: Json = False,
+) -> None:
+    """Sign the log as it stands. Makes the signing key if this machine has none."""
+    from ledger._proof.checkpoint import Checkpoint
+    from ledger._proof.home import Home
+    from ledger._proof.sealer import Sealer
+    from ledger._proof.tables import published
+    from ledger._store import Store
+    from ledger._store.database import ConnectionLostError
+
+    pause = None if every is None else parse_duration(every).total_seconds()
+    if pause is not None and not 0 < pause <= 7 * 86400:
+        raise ConfigurationError("--every must be longer than zero and at most a week")
+
+    def show(checkpoint: Checkpoint) -> None:
+        if json:
+            print_json(checkpoint.as_json(), compact=pause is not None)
+        else:
+            print(f"Sealed {checkpoint.size:,} event{'s' * (checkpoint.size != 1)}.")
+        print(end="", flush=True)
+
+    with closing(Store(db, "write")) as store:
+        sealer, home = Sealer(store), Home(store.ledger_id)
+        had_key = home.can_sign
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        show(last := sealer.seal(full=full or store.head() <= _SMALL, adopt=adopt))
+        if not had_key and len(published(store)) > 1:
+            complain(
+                f"made a new key in {home.folder}, though another has signed this ledger; those who trust only that "
+                "one will not trust this seal, so check LEDGER_HOME"
+            )
+        if pause is None:
+            return
+        with suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(pause)
+                try:
+                    if (newest := sealer.seal()) != last:
+                        show(last := newest)
+                except (ConnectionLostError, StoreBusyError) as error:
+                    complain(f"{error}; trying again")
+        if (newest := sealer.seal()) != last:
+            show(newest)

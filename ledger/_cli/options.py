@@ -1,0 +1,51 @@
+"""Flags that mean the same in every command."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from ledger._domain.times import stamp
+from ledger._errors import ConfigurationError
+
+DEFAULT_DB = "ledger.db"
+
+Db = Annotated[
+    str,
+    typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help="A SQLite file or a postgresql:// URL."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique start or end of it, or 'last'.")]
+ActionId = Annotated[str, typer.Argument(metavar="ID", help="An action's id, or a unique start or end of it.")]
+Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")]
+ToolId = Annotated[str | None, typer.Option("--tool", metavar="ID", help="Only this tool.")]
+Since = Annotated[
+    str | None,
+    typer.Option("--since", metavar="TIME", help="From this time: ISO 8601 (UTC by default), or an age like 2h."),
+]
+Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Before this time, written as for --since.")]
+By = Annotated[str, typer.Option("--by", metavar="NAME", help="Who is doing this. It is recorded as given.")]
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def parse_duration(text: str) -> timedelta:
+    if found := re.fullmatch(r"(\d{1,7}(?:\.\d+)?) ?(ms|[smhdw])", text.strip()):
+        return timedelta(seconds=float(found[1]) * _UNITS[found[2]])
+    raise ConfigurationError(f"{text!r} is not a duration; write a number and one of ms, s, m, h, d, w, such as 90d")
+
+
+def parse_time(text: str | None) -> str | None:
+    """The stamp that a flag's value names."""
+    if text is None:
+        return None
+    try:
+        if re.fullmatch(r"[\d.]+ ?[a-z]+", text.strip()):
+            return stamp(datetime.now(UTC) - parse_duration(text))
+        given = datetime.fromisoformat(text.strip())
+        return stamp(given if given.tzinfo else given.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        raise ConfigurationError(
+            f"{text!r} is not a time; write 2026-01-31, 2026-01-31T09:30Z or an age like 2h"
+        ) from None

@@ -1,0 +1,42 @@
+"""The closed table of event types. Stored names are looked up here and never imported."""
+
+from ledger._domain import action, causes, claims, erasure, findings, invocation, policy_text, run
+from ledger._domain.event import Event
+
+_KINDS: tuple[type[Event], ...] = (
+    run.RunStarted,
+    run.RunFinished,
+    run.CancelRequested,
+    action.ActionStarted,
+    action.ActionCompleted,
+    action.ActionFailed,
+    invocation.ToolRequested,
+    invocation.ToolEscalated,
+    invocation.ToolApproved,
+    invocation.ToolAuthorized,
+    invocation.ToolDenied,
+    invocation.ToolStarted,
+    invocation.ToolReplayed,
+    invocation.ToolSucceeded,
+    invocation.ToolFailed,
+    invocation.ToolTimedOut,
+    invocation.ToolCancelled,
+    invocation.ToolLateOutcome,
+    invocation.ToolResolved,
+    causes.CauseRecorded,
+    causes.StepMoved,
+    causes.GoalJudged,
+    causes.EvaluationRecorded,
+    findings.CheckRecorded,
+    findings.ChangeRecorded,
+    findings.ArtifactRecorded,
+    claims.KeyClaimed,
+    claims.CallCounted,
+    claims.SourceClaimed,
+    policy_text.PolicyRecorded,
+    erasure.HoldPlaced,
+    erasure.HoldLifted,
+    erasure.ErasureRecorded,
+)
+
+EVENT_TYPES: dict[str, type[Event]] = {kind.model_fields["type"].default: kind for kind in _KINDS}

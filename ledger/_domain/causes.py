@@ -1,0 +1,47 @@
+"""Why an agent acted: goals, reasoning, decisions, behaviors and plan steps, and how the goal came out."""
+
+from typing import Literal
+
+from ledger._domain.event import RunEvent
+
+CauseKind = Literal["goal", "reasoning", "decision", "behavior", "plan_step"]
+StepStatus = Literal["planned", "active", "done", "skipped"]
+
+
+class CauseRecorded(RunEvent):
+    """Content: `summary`."""
+
+    type: Literal["cause.recorded"] = "cause.recorded"
+    kind: CauseKind
+    causes: tuple[str, ...] | None = None
+    """Other causes or actions, of any run."""
+    status: StepStatus | None = None
+    """Only a plan step has one."""
+
+
+class StepMoved(RunEvent):
+    """A later event of a plan step's own stream."""
+
+    type: Literal["cause.step_moved"] = "cause.step_moved"
+    status: StepStatus
+
+
+class GoalJudged(RunEvent):
+    """Whether a goal was reached, which the success of its calls does not say. The latest counts. Content: `note`."""
+
+    type: Literal["goal.judged"] = "goal.judged"
+    goal_id: str | None = None
+    """None for the run's task as a whole."""
+    achieved: bool | None = None
+    """None where a score lies between a miss and an achievement."""
+    score: float | None = None
+
+
+class EvaluationRecorded(RunEvent):
+    """An evaluator's view of a run, or of one action in it. Content: `evaluator`, `note`."""
+
+    type: Literal["evaluation.recorded"] = "evaluation.recorded"
+    action_id: str | None = None
+    score: float | None = None
+    attributed_to: str | None = None
+    """The reasoning, decision or behavior that the evaluator blames for a missed goal."""

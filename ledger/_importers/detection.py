@@ -1,0 +1,82 @@
+"""Handing each record to the reader that knows it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ledger._importers.facts import Fact, Noted, damaged
+from ledger._importers.formats.atif import Atif
+from ledger._importers.formats.chat import Chat
+from ledger._importers.formats.claude_code import ClaudeCode
+from ledger._importers.formats.codex import Codex
+from ledger._importers.formats.otlp import Otlp
+from ledger._importers.formats.reader import Reader
+from ledger._importers.formats.wrappers import runs_in
+from ledger._importers.records import Record, Scanner, line_of
+from ledger._importers.scratch import Scratch
+from ledger._importers.source import Source
+
+MOST_BAD_IN_A_ROW = 1000
+_READERS: tuple[type[Reader], ...] = (Atif, Otlp, ClaudeCode, Codex, Chat)
+_FORMATS = "Claude Code, Codex, chat messages, ATIF or OTLP/JSON"
+
+
+def _is_run(value: object) -> bool:
+    return any(kind.recognises(value) for kind in (Atif, Otlp, Chat))
+
+
+class Detection:
+    """The format is that of the records, never of the file's name, and may change where files were joined."""
+
+    def __init__(self, source: Source, path: Path, scratch: Scratch) -> None:
+        self._source, self._path, self._scratch = source, path, scratch
+        self.reader: Reader | None = None
+        self.line: int | None = None
+
+    def parts(self) -> Iterator[Iterator[Fact]]:
+        """The facts of one record after another."""
+        early: list[Noted] = []
+        bad = 0
+        for item in self._records():
+            self.line = item.line
+            kind = self._reader_of(item) if isinstance(item, Record) else None
+            if kind and isinstance(item, Record):
+                if type(self.reader) is not kind:
+                    yield self.reader.close() if self.reader else iter(early)
+                    self.reader = kind(self._path, self._scratch)
+                assert self.reader
+                bad = 0
+                yield self.reader.read(item)
+                continue
+            problem = item if isinstance(item, Noted) else damaged(item.line, f"not a record of {_FORMATS}")
+            if self.reader:
+                yield iter([problem])
+            else:
+                early.append(problem)
+            bad += 1
+            if bad >= MOST_BAD_IN_A_ROW:
+                if self.reader:
+                    yield iter([damaged(item.line, f"gave up on the file after {bad:,} bad records in a row")])
+                break
+        if self.reader:
+            yield self.reader.close()
+        elif early:
+            yield iter([damaged(early[0].line, f"damaged or of an unknown format, so not imported: {early[0].cause}")])
+        else:
+            yield iter([damaged(1, "the file holds no records")])
+
+    def _records(self) -> Iterator[Record | Noted]:
+        """With wrappers such as `{"runs": [...]}` taken off."""
+        for item in Scanner(self._source.text()):
+            inner: list[Record | Noted] = []
+            if isinstance(item, Record) and isinstance(item.value, dict) and not self._reader_of(item):
+                inner += (Record(run, line_of(run, item.line), -item.line) for run in runs_in(item.value, _is_run))
+            yield from inner or [item]
+
+    def _reader_of(self, record: Record) -> type[Reader] | None:
+        current = type(self.reader) if self.reader else None
+        if current and current.recognises(record.value):
+            return current
+        if self.reader and self.reader.continues(record.value):
+            # Only a record that opens another log ends this one.
+            return next((kind for kind in (ClaudeCode, Codex) if kind.recognises(record.value)), current)
+        return next((kind for kind in _READERS if kind.recognises(record.value)), None)

@@ -1,0 +1,82 @@
+"""Parsing JSON without rounding or dropping anything, and making what was parsed storable."""
+
+import hashlib
+import json
+import math
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from ledger._domain.text import storable
+from ledger._domain.values import MAX_DEPTH
+
+
+class Spelled(str):
+    """A number that the store cannot hold, as the source spelled it."""
+
+
+def _integer(text: str) -> int | Spelled:
+    return int(text) if len(text) <= 20 and -(2**63) <= int(text) < 2**64 else Spelled(text)
+
+
+def _fraction(text: str) -> float | Spelled:
+    number = float(text)
+    if repr(number) == text:
+        return number
+    try:
+        same = math.isfinite(number) and Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.17g}"))
+    except InvalidOperation:
+        same = False
+    return number if same else Spelled(text)
+
+
+def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of a repeated key the last value counts, as it did for the agent. Earlier ones stay, as `key#position`."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        last = {key: index for index, (key, _) in enumerate(pairs)}
+        found.update((f"{key}#{index}", value) for index, (key, value) in enumerate(pairs) if index != last[key])
+    return found
+
+
+def decoder(objects: Any = members) -> json.JSONDecoder:
+    return json.JSONDecoder(
+        object_pairs_hook=objects, parse_int=_integer, parse_float=_fraction, parse_constant=Spelled
+    )
+
+
+DECODER = decoder()
+
+
+def unpacked(value: Any) -> Any:
+    """The object or list that a text spells. Anything else comes back as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return DECODER.decode(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def digest(*values: Any) -> str:
+    """The same for equal values, however their files were formatted."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def escaped(value: Any, changes: set[str], depth: int = 1) -> Any:
+    """A storable copy, in which whatever has no exact form is spelled out as text. `changes` gets what that was."""
+    if isinstance(value, Spelled):
+        changes.add("a number with no exact 64-bit form")
+        return str(value)
+    if isinstance(value, str):
+        text = storable(value)
+        if len(text) != len(value):
+            changes.add("half of a character")
+        return text
+    if not isinstance(value, dict | list):
+        return value
+    if depth >= MAX_DEPTH:
+        changes.add(f"nesting deeper than {MAX_DEPTH} levels")
+        return json.dumps(value)
+    if isinstance(value, list):
+        return [escaped(item, changes, depth + 1) for item in value]
+    return members([(escaped(key, changes), escaped(item, changes, depth + 1)) for key, item in value.items()])

@@ -1,0 +1,123 @@
+"""What a reader says of a log, in words that no format owns. Each fact belongs to the latest `Session` before it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ledger._domain.result import Ending
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session:
+    """A run. The same key is the same run, in any file."""
+
+    key: tuple[str, ...]
+    agent: str
+    line: int
+    version: str | None = None
+    time: str | None = None
+    task: str | None = None
+    """The first request, unless it is given here."""
+    task_key: str | None = None
+    parent: tuple[str, ...] | None = None
+    launched_by: str | None = None
+    """The `ref` of the parent's call."""
+    forked_from: tuple[str, ...] | None = None
+    """The run whose calls this one's log repeats."""
+    trace_id: str | None = None
+    span_id: str | None = None
+    run_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """The user's request."""
+
+    text: str
+    time: str | None = None
+    identity: str | None = None
+    """Where the source has one, a second fact with this identity is the same fact again."""
+    follows_up: bool = False
+    """It serves the run's first request."""
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """The model's text. It is the reasoning of the calls that follow."""
+
+    text: str
+    time: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Called:
+    ref: str
+    """What its result will name."""
+    tool: str
+    arguments: Any
+    line: int
+    call_id: str | None = None
+    time: str | None = None
+    identity: str | None = None
+    turn: str | None = None
+    """Calls of one turn share their reasoning, even if results come between them."""
+    cwd: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answered:
+    """The result of the oldest open call with this `ref`."""
+
+    ref: str
+    status: Ending
+    output: Any
+    line: int
+    message: str = ""
+    time: str | None = None
+    duration_us: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """The run is over, unless more of it follows. None takes that back: the log does not say."""
+
+    status: Literal["completed", "failed", "cancelled"] | None
+    time: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Noted:
+    line: int | None
+    cause: str
+    problem: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Referred:
+    """Another file belongs with this one. It is read afterwards, if it lies within this one's folder."""
+
+    path: Path
+    line: int
+    child: bool = False
+    """What it holds is a child of the current run."""
+    launched_by: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conversation:
+    """A run that has no id of its own to trust, so that it is known by what it holds. One inside another is a child."""
+
+    session: Session
+    """Its key is only what is known beforehand, such as a task and a trial."""
+    facts: Callable[[], Iterable["Fact"]]
+    score: float | None = None
+
+
+Fact = Session | Asked | Said | Called | Answered | Ended | Noted | Referred | Conversation
+
+
+def damaged(line: int | None, cause: str) -> Noted:
+    return Noted(line, cause, problem=True)

@@ -1,0 +1,79 @@
+"""Which files to read, and in what order: a run's first event names its parent, so parents come first."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from ledger._importers.formats import atif, claude_code, codex
+from ledger._importers.formats.fields import mapping, time_of
+from ledger._importers.records import Record, Scanner
+from ledger._importers.report import Remark
+from ledger._importers.source import STDIN, UnreadableError, open_source
+
+_FIRST_RECORDS = 20
+_SIDE_FILES = ("subagents/*.meta.json", "tool-results/*", "memory/*.md", "sessions-index.json")
+
+
+def find_logs(paths: Iterable[Path], store: str, remark: Callable[[Remark], None]) -> list[Path]:
+    found: list[Path] = []
+    for path in paths:
+        if path != STDIN and os.path.isdir(path):
+            within = list(_within(path, os.path.realpath(store), remark))
+            if not within:
+                remark(Remark(str(path), None, "the folder holds no logs", True))
+            found += within
+        else:
+            found.append(path)
+    return _parents_first(found) if len(found) > 1 else found
+
+
+def _within(folder: Path, store: str, remark: Callable[[Remark], None]) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        remark(Remark(str(error.filename), None, error.strerror or str(error), True))
+
+    for parent, folders, files in os.walk(folder, onerror=unreadable):
+        links = [name for name in folders if name == ".git" or os.path.islink(Path(parent, name))]
+        folders[:] = sorted(set(folders) - set(links))
+        for name in sorted(files + links):
+            path = Path(parent, name)
+            real = os.path.realpath(path)
+            if real == store or real.startswith(f"{store}-"):
+                continue
+            if name.startswith(".") and ".json" not in name[1:]:
+                cause = "it is hidden"
+            elif any(map(path.match, _SIDE_FILES)):
+                cause = "Claude Code keeps it beside its transcripts, and it holds no calls"
+            elif os.path.exists(path) and not os.path.isfile(path):
+                cause = "it is a link to a folder, or not a plain file"
+            else:
+                yield path
+                continue
+            remark(Remark(str(path), None, f"passed over: {cause}", False))
+
+
+def _parents_first(paths: list[Path]) -> list[Path]:
+    """A child or a fork may have its own in turn, so those go by when they began."""
+    children: dict[str, str] = {}
+    for path in paths:
+        for value in _first_values(path):
+            if claude_code.is_child(value) or claude_code.origin_of(value) or codex.is_child(value):
+                children.setdefault(os.path.realpath(path), time_of(mapping(value).get("timestamp")) or "0")
+            children.update((os.path.realpath(child), "0") for child in atif.referred_files(value, path))
+    return sorted(paths, key=lambda path: children.get(os.path.realpath(path), ""))
+
+
+def _is_preamble(value: object) -> bool:
+    return claude_code.ClaudeCode.recognises(value) and "message" not in mapping(value)
+
+
+def _first_values(path: Path) -> list[object]:
+    if path == STDIN or not os.path.isfile(path):
+        return []
+    try:
+        with open_source(path) as source:
+            values = (item.value for item in islice(Scanner(source.text()), _FIRST_RECORDS) if isinstance(item, Record))
+            # A transcript may open with titles and snapshots. Any other log says it all in its first record.
+            return list(islice((value for value in values if not _is_preamble(value)), 1))
+    except (OSError, UnreadableError):
+        return []  # It is reported when its turn comes.

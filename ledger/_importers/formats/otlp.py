@@ -1,0 +1,162 @@
+"""OTLP/JSON traces. Spans come in any order, children mostly first, so a trace is told once the file has ended."""
+
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+from ledger._importers.exact import digest
+from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, Noted, Said, Session, damaged
+from ledger._importers.formats.fields import items, mapping, text, time_of_nanoseconds
+from ledger._importers.formats.reader import Reader
+from ledger._importers.formats.spans import Span, attributes_of, field, read_span
+from ledger._importers.records import Record, line_of
+
+_DEEPEST = 10_000
+
+
+def _resources(value: Any) -> Any:
+    return field(value, "resourceSpans") or mapping(value).get("batches")
+
+
+def _scopes(resource: Any) -> list[Any]:
+    return items(field(resource, "scopeSpans") or field(resource, "instrumentationLibrarySpans"))
+
+
+class Otlp(Reader):
+    name = "otlp"
+
+    @staticmethod
+    def recognises(value: Any) -> bool:
+        return any(map(_scopes, items(_resources(value) or [value])))
+
+    def continues(self, value: Any) -> bool:
+        return any(field(value, key) is not None for key in ("resourceSpans", "resourceLogs", "resourceMetrics"))
+
+    def read(self, record: Record) -> Iterator[Fact]:
+        if not self.recognises(record.value):
+            yield Noted(record.line, "an export with no spans is left out")
+        for resource in items(_resources(record.value) or [record.value]):
+            about = attributes_of(mapping(resource).get("resource"))
+            for given in (span for scope in _scopes(resource) for span in items(mapping(scope).get("spans"))):
+                line = line_of(given, record.line)
+                if span := read_span(given, about, line):
+                    row = (span.trace, span.id, span.parent, span.kind, f"{span.start or 0:020}", pickle.dumps(span))
+                    self.scratch.rows("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?, ?, ?)", *row)
+                else:
+                    yield damaged(line, "a span has no valid traceId and spanId")
+
+    def close(self) -> Iterator[Fact]:
+        told = others = 0
+        statement = "SELECT trace, max(kind != '') FROM spans GROUP BY trace ORDER BY min(start), trace"
+        for trace, of_an_agent in self.scratch.rows(statement):
+            told, others = told + of_an_agent, others + (not of_an_agent)
+            if of_an_agent:
+                yield from self._trace(trace)
+        self.scratch.rows("DELETE FROM spans")
+        if others:
+            yield Noted(1, f"traces with no GenAI or OpenInference span are left out: {others:,}", problem=not told)
+
+    def _spans(self, clause: str, *parameters: str) -> Iterator[Span]:
+        statement = f"SELECT body FROM spans WHERE trace = ? AND {clause} ORDER BY start, rowid"
+        return (pickle.loads(body) for (body,) in self.scratch.rows(statement, *parameters))
+
+    def _trace(self, trace: str) -> Iterator[Fact]:
+        first = next(self._spans("1", trace))
+        top = next(self._spans("parent IS NULL", trace), None)
+        lead = next((span for span in self._spans("kind != ''", trace) if span.agent), None)
+        lead = lead or next(self._spans("kind != ''", trace))
+        root = Session(
+            key=(self.name, trace),
+            agent=lead.agent or lead.service or self.name,
+            version=lead.version,
+            time=time_of_nanoseconds(first.start),
+            trace_id=trace,
+            span_id=top.id if top else None,
+            line=first.line,
+        )
+        yield root
+        for span in self._spans("kind != ''", trace):
+            owner = self._place(trace, span.id)[0]
+            session = self._sub_agent(root, owner) if owner else root
+            yield session
+            yield from self._span(span, session)
+        for span in self._spans("kind = 'agent'", trace):
+            if self._place(trace, span.id)[0] == span.id:
+                yield self._sub_agent(root, span.id)
+                yield _ending(span)
+        if top:
+            yield root
+            yield _ending(top)
+
+    def _span(self, span: Span, session: Session) -> Iterator[Fact]:
+        start, end = time_of_nanoseconds(span.start), time_of_nanoseconds(span.end)
+        if span.request and not self.scratch.count("asked", session.key):
+            yield Asked(span.request, start)
+        if span.kind != "tool":
+            self.scratch.put("turn", session.key, value=span.id)
+            if span.reply and self.scratch.get("reply", session.key) != (reply := digest(span.reply)):
+                # Wrappers repeat the reply of the span inside them.
+                self.scratch.put("reply", session.key, value=reply)
+                yield Said(span.reply, end)
+            return
+        yield Called(
+            ref=span.id,
+            tool=span.name,
+            arguments=span.arguments,
+            line=span.line,
+            call_id=span.call_id,
+            time=start,
+            identity=span.id,
+            turn=self.scratch.get("turn", session.key),
+            trace_id=span.trace,
+            span_id=span.id,
+        )
+        yield Answered(
+            ref=span.id,
+            status="succeeded" if span.error is None else "failed",
+            output=span.result,
+            message=span.error or text(span.result),
+            line=span.line,
+            time=end,
+            duration_us=(span.end - span.start) // 1000 if span.start and span.end and span.end >= span.start else None,
+        )
+
+    def _sub_agent(self, root: Session, span_id: str) -> Session:
+        trace = root.key[1]
+        statement = "SELECT body FROM spans WHERE trace = ? AND id = ?"
+        span: Span = pickle.loads(self.scratch.one(statement, trace, span_id))
+        owner, tool = self._place(trace, span.parent)
+        return Session(
+            key=(*root.key, span.id),
+            agent=span.agent or span.name or root.agent,
+            version=span.version,
+            time=time_of_nanoseconds(span.start),
+            parent=(*root.key, owner) if owner else root.key,
+            launched_by=tool or None,
+            trace_id=trace,
+            span_id=span.id,
+            line=span.line,
+        )
+
+    def _place(self, trace: str, span_id: str | None) -> tuple[str, str]:
+        """The sub-agent that a span is in, and the tool span within that. A sub-agent is an agent inside a tool."""
+        climbed: dict[str, str] = {}
+        known = None
+        while span_id and span_id not in climbed and len(climbed) < _DEEPEST:
+            if known := self.scratch.get("place", trace, span_id):
+                break
+            rows = self.scratch.rows("SELECT parent, kind FROM spans WHERE trace = ? AND id = ?", trace, span_id)
+            parent, climbed[span_id] = next(rows, (None, ""))
+            span_id = parent
+        owner, _, tool = (known or ":").partition(":")
+        for span_id, kind in reversed(climbed.items()):
+            if kind == "tool":
+                tool = span_id
+            elif kind == "agent" and tool:
+                owner, tool = span_id, ""
+            self.scratch.put("place", trace, span_id, value=f"{owner}:{tool}")
+        return owner, tool
+
+
+def _ending(span: Span) -> Ended:
+    return Ended("completed" if span.error is None else "failed", time_of_nanoseconds(span.end))

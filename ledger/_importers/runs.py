@@ -1,0 +1,201 @@
+"""Starting and finishing imported runs, and recording their goals."""
+
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ledger import _clock as clock
+from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
+from ledger._domain.imports import readings_id
+from ledger._domain.run import RunFinished, RunStarted
+from ledger._importers.batch import Batch
+from ledger._importers.contents import Contents
+from ledger._importers.exact import digest
+from ledger._importers.facts import Asked, Ended, Noted, Said, Session
+from ledger._importers.formats.fields import mapping
+from ledger._importers.scratch import Scratch
+
+_MOST_OPEN = 256
+
+
+@dataclass(slots=True)
+class OpenRun:
+    session: Session
+    key: str
+    id: str
+    started: bool
+    erased: bool = False
+    first_goal: str | None = None
+    goal: str | None = None
+    said: deque[Said] = field(default_factory=lambda: deque(maxlen=100))
+    """The model's text since its last call."""
+    causes: tuple[str, ...] | None = None
+    """Of the last call, for others of its turn."""
+    turn: str | None = None
+    ended: Ended | None = None
+    grew: bool = False
+    """This import added to it."""
+
+
+class Runs:
+    """A run is started as late as can be, since its first event holds a task that the log gives further on."""
+
+    def __init__(self, batch: Batch, scratch: Scratch, contents: Contents, note: Callable[[Noted], None]) -> None:
+        self._batch, self._scratch, self._contents, self._note = batch, scratch, contents, note
+        self._open: OrderedDict[tuple[str, ...], OpenRun] = OrderedDict()
+
+    def id_of(self, key: tuple[str, ...]) -> str | None:
+        if run := self._open.get(key):
+            self.start(run)
+            return run.id
+        return self._batch.subject(self._batch.key("run", *key))
+
+    def enter(self, session: Session) -> OpenRun:
+        if run := self._open.get(session.key):
+            self._open.move_to_end(session.key)
+            if not run.started and run.session.time is None:
+                run.session = replace(run.session, time=session.time, line=session.line)
+            return run
+        if len(self._open) >= _MOST_OPEN:
+            self._leave(self._open.popitem(last=False)[1])
+        key = self._batch.key("run", *session.key)
+        known = self._batch.subject(key)
+        run = OpenRun(session, key, known or session.run_id or clock.new_id(), started=known is not None)
+        if known and session.launched_by and not getattr(self._batch.stream(known)[0], "parent_run_id", None):
+            self._note(Noted(session.line, f"the sub-agent {known} was imported before its parent, and stays apart"))
+        if known and self._is_erased(known):
+            run.erased = True
+            self._note(
+                Noted(session.line, f"run {known} was erased, so anything new in it is recorded without content")
+            )
+        self._open[session.key] = run
+        if session.task is not None:
+            self.start(run)
+        return run
+
+    def _is_erased(self, run_id: str) -> bool:
+        if run := next((run for run in self._open.values() if run.id == run_id), None):
+            return run.erased
+        # Every imported run starts with content, unless its parent was erased.
+        return self._batch.stream(run_id)[0].content is None
+
+    def first_file(self, run: OpenRun) -> str | None:
+        """The file that the run was first imported from."""
+        return mapping(self._batch.stream(run.id)[0].said("source")).get("file")
+
+    def start(self, run: OpenRun, request: Asked | None = None) -> None:
+        if run.started:
+            return
+        run.started = True
+        session, contents = run.session, self._contents
+        parent = self.id_of(session.parent) if session.parent and session.parent != session.key else None
+        if session.parent and not parent:
+            self._note(Noted(session.line, "this sub-agent's parent is not in the ledger, so it is a run of its own"))
+        run.erased = bool(parent and self._is_erased(parent))
+        content: dict[str, object] = {"source": contents.source(session.line)}
+        if task := session.task or (request and request.text):
+            content["task"] = contents.text(task)
+        self._batch.claim(run.key, run.id)
+        self._batch.add(
+            RunStarted(
+                originator_id=run.id,
+                run_id=run.id,
+                timestamp=clock.now(),
+                source_time=session.time or (request.time if request else None),
+                agent=contents.label(session.agent) or "unknown",
+                agent_version=contents.label(session.version),
+                task_key=contents.label(session.task_key),
+                parent_run_id=parent,
+                parent_action_id=self._launching_action(parent, session.launched_by),
+                provenance="imported",
+                source_key=run.key,
+                trace_id=session.trace_id,
+                span_id=session.span_id,
+                content=None if run.erased else content,
+            )
+        )
+
+    def _launching_action(self, parent: str | None, ref: str | None) -> str | None:
+        if parent is None or ref is None:
+            return None
+        statement = "SELECT action FROM calls WHERE run = ? AND ref = ? ORDER BY answered, rowid LIMIT 1"
+        action: str | None = self._scratch.one(statement, parent, ascii(ref))
+        return action
+
+    def ask(self, run: OpenRun, request: Asked) -> None:
+        self.start(run, request)
+        what = digest(request.text, request.identity)
+        repeat = 0 if request.identity else self._scratch.count("goal", self._contents.file["sha256"], run.id, what)
+        key = self._batch.key("goal", run.id, what, str(repeat))
+        run.goal = self._batch.subject(key)
+        if run.goal is None:
+            served = run.first_goal if request.follows_up else None
+            run.goal = self.cause(run, "goal", request.text, request.time, served)
+            self._batch.claim(key, run.goal)
+        run.first_goal = run.first_goal or run.goal
+        run.said.clear()
+        run.causes = None
+
+    def cause(self, run: OpenRun, kind: CauseKind, text: str, time: str | None, cause: str | None) -> str:
+        event = CauseRecorded(
+            originator_id=clock.new_id(),
+            timestamp=clock.now(),
+            source_time=time,
+            run_id=run.id,
+            kind=kind,
+            causes=(cause,) if cause else None,
+            content=None if run.erased else {"summary": self._contents.text(text)},
+        )
+        self._batch.add(event)
+        run.grew = True
+        return event.originator_id
+
+    def judge(self, run: OpenRun, score: float) -> None:
+        self.start(run)
+        key = self._batch.key("score", run.id)
+        if self._batch.subject(key) is None:
+            self._batch.claim(key, run.id)
+            run.grew = True
+            self._batch.add(
+                GoalJudged(
+                    originator_id=clock.new_id(),
+                    timestamp=clock.now(),
+                    run_id=run.id,
+                    achieved={0.0: False, 1.0: True}.get(score),
+                    score=score,
+                )
+            )
+
+    def _leave(self, run: OpenRun) -> None:
+        self.start(run)
+        rows = self._scratch.rows
+        rows("INSERT OR IGNORE INTO endings (run) VALUES (?)", run.id)
+        if run.grew:
+            rows("UPDATE endings SET grew = 1 WHERE run = ?", run.id)
+        if ended := run.ended:
+            rows("UPDATE endings SET status = ?, time = ? WHERE run = ?", ended.status, ended.time, run.id)
+
+    def start_all(self) -> None:
+        """But for sub-agents whose own files are still to come."""
+        for run in self._open.values():
+            if run.session.time or not run.session.launched_by:
+                self.start(run)
+
+    def finish_all(self) -> None:
+        """Last of all, so that whoever follows finished runs finds each one whole, with its children."""
+        while self._open:
+            self._leave(self._open.popitem(last=False)[1])
+        self._batch.flush()
+        for run_id, status, time, grew in self._scratch.rows("SELECT * FROM endings"):
+            finished = isinstance(self._batch.store.latest(run_id), RunFinished)
+            if status and not finished:
+                self._batch.add(
+                    RunFinished(
+                        originator_id=run_id, run_id=run_id, timestamp=clock.now(), source_time=time, status=status
+                    )
+                )
+            elif grew or not finished:
+                reading = self._batch.claimed(readings_id(run_id))
+                if grew or reading is None:
+                    self._batch.claim(readings_id(run_id), run_id, reading.originator_version + 1 if reading else 1)
+            self._batch.pause()

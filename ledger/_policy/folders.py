@@ -1,0 +1,63 @@
+"""A rule's `under`: whether a call's targets lie in some folders."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+
+from ledger._policy.protocol import PolicyRequest
+from ledger._policy.rule import CannotTell, Gaps
+
+_URL = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|file:)", re.IGNORECASE)
+_LONGEST_PATH = 4096
+
+
+class Folders:
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._folders = tuple(folders)
+
+    def needs(self, request: PolicyRequest, gaps: Gaps) -> bool:
+        relative = (is_path(target) and not os.path.isabs(target) for target in request.targets)
+        return gaps.targets or (gaps.cwd and any(relative))
+
+    def holds(self, request: PolicyRequest, *, allowing: bool) -> bool:
+        """To allow, every reading of every target must be inside. To ask or deny, one is enough."""
+        if not request.targets:
+            raise CannotTell("the call has no target")
+        if not all(map(is_path, request.targets)):
+            raise CannotTell("the target is not a path")
+        try:
+            # Links are followed now, not on loading: they may have changed.
+            folders = {place for folder in self._folders for place in (os.path.realpath(folder), _entry(folder))}
+            places = {place for target in request.targets for place in readings(target, request.cwd)}
+        except (OSError, ValueError, RecursionError):
+            raise CannotTell("the target cannot be resolved") from None
+        if not allowing and sys.platform == "darwin":
+            # Its file systems usually ignore case.
+            folders, places = set(map(str.casefold, folders)), set(map(str.casefold, places))
+        inside = (any(os.path.commonpath((folder, place)) == folder for folder in folders) for place in places)
+        return all(inside) if allowing else any(inside)
+
+
+def is_path(target: str) -> bool:
+    return 0 < len(target) <= _LONGEST_PATH and "\0" not in target and not _URL.match(target)
+
+
+def readings(target: str, cwd: str | None) -> set[str]:
+    """Each place that a tool may take the target to mean.
+
+    It may expand `~` or not, drop `..` before following links or after, and follow a last link or act on the link.
+    """
+    paths = {os.path.join(cwd or "", path) for path in (target, os.path.expanduser(target))}
+    paths |= {os.path.abspath(path) for path in paths}
+    return {place for path in paths for place in (_resolved(path), _entry(path))}
+
+
+def _resolved(path: str) -> str:
+    # On meeting a loop, realpath leaves the links after it unresolved.
+    return os.path.realpath(os.path.realpath(path))
+
+
+def _entry(path: str) -> str:
+    parent, name = os.path.split(path)
+    return _resolved(path) if name in ("", ".", "..") else os.path.join(_resolved(parent), name)

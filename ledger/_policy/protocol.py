@@ -1,0 +1,102 @@
+"""What a policy is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self, runtime_checkable
+
+from ledger._domain.result import ActionClass
+from ledger._errors import ConfigurationError
+
+Verdict = Literal["allow", "ask", "deny"]
+
+MAX_MILLISECONDS = 10 * 365 * 24 * 3600 * 1000
+
+
+def positive(value: object, what: str) -> int:
+    """The value if it is a usable count or span of milliseconds. True is an int to Python, but not to us."""
+    if type(value) is not int or not 0 < value <= MAX_MILLISECONDS:
+        raise ConfigurationError(f"{what} must be a positive integer, at most {MAX_MILLISECONDS}, not {value!r}")
+    return value
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyRequest:
+    """One call that wants to run."""
+
+    agent: str
+    tool_id: str
+    input: Mapping[str, Any]
+    """The validated input that the tool will get, defaults included, as JSON values. It is the policy's own copy."""
+    action_class: ActionClass = "write"
+    surface: str | None = None
+    server: str | None = None
+    targets: tuple[str, ...] = ()
+    ancestors: tuple[str, ...] = ()
+    """The agents of the parent run, its parent, and so on."""
+    run_id: str | None = None
+    cwd: str | None = None
+    """Where a relative target starts, if that is not this process's working folder."""
+
+    @property
+    def target(self) -> str | None:
+        return self.targets[0] if self.targets else None
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A policy's answer. `reason` is a code and `rule` an id, both kept for good; `message` can be erased."""
+
+    verdict: Verdict
+    reason: str
+    rule: str | None = None
+    message: str | None = None
+    timeout_ms: int | None = None
+    """It can shorten the call's timeout, never lengthen it."""
+    max_calls: int | None = None
+    """The call is denied if its run has already started this many calls under a cap."""
+    approval_ttl_ms: int | None = None
+    """How long a request for approval, and the approval, stay good. The default is a day."""
+
+    def __post_init__(self) -> None:
+        if self.verdict not in ("allow", "ask", "deny"):
+            raise ConfigurationError(f"a verdict is 'allow', 'ask' or 'deny', not {self.verdict!r}")
+        if not isinstance(self.reason, str) or not self.reason:
+            raise ConfigurationError(f"a decision's reason must be non-empty text, not {self.reason!r}")
+        if not isinstance(self.rule, str | None) or not isinstance(self.message, str | None):
+            raise ConfigurationError("a decision's rule and message must be text")
+        for name in ("timeout_ms", "max_calls", "approval_ttl_ms"):
+            if (value := getattr(self, name)) is not None:
+                positive(value, name)
+
+    @classmethod
+    def allow(cls, reason: str = "allowed", **details: Any) -> Self:
+        return cls("allow", reason, **details)
+
+    @classmethod
+    def ask(cls, reason: str = "approval_required", **details: Any) -> Self:
+        return cls("ask", reason, **details)
+
+    @classmethod
+    def deny(cls, reason: str = "denied", **details: Any) -> Self:
+        return cls("deny", reason, **details)
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """Anything that decides. If it raises, or returns something else, the call is denied.
+
+    It may also have `text`, which the ledger keeps by its digest.
+    """
+
+    def decide(self, request: PolicyRequest) -> Decision: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ToolFacts:
+    """What a policy file's conditions are checked against."""
+
+    action_class: ActionClass
+    surface: str | None
+    server: str | None
+    has_target: bool
+    input_schema: Mapping[str, Any]

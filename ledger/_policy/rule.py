@@ -1,0 +1,104 @@
+"""One rule of a policy file, and whether it applies to a call."""
+
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple
+
+from ledger._policy.protocol import PolicyRequest, Verdict
+
+if TYPE_CHECKING:
+    from ledger._policy.commands import Commands
+    from ledger._policy.condition import Condition
+    from ledger._policy.folders import Folders
+
+FieldPath = tuple[str, ...]
+"""`input.order.total` is `("order", "total")`, and the input as a whole is `()`."""
+
+
+class CannotTell(Exception):
+    """A condition could not be judged. The message says why, and quotes nothing of the call."""
+
+
+class Gaps(NamedTuple):
+    """What the record of a past call lacks. A live call lacks nothing."""
+
+    field: Callable[[FieldPath], bool] = lambda _: False
+    targets: bool = False
+    cwd: bool = False
+
+
+NO_GAPS = Gaps()
+
+
+class Finding(NamedTuple):
+    rule: "Rule"
+    applies: bool | None
+    """None if that depends on a gap in the record."""
+    why: str
+    failed: bool = False
+    """A condition could not be judged, so the rule failed closed."""
+
+
+class Rule(NamedTuple):
+    id: str
+    decision: Verdict
+    place: str
+    globs: Mapping[str, tuple[str, ...]]
+    """By key: `agents`, `tools`, `classes`, `surfaces`, `servers`."""
+    under: "Folders | None" = None
+    commands: "Commands | None" = None
+    when: "Condition | None" = None
+    message: str | None = None
+
+    def excluded_by(self, **names: str | None) -> str | None:
+        """The first of these keys whose globs leave out the name given for it."""
+        for key, name in names.items():
+            if key in self.globs and (name is None or not matches(name, self.globs[key])):
+                return key
+        return None
+
+    def judge(self, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> Finding:
+        """All conditions must hold. One that cannot be judged holds for `ask` and `deny`, and not for `allow`."""
+        if key := self.excluded_by(
+            agents=request.agent,
+            tools=request.tool_id,
+            classes=request.action_class,
+            surfaces=request.surface,
+            servers=request.server,
+        ):
+            return Finding(self, False, f"`{key}` does not match")
+        allowing = self.decision == "allow"
+        finding = Finding(self, True, "all conditions hold")
+        for key, test in (("under", self.under), ("commands", self.commands), ("when", self.when)):
+            if test is None:
+                continue
+            if test.needs(request, gaps):
+                finding = Finding(self, None, f"`{key}` needs what is not on record")
+                continue
+            try:
+                if not test.holds(request, allowing=allowing):
+                    return Finding(self, False, f"`{key}` does not hold")
+            except CannotTell as trouble:
+                failure = Finding(self, not allowing, f"`{key}` cannot be judged: {trouble}", failed=True)
+                if allowing:
+                    return failure
+                finding = failure if finding.applies else finding
+        return finding
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) if is_glob(glob) else name == glob for glob in globs)
+
+
+def is_glob(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word."""
+    from difflib import get_close_matches
+
+    choices = sorted(known)
+    if near := get_close_matches(word.lower(), choices, 1):
+        return f"; did you mean {near[0]!r}?"
+    return f"; choose from {', '.join(choices)}" if choices else ""

@@ -1,0 +1,119 @@
+"""A policy file: deny beats ask, ask beats allow, and what nothing matches is denied."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Self
+
+from ledger._errors import ConfigurationError
+from ledger._policy.protocol import Decision, PolicyRequest, ToolFacts, Verdict
+from ledger._policy.rule import NO_GAPS, Finding, Gaps, Rule, matches
+from ledger._policy.rules_file import RulesFile, parse, read_text
+
+STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
+_REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
+_ANCHORS = "\n# Folders as loaded: "
+
+
+class Rules:
+    """The rules of one TOML file, as they were when `Rules.load` read it."""
+
+    def __init__(self, file: RulesFile, text: str) -> None:
+        self._file = file
+        self.text = text
+        """What the ledger keeps: the file, and a last line that says where its relative folders were."""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Raises `ConfigurationError`, with the place and the cause, unless all of the file is understood."""
+        name = os.fspath(path)
+        text, home = read_text(name), os.path.dirname(os.path.abspath(name))
+        anchors: dict[str, str] = {}
+
+        def anchor(folder: str) -> str:
+            return anchors.setdefault(folder, os.path.join(home, os.path.expanduser(folder)))
+
+        file = parse(text, name, anchor)
+        return cls(file, f"{text}{_ANCHORS}{json.dumps(anchors)}\n" if anchors else text)
+
+    def __repr__(self) -> str:
+        return f"<Rules {self._file.name}>"
+
+    def decide(self, request: PolicyRequest) -> Decision:
+        file = self._file
+        decisions = {agent: _decision(agent, request, found) for agent, found in findings(self, request).items()}
+        agent = min(decisions, key=lambda agent: STRICTEST_FIRST.index(decisions[agent].verdict))
+        decision = decisions[agent]
+        if agent != request.agent:
+            message = f"this run may do only what its ancestor {agent!r} may: {decision.message}"
+            decision = replace(decision, reason="confined", message=message)
+        own = [limit for glob, limit in file.tool_timeouts_ms.items() if matches(request.tool_id, [glob])]
+        return replace(
+            decision,
+            timeout_ms=min(own, default=file.timeout_ms),
+            max_calls=file.max_calls,
+            approval_ttl_ms=file.approval_ttl_ms,
+        )
+
+    def _check_tools(self, tools: Mapping[str, ToolFacts]) -> None:
+        """Refuse a `when` that reads a field which the rule's tools do not have."""
+        for rule in self._file.rules:
+            if rule.when:
+                from ledger._policy.fields import misfit
+
+                if problem := misfit(rule, tools):
+                    raise ConfigurationError(f"{rule.place}: {problem}")
+
+
+def restore(text: str, name: str) -> Rules:
+    """The rules whose `text` this was, wherever their file is now."""
+
+    def anchor(folder: str) -> str:
+        try:
+            return str(json.loads(text.rpartition(_ANCHORS)[2])[folder])
+        except (ValueError, LookupError, TypeError):
+            raise ConfigurationError(f"the record does not say where the folder {folder!r} was") from None
+
+    return Rules(parse(text, name, anchor), text)
+
+
+def trusts(rules: Rules, server: str | None) -> bool:
+    """Whether what this MCP server says of its own tools may be believed."""
+    return server is not None and matches(server, rules._file.trusted_servers)
+
+
+def contents(rules: Rules) -> RulesFile:
+    return rules._file
+
+
+def findings(rules: Rules, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> dict[str, list[Finding]]:
+    """What each rule makes of the call: for its own agent, then for each ancestor that confines it."""
+    file = rules._file
+    asked = {request.agent: request}
+    for index, agent in enumerate(request.ancestors if file.confine_children else ()):
+        asked.setdefault(agent, replace(request, agent=agent, ancestors=request.ancestors[index + 1 :]))
+    return {agent: [rule.judge(call, gaps) for rule in file.rules] for agent, call in asked.items()}
+
+
+def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decision:
+    if applying := [finding for finding in found if finding.applies]:
+        winner = min(applying, key=lambda finding: (STRICTEST_FIRST.index(finding.rule.decision), finding.failed))
+        rule = winner.rule
+        if winner.failed:
+            return Decision(rule.decision, "rule_error", rule.id, f"{_message(rule)}, as its {winner.why}")
+        return Decision(rule.decision, _REASONS[rule.decision], rule.id, _message(rule))
+    near = [finding for finding in found if finding.rule.decision == "allow" and _is_for(finding.rule, agent, request)]
+    hints = "".join(f"; in rule {finding.rule.id!r}, {finding.why}" for finding in near[:3])
+    message = f"no rule allows this call of {request.tool_id!r} by {agent!r}{hints}"
+    return Decision.deny("no_matching_rule", message=message)
+
+
+def _is_for(rule: Rule, agent: str, request: PolicyRequest) -> bool:
+    return rule.excluded_by(agents=agent, tools=request.tool_id) is None
+
+
+def _message(rule: Rule) -> str | None:
+    if rule.message or rule.decision == "allow":
+        return rule.message
+    return f"rule {rule.id!r} {'denies this call' if rule.decision == 'deny' else 'asks for approval'}"

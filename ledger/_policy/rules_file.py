@@ -1,0 +1,175 @@
+"""Reading a policy file. Whatever is not understood is refused, with its place."""
+
+import codecs
+import os
+import re
+import tomllib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, get_args
+
+from ledger._domain.result import ActionClass
+from ledger._domain.text import LABEL_LENGTH
+from ledger._errors import ConfigurationError
+from ledger._policy.folders import Folders
+from ledger._policy.protocol import Verdict, positive
+from ledger._policy.rule import Rule, suggestion
+
+_LIMITS = ("timeout_ms", "max_calls", "approval_ttl_ms")
+_FILE_KEYS = ("rule", *_LIMITS, "tool_timeouts_ms", "confine_children", "trusted_servers")
+_GLOB_KEYS = ("agents", "tools", "classes", "surfaces", "servers")
+_RULE_KEYS = ("id", "decision", *_GLOB_KEYS, "under", "commands", "when", "message")
+_RULE_HEADER = re.compile(r"""\s*\[\[\s*["']?rule["']?\s*\]\]""")
+
+
+class RulesFile(NamedTuple):
+    name: str
+    rules: tuple[Rule, ...]
+    tool_timeouts_ms: Mapping[str, int]
+    timeout_ms: int | None = None
+    max_calls: int | None = None
+    approval_ttl_ms: int | None = None
+    confine_children: bool = False
+    trusted_servers: tuple[str, ...] = ()
+
+
+def read_text(path: str) -> str:
+    """UTF-8, or UTF-16 with a byte order mark, as Windows tools write it."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise ConfigurationError(f"cannot read the policy file {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigurationError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+    if "\0" in text:
+        raise ConfigurationError(f"{path}: this is not UTF-8 text; save the file as UTF-8")
+    return text.replace("\r\n", "\n")
+
+
+def parse(text: str, name: str, anchor: Callable[[str], str]) -> RulesFile:
+    """`anchor` makes a relative folder absolute."""
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        found = re.search(r"at line (\d+), column (\d+)", str(error))
+        # The cause is often invisible, such as a no-break space or a curly quote.
+        near = text.split("\n")[int(found[1]) - 1][int(found[2]) - 1 :][:20] if found else ""
+        place, hint = f"{name}:{found[1]}" if found else name, f", at {near!a}" if near else ""
+        raise ConfigurationError(f"{place}: this is not valid TOML: {error}{hint}") from None
+    places = _Places(name, text)
+    settings: dict[str, Any] = {"tool_timeouts_ms": {}}
+    for key, value in document.items():
+        with places.at(None, key):
+            settings[key] = _setting(key, value)
+    rules: dict[str, Rule] = {}
+    for index, table in enumerate(settings.pop("rule", ())):
+        rule = _rule(table, index, places, anchor)
+        if rule.id in rules:
+            first = rules[rule.id].place.partition(": rule ")[0]
+            raise ConfigurationError(f"{rule.place}: duplicate id, first used at {first}; give each rule its own")
+        rules[rule.id] = rule
+    return RulesFile(name, tuple(rules.values()), **settings)
+
+
+class _Places:
+    """tomllib keeps no line numbers, so we look for a key's line under its rule's header."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self._name, self._lines = name, text.split("\n")
+        self._headers = [number for number, line in enumerate(self._lines) if _RULE_HEADER.match(line)]
+
+    def of(self, index: int | None, key: str | None = None, rule_id: object = None) -> str:
+        span, line = range(len(self._lines) if index is None else 0), None
+        if index is not None and index < len(self._headers):
+            line, end = [*self._headers, len(self._lines)][index : index + 2]
+            span = range(line, end)
+        if key:
+            pattern = re.compile(rf"""\s*\[*\s*["']?{re.escape(key)}["']?\s*[=.\]]""")
+            line = next((number for number in span if pattern.match(self._lines[number])), line)
+        place = self._name if line is None else f"{self._name}:{line + 1}"
+        return place if index is None else f"{place}: rule {rule_id if isinstance(rule_id, str) else index + 1!r}"
+
+    @contextmanager
+    def at(self, index: int | None, key: str, rule_id: object = None) -> Iterator[None]:
+        try:
+            yield
+        except ConfigurationError as error:
+            raise ConfigurationError(f"{self.of(index, key, rule_id)}: {error}") from None
+
+
+def _setting(key: str, value: Any) -> Any:
+    if key in _RULE_KEYS:
+        raise ConfigurationError(f"the key {key!r} belongs to a rule; put a [[rule]] line above it")
+    _choose(key, _FILE_KEYS, "key")
+    if key in _LIMITS:
+        return positive(value, key)
+    if key == "trusted_servers":
+        return _texts(key, value) if value != [] else ()
+    if key == "tool_timeouts_ms":
+        if not isinstance(value, dict):
+            raise ConfigurationError("tool_timeouts_ms must be a table, such as { refund = 5000 }")
+        return {glob: positive(limit, f"the timeout of {glob!r}") for glob, limit in value.items()}
+    if key == "confine_children" and not isinstance(value, bool):
+        raise ConfigurationError(f"confine_children must be true or false, not {value!r}")
+    if key == "rule" and not (isinstance(value, list) and all(isinstance(table, dict) for table in value)):
+        raise ConfigurationError("each rule starts with [[rule]], in double brackets")
+    return value
+
+
+def _rule(table: dict[str, Any], index: int, places: _Places, anchor: Callable[[str], str]) -> Rule:
+    fields: dict[str, Any] = {}
+    for key, value in table.items():
+        with places.at(index, key, table.get("id")):
+            fields[key] = _rule_value(key, value, anchor)
+    place = places.of(index, None, fields.get("id"))
+    for key, example in (("id", "small-refunds"), ("decision", "allow")):
+        if key not in fields:
+            raise ConfigurationError(f'{place}: it has no {key}; add a line such as {key} = "{example}"')
+    globs = {key: fields.pop(key) for key in _GLOB_KEYS if key in fields}
+    return Rule(place=place, globs=globs, **fields)
+
+
+def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
+    if key in _FILE_KEYS:
+        raise ConfigurationError(f"the key {key!r} is for the whole file; move it above the first [[rule]]")
+    _choose(key, _RULE_KEYS, "key")
+    if key in _GLOB_KEYS:
+        names = _texts(key, value)
+        for name in names if key == "classes" else ():
+            _choose(name, get_args(ActionClass), "class")
+        return names
+    if key == "under":
+        return Folders([folder if os.path.isabs(folder) else anchor(folder) for folder in _texts(key, value)])
+    if key == "commands":
+        from ledger._policy.commands import Commands
+
+        return Commands(_texts(key, value))
+    if not isinstance(value, str) or not value.strip():
+        raise ConfigurationError(f"{key} must be text in quotes, and not empty; it is {value!r}")
+    if key == "when":
+        from ledger._policy.condition import Condition
+
+        return Condition(value)
+    if key == "decision":
+        _choose(value, get_args(Verdict), "decision")
+    if key == "id" and not (value.isprintable() and len(value) <= LABEL_LENGTH):
+        raise ConfigurationError(f"an id must be one line of at most {LABEL_LENGTH} printable characters")
+    return value
+
+
+def _texts(key: str, value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):
+        raise ConfigurationError(f"{key} must be a list; write {key} = [{value!r}]")
+    if value == []:
+        raise ConfigurationError(f"{key} is empty, so the rule could never apply; to match anything, remove the key")
+    if not isinstance(value, list) or not all(isinstance(item, str) and item and "\0" not in item for item in value):
+        raise ConfigurationError(f"{key} must be a list of non-empty texts, not {value!r}")
+    return tuple(value)
+
+
+def _choose(word: str, known: Collection[str], what: str) -> None:
+    if word not in known:
+        raise ConfigurationError(f"unknown {what} {word!r}{suggestion(word, known)}")

@@ -1,0 +1,162 @@
+"""Destroying the content of runs. Envelopes stay, so the tree, the counts and the receipts' shape do too."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from ledger import _clock as clock
+from ledger._domain import approval
+from ledger._domain.call import EXPIRED, fold_calls
+from ledger._domain.erasure import (
+    Basis,
+    ErasureRecorded,
+    HoldLifted,
+    HoldPlaced,
+    custody_id,
+    next_version,
+    standing_hold,
+)
+from ledger._domain.event import Content, Event
+from ledger._domain.lookups import HOLDS
+from ledger._domain.run import RunStarted
+from ledger._errors import IllegalTransitionError
+from ledger._proof.scrub import scrub
+from ledger._store import Store
+from ledger._store.committer import Write
+from ledger._store.database import Transaction
+from ledger._store.mapper import encode
+
+_RUNS_PER_COMMIT = 100
+"""Writers wait while a commit is made, so a large request is made in parts. Each run is erased whole or not at all."""
+
+
+@dataclass
+class Erasure:
+    """What a request erased, or with `dry_run` would erase."""
+
+    dry_run: bool
+    runs: list[str] = field(default_factory=list)
+    contents: int = 0
+    approvals_expired: int = 0
+    held: list[str] = field(default_factory=list)
+    """Runs that a hold kept from being erased."""
+    residue: str | None = None
+    """Why erased text may still be in SQLite's files. Erasing again clears it."""
+
+
+def holds(store: Store) -> list[HoldPlaced]:
+    """The holds that stand, oldest first."""
+    streams = dict.fromkeys(event.originator_id for event in store.filed(HOLDS, content=False))
+    return [hold for stream in streams if (hold := standing_hold(store.stream(stream)))]
+
+
+class Eraser:
+    """One request. `target` is a subject, a run's id, or the stamp that a run's last activity must lie before."""
+
+    def __init__(self, store: Store, basis: Basis, target: str, said: Content) -> None:
+        self._store, self._basis, self._target, self._said = store, basis, target, said
+        self._request_id = clock.new_id()
+        self.writes: list[Write] = []
+        """What was committed, for observers."""
+
+    def erase(self, *, dry_run: bool) -> Erasure:
+        store, done = self._store, Erasure(dry_run)
+        chosen = list(dict.fromkeys(self._choose()))
+        if self._basis == "run" and (held := next(filter(self._on_hold, chosen), None)):
+            raise IllegalTransitionError(f"run {held} is on hold, so nothing was erased; see `ledger hold`")
+        if not dry_run:
+            self._said = self._without_subjects(chosen)
+        waiting = iter(chosen)
+        while part := list(islice(waiting, _RUNS_PER_COMMIT)):
+            if dry_run:
+                self._erase_runs(part, done, None)
+                continue
+            # Nothing can be appended meanwhile, so what is read is what gets erased.
+            with store.database.transaction() as transaction:
+                writes = self._erase_runs(part, done, transaction)
+            self.writes += writes
+        if not dry_run:
+            done.residue = scrub(store.database)
+        return done
+
+    def _choose(self) -> Iterator[str]:
+        store = self._store
+        if self._basis == "run":
+            yield from store.family(store.run(self._target).started.run_id)
+        elif self._basis == "subject":
+            for started in store.filed(store.blind("subject", self._target), content=False):
+                yield from store.family(started.originator_id)
+        else:
+            for started in store.read(topics=["run.started"]):
+                if (started.source_time or started.timestamp) < self._target:
+                    yield started.originator_id
+
+    def _on_hold(self, run_id: str) -> bool:
+        line = self._store.lineage(run_id)
+        return any(standing_hold(self._store.stream(custody_id(run.started.run_id))) for run in line)
+
+    def _without_subjects(self, run_ids: list[str]) -> Content:
+        """A reason such as "asked by ann@example.com" must not put back what is being erased."""
+        subjects = {self._target} if self._basis == "subject" else set()
+        text = " ".join(map(str, self._said.values())).lower()
+        for run_id in run_ids:
+            named = self._store.run(run_id).started.said("subjects", ())
+            subjects.update(subject for subject in named if subject.lower() in text)
+        if not subjects:
+            return self._said
+        pattern = re.compile("|".join(map(re.escape, sorted(subjects, key=len, reverse=True))), re.IGNORECASE)
+        return {name: pattern.sub("[erased]", str(value)) for name, value in self._said.items()}
+
+    def _erase_runs(self, run_ids: list[str], done: Erasure, transaction: Transaction | None) -> list[Write]:
+        writes = []
+        for run_id in run_ids:
+            events = self._store.run_events(run_id, content=False)
+            if self._basis == "age" and _last_active(events) >= self._target:
+                continue
+            custody = [event for event in events if isinstance(event, HoldPlaced | HoldLifted | ErasureRecorded)]
+            since = max((event.position or 0 for event in custody if isinstance(event, ErasureRecorded)), default=0)
+            doomed = [event.position for event in events if event.content_digest and (event.position or 0) >= since]
+            if since and self._basis != "age":  # Rows may have been put back from a backup.
+                earlier = (event for event in self._store.run_events(run_id) if (event.position or 0) < since)
+                doomed += (event.position for event in earlier if event.content is not None)
+            waiting = [call for call in fold_calls(events).values() if call.latest and call.latest.waiting]
+            if doomed in ([], [since]) and not waiting:
+                continue
+            if self._on_hold(run_id):
+                done.held.append(run_id)
+                continue
+            if transaction:
+                now = clock.now()
+                new = [event for call in waiting for event in approval.withdraw(call, now, clock.new_id(), EXPIRED)]
+                new.append(self._record(run_id, custody, now, len(doomed)))
+                writes.append(write := Write([encode(event) for event in new]))
+                transaction.execute_many("DELETE FROM contents WHERE position = ?", [(at,) for at in doomed])
+                write.position = transaction.append(write.rows)
+            done.runs.append(run_id)
+            done.contents += len(doomed)
+            done.approvals_expired += len(waiting)
+        return writes
+
+    def _record(
+        self, run_id: str, custody: list[HoldPlaced | HoldLifted | ErasureRecorded], now: str, count: int
+    ) -> Event:
+        return ErasureRecorded(
+            originator_id=custody_id(run_id),
+            originator_version=next_version(custody),
+            timestamp=now,
+            run_id=run_id,
+            request_id=self._request_id,
+            basis=self._basis,
+            contents=count,
+            content=self._said,
+        )
+
+
+def _last_active(events: list[Event]) -> str:
+    """An import is as old as its source says. A hold or an erasure is not activity."""
+    started = events[0]
+    if isinstance(started, RunStarted) and started.provenance == "imported" and started.source_time:
+        return max(event.source_time or "" for event in events)
+    own = custody_id(started.originator_id)
+    return max(event.source_time or event.timestamp for event in events if event.originator_id != own)

@@ -1,0 +1,70 @@
+"""Comparing the `lookups` table with what the envelopes say it should hold."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from ledger._domain.lookups import lookup_keys
+from ledger._proof.report import Problem
+from ledger._store import Store
+
+_SPAN = 1024
+_ROWS = 5000
+
+
+class Filing:
+    """The table is in key order and the log is not, so each span of positions is compared by a sum of hashes.
+
+    `hash` is SipHash, and the salt is new each time, so nobody can prepare rows whose sums agree.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._salt = os.urandom(16).hex()
+        self._balance: dict[int, int] = defaultdict(int)
+
+    def expect(self, rows: list[tuple[str, int]]) -> None:
+        self._add(rows, 1)
+
+    def _add(self, rows: list[tuple[str, int]], sign: int) -> None:
+        salt, balance = self._salt, self._balance
+        for key, position in rows:
+            balance[position // _SPAN] += sign * hash(f"{salt}{key} {position}")
+
+    def compare(self, through: int) -> Problem | None:
+        """The first fault, given that `expect` has had every row up to this position."""
+        newest = 0
+        for page in self._pages():
+            if any(type(position) is not int for _, position in page):
+                return Problem(None, "the table lookups has a row whose position is not a number")
+            newest = max(newest, *(position for _, position in page))
+            self._add([row for row in page if row[1] <= through], -1)
+        if uneven := [span for span, balance in self._balance.items() if balance]:
+            return self._locate(min(uneven) * _SPAN, min(min(uneven) * _SPAN + _SPAN - 1, through))
+        if newest > self._store.head():
+            return Problem(newest, "the table lookups has a row for an event that does not exist")
+        return None
+
+    def _pages(self) -> Iterator[list[Any]]:
+        query, order = self._store.database.query, f"ORDER BY key, position LIMIT {_ROWS}"
+        page = query(f"SELECT key, position FROM lookups {order}")
+        while page:
+            yield page
+            last = page[-1]
+            page = query(f"SELECT key, position FROM lookups WHERE (key, position) > (?, ?) {order}", last)
+            if page and page[-1] == last:  # Only a damaged index fails to move on.
+                yield [(None, None)]
+
+    def _locate(self, first: int, last: int) -> Problem:
+        query, between = self._store.database.query, "WHERE position BETWEEN ? AND ?"
+        found = set(query(f"SELECT key, position FROM lookups {between}", (first, last)))
+        rows = query(f"SELECT position, state FROM stored_events {between}", (first, last))
+        due = {(key, position) for position, state in rows for key in lookup_keys(orjson.loads(state))}
+        if not (differing := found ^ due):
+            return Problem(max(first, 1), f"the table lookups is damaged at or after position {max(first, 1)}")
+        row = min(differing, key=lambda row: (row[1], row in found))
+        what = "lacks one of its rows" if row in due else "files it under a key that is not its own"
+        return Problem(row[1], f"the table lookups {what}")

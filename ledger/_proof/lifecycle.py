@@ -1,0 +1,108 @@
+"""The order of events within a stream, checked fast and in bounded memory."""
+
+from typing import Any
+
+import orjson
+
+from ledger._domain.catalogue import EVENT_TYPES
+from ledger._domain.invocation import Invocation, ToolDenied, ToolEvent, ToolOutcome, ToolReplayed, ToolRequested
+from ledger._proof.errors import ProofError
+from ledger._store.database import Database
+
+_CUSTODY = ("hold.placed", "hold.lifted", "erasure.recorded")
+# For streams other than invocations, whose rules are the domain's. None is the start of a stream.
+_FOLLOWS: dict[str, tuple[str | None, ...]] = {
+    "run.started": (None,),
+    "run.finished": ("run.started",),
+    "action.started": (None,),
+    "action.completed": ("action.started",),
+    "action.failed": ("action.started",),
+    "cause.step_moved": ("cause.recorded", "cause.step_moved"),
+    "hold.placed": (None, *_CUSTODY),
+    "hold.lifted": ("hold.placed",),
+    "erasure.recorded": (None, "hold.lifted", "erasure.recorded"),
+}
+_OWNERS = {"action.started": ("run_id", "run.started"), "tool.requested": ("action_id", "action.started")}
+_REMEMBERED = 10_000
+"""Open streams that are kept in memory. One that was forgotten is read again if it goes on."""
+
+
+class _Phase:
+    """A node of the tree of all legal histories, which grows as histories are met."""
+
+    __slots__ = ("attempt", "next", "open", "owner", "topic")
+
+    def __init__(self, topic: str | None = None, attempt: Invocation | None = None) -> None:
+        self.topic, self.attempt = topic, attempt
+        self.next: dict[object, _Phase] = {}
+        self.owner = _OWNERS.get(topic or "")
+        if attempt:
+            self.open = not (attempt.find(ToolOutcome) or attempt.find(ToolDenied) or attempt.find(ToolReplayed))
+        else:
+            self.open = topic in ("run.started", "action.started", "call.counted")
+
+
+class Lifecycle:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._start = _Phase()
+        self._plain: dict[str, _Phase] = {}
+        self._open: dict[str, tuple[int, _Phase]] = {}
+
+    def step(self, position: int, stream: str, version: int, topic: str, envelope: dict[str, Any]) -> None:
+        """Raise if this event may not come next in its stream."""
+        streams = self._open
+        known = streams.pop(stream, None)
+        reached, phase = known or (self._recall(stream, position) if version > 1 else (0, self._start))
+        if version != reached + 1:
+            raise ProofError(f"it is version {version} of its stream, which had reached version {reached}")
+        key = (topic, envelope.get("effect") or envelope.get("provenance"))
+        phase = phase.next.get(key) or self._grow(phase, key)
+        if phase.owner and envelope[phase.owner[0]] not in streams:
+            self._require(envelope[phase.owner[0]], phase.owner[1], position)
+        if phase.open:
+            streams[stream] = version, phase
+
+    def trim(self) -> None:
+        if len(self._open) > _REMEMBERED:
+            self._open.clear()
+
+    def _grow(self, phase: _Phase, key: tuple[str, Any]) -> _Phase:
+        topic, detail = key
+        kind = EVENT_TYPES.get(topic)
+        if kind is None:
+            return phase if phase.topic else _Phase(topic)  # A later release wrote it, and knows its rules.
+        if issubclass(kind, ToolEvent):
+            legal = phase.attempt.admits(kind) if phase.attempt else kind is ToolRequested and not phase.topic
+            facts: dict[str, Any] = {"effect": detail, "provenance": detail or "enforced"}
+            before = phase.attempt.events if phase.attempt else ()
+            after = _Phase(topic, Invocation((*before, kind.model_construct(**facts))))
+        else:
+            legal = phase.topic in _FOLLOWS.get(topic, (None, topic))
+            after = self._plain.setdefault(topic, _Phase(topic))
+        if not legal:
+            raise ProofError(f"{topic} cannot follow {phase.topic}" if phase.topic else f"{topic} has no start")
+        phase.next[key] = after
+        return after
+
+    def _recall(self, stream: str, position: int) -> tuple[int, _Phase]:
+        # An invocation is short, and for any other stream only the last event matters.
+        rows = self._database.query(
+            "SELECT originator_version, topic, state FROM stored_events WHERE originator_id = ? AND position < ? "
+            "ORDER BY originator_version DESC LIMIT 16",
+            (stream, position),
+        )
+        phase = self._start
+        for _, topic, state in reversed(rows):
+            if topic.startswith("tool."):
+                envelope = orjson.loads(state)
+                key = (topic, envelope.get("effect") or envelope.get("provenance"))
+                phase = phase.next.get(key) or self._grow(phase, key)
+            elif topic in EVENT_TYPES or not phase.topic:
+                phase = self._plain.setdefault(topic, _Phase(topic))
+        return rows[0][0] if rows else 0, phase
+
+    def _require(self, stream: str, topic: str, position: int) -> None:
+        statement = "SELECT topic, position FROM stored_events WHERE originator_id = ? AND originator_version = 1"
+        if not any(found == topic and at < position for found, at in self._database.query(statement, (stream,))):
+            raise ProofError(f"no {topic} of {stream} comes before it")

@@ -1,0 +1,130 @@
+"""Checking each row against its own envelope: copied columns, content, order, and lookups."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+from typing import Any
+
+import orjson
+
+from ledger._domain.erasure import custody_id
+from ledger._domain.lookups import lookup_keys
+from ledger._proof.errors import ProofError
+from ledger._proof.filing import Filing
+from ledger._proof.lifecycle import Lifecycle
+from ledger._proof.report import Problem
+from ledger._store import Store
+
+# Large content is fetched on its own, so that a page stays small.
+_CONTENTS = """
+SELECT position, CASE WHEN length(body) <= 16384 THEN body END FROM contents WHERE position BETWEEN ? AND ?"""
+_STRAY = """
+SELECT position FROM contents WHERE position < 1 UNION ALL
+SELECT position FROM contents WHERE position > (SELECT coalesce(max(position), 0) FROM stored_events) LIMIT 1"""
+
+
+Listener = Callable[[int, list[dict[str, Any]]], object]
+"""Hears each sound page of the log, as its first position and its envelopes."""
+
+
+class Records:
+    """Takes the log page by page, and stops at its first fault."""
+
+    def __init__(self, store: Store, head: int, listener: Listener | None = None) -> None:
+        self._listener = listener
+        self._store, self._query, self._head = store, store.database.query, head
+        self._unseen = 0
+        """Contents that erasures say they destroyed, less those found missing."""
+        self._lifecycle, self._filing = Lifecycle(store.database), Filing(store)
+        self._erasures: dict[str, int] = {}
+        self._through = 0
+        self._fault: Problem | None = None
+        self.erased = 0
+        self.last_erasure = 0
+
+    def add(self, rows: list[Any]) -> None:
+        if self._fault or not rows:
+            return
+        contents = dict(bodies := self._query(_CONTENTS, (rows[0][0], rows[-1][0])))
+        if len(contents) < len(bodies):
+            twice = min(at for at, count in Counter(at for at, _ in bodies).items() if count > 1)
+            self._fault = Problem(twice, "it has more than one row of content")
+            return
+        filed: list[tuple[str, int]] = []
+        envelopes: list[dict[str, Any]] = []
+        loads, step, position = orjson.loads, self._lifecycle.step, 0
+        try:
+            for position, stream, version, topic, state in rows:
+                envelopes.append(envelope := loads(state))
+                if (
+                    envelope["originator_id"] != stream
+                    or envelope["originator_version"] != version
+                    or envelope["type"] != topic
+                ):
+                    raise _miscopied(envelope, stream, version)
+                if "content_digest" in envelope:
+                    body = contents.get(position)
+                    if type(body) is not bytes or sha256(body).hexdigest() != envelope["content_digest"]:
+                        self._look_closer(position, envelope, position in contents)
+                elif position in contents:
+                    raise ProofError("it has content, and its envelope says that it has none")
+                if topic == "erasure.recorded":
+                    self._unseen += envelope["contents"]
+                step(position, stream, version, topic, envelope)
+                for key in lookup_keys(envelope):
+                    filed.append((key, position))
+        except ProofError as error:
+            self._fault = Problem(position, str(error))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            self._fault = Problem(position, "its envelope is not a valid event")
+        self._through = position - bool(self._fault)
+        if self._listener and not self._fault:
+            self._listener(rows[0][0], envelopes)
+        self._filing.expect(filed)
+        self._lifecycle.trim()
+        if len(self._erasures) > 10_000:
+            self._erasures.clear()
+
+    def finish(self) -> list[Problem]:
+        strays = [Problem(at, "there is content for an event that does not exist") for (at,) in self._query(_STRAY)]
+        found = [fault for fault in (self._fault, self._filing.compare(self._through), *strays) if fault]
+        if self._unseen and not found and (position := min(self._put_back(), default=None)):
+            return [Problem(position, "its content was erased, and has been put back; erase its run again")]
+        return found
+
+    def _put_back(self) -> Iterator[int]:
+        for erasure in self._store.read(0, self._through, topics=["erasure.recorded"]):
+            for event in self._store.run_events(erasure.run_id or ""):
+                if event.content is not None and (event.position or 0) < (erasure.position or 0):
+                    yield event.position or 0
+
+    def _look_closer(self, position: int, envelope: dict[str, Any], present: bool) -> None:
+        """The content is large, changed or gone."""
+        for (body,) in self._query("SELECT body FROM contents WHERE position = ?", (position,)) if present else ():
+            if type(body) is not bytes or sha256(body).hexdigest() != envelope["content_digest"]:
+                raise ProofError("its content does not match the digest in its envelope")
+            return
+        run_id = envelope.get("run_id", "")
+        # Asked only now, so an erasure that is made while we read is seen together with what it removed.
+        if self._erasures.get(run_id, 0) <= position:
+            self._erasures[run_id] = self._erasure_after(run_id, position)
+            self.last_erasure = max(self.last_erasure, self._erasures[run_id])
+        self.erased += 1
+        self._unseen -= self._erasures[run_id] <= self._head
+
+    def _erasure_after(self, run_id: str, position: int) -> int:
+        statement = "SELECT position, state FROM stored_events WHERE originator_id = ? AND position > ? ORDER BY 1"
+        for at, state in self._query(statement, (custody_id(run_id), position)):
+            try:
+                envelope = orjson.loads(state)
+                if envelope["type"] == "erasure.recorded" and envelope["run_id"] == run_id:
+                    return int(at)
+            except (ValueError, LookupError, TypeError):
+                continue
+        raise ProofError("its content is missing, and no erasure accounts for that")
+
+
+def _miscopied(envelope: dict[str, Any], stream: object, version: object) -> ProofError:
+    copies = {"originator_id": stream, "originator_version": version}
+    column = next((name for name, value in copies.items() if envelope[name] != value), "topic")
+    return ProofError(f"its column {column} differs from its envelope")

@@ -1,0 +1,37 @@
+"""Getting deleted content out of SQLite's files."""
+
+import time
+from contextlib import closing
+
+from ledger._store.database import LOCK_TIMEOUT, Database
+
+READER_PATIENCE = 5.0
+"""Seconds to wait for readers of the write-ahead log. Writers wait too, so it is short."""
+
+
+def scrub(database: Database) -> str | None:
+    """Rewrite the file and empty its write-ahead log. Returns why text may remain, if it may."""
+    if database.dialect != "sqlite":
+        return None
+    import sqlite3
+
+    from ledger._store.sqlite import SQLiteDatabase
+
+    assert isinstance(database, SQLiteDatabase)
+    try:
+        address = f"{database.path.as_uri()}?mode=rw"
+        with closing(sqlite3.connect(address, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None)) as connection:
+            for pragma in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON"):
+                connection.execute(f"PRAGMA {pragma}")
+            # secure_delete alone misses the copies that rows leave behind when pages are rebalanced.
+            connection.execute("VACUUM")
+            connection.execute(f"PRAGMA busy_timeout={int(READER_PATIENCE * 1000)}")
+            # A checkpoint that another connection is making fails this one at once, so it gets more tries.
+            for _ in range(100):
+                blocked, frames, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if not blocked or frames >= 0:
+                    break
+                time.sleep(0.05)
+    except sqlite3.Error as error:
+        return f"{database.location} could not be rewritten ({error})"
+    return f"another program is in the middle of reading {database.location}" if blocked else None

@@ -1,0 +1,182 @@
+"""The eventsourcing application: appending events, and the reads that execution and projections share."""
+
+import hmac
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+from eventsourcing.application import AggregateNotFoundError, Application
+from eventsourcing.persistence import InfrastructureFactory
+from eventsourcing.popo import POPOFactory
+from eventsourcing.utils import Environment, EnvType
+
+from ledger._domain.call import Call, fold_calls
+from ledger._domain.event import Event
+from ledger._domain.ids import derived_id, is_id
+from ledger._domain.lookups import children_key
+from ledger._domain.run import RunFinished, RunStarted, RunState, evolve
+from ledger._errors import StoreError, UnknownIdError
+from ledger._store.committer import Write
+from ledger._store.database import FORMAT, Absent, Access
+from ledger._store.location import open_database
+from ledger._store.mapper import EventMapper, Stored, decode, encode
+from ledger._store.recorder import Recorder
+
+_FILED = "SELECT f.originator_id FROM lookups l JOIN stored_events f ON f.position = l.position WHERE l.key"
+# The stream itself, those filed under it, and (for a run) those filed under its actions.
+_OWNED = f"""
+WITH owned AS (SELECT originator_id FROM stored_events WHERE originator_id = ? UNION {_FILED} = ?)
+SELECT originator_id FROM owned UNION {_FILED} IN (SELECT originator_id FROM owned)"""
+
+
+class Store(Application[str]):
+    """A ledger's log. Positions are 1, 2, 3… in commit order, so reading up to `head()` is reading a snapshot."""
+
+    name = "ledger"
+    log_section_size = 2000
+    recorder: Recorder
+
+    def __init__(
+        self, location: str | os.PathLike[str], access: Access = "create", *, secret: str | None = None
+    ) -> None:
+        """`secret` is for a ledger that is created to receive a copy."""
+        self.database = open_database(location, access, secret)
+        try:
+            self.ledger_id, self._secret = self._read_identity()
+        except BaseException:
+            self.database.release()
+            raise
+        super().__init__()
+
+    def _read_identity(self) -> tuple[str, bytes]:
+        meta = dict(self.database.query("SELECT name, value FROM ledger_meta"))
+        try:
+            if int(meta["format"]) != FORMAT:
+                raise StoreError(
+                    f"{self.database.location} is a ledger of format {meta['format']}, and this release reads "
+                    f"format {FORMAT}; upgrade execution-ledger"
+                )
+            return str(meta["ledger_id"]), bytes.fromhex(meta["secret"])
+        except (KeyError, ValueError, TypeError):
+            raise StoreError(f"{self.database.location} is damaged: its ledger_meta table is incomplete") from None
+
+    def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
+        # The library would read os.environ, where a stray variable changes the stored bytes.
+        return Environment(name, {})
+
+    def construct_factory(self, env: Environment) -> InfrastructureFactory[Any]:
+        # It only wires our mapper and recorder together.
+        return POPOFactory(env)
+
+    def construct_mapper(self) -> EventMapper:
+        return EventMapper()
+
+    def construct_recorder(self) -> Recorder:
+        return Recorder(self.database)
+
+    def close(self) -> None:
+        """Release the connections. A late write opens them again."""
+        self.database.release()
+
+    def __del__(self) -> None:
+        # The library closes here, but a finalizer must not wait for a lock.
+        pass
+
+    def append(self, events: Sequence[Event], absent: Absent = ()) -> int:
+        """Store all of the events durably or none, and return the last position. Raises `ConflictError` to a loser."""
+        return self.recorder.committer.commit(Write([encode(event) for event in events], absent))
+
+    def blind(self, purpose: str, *parts: str) -> str:
+        """An id for personal text, such as a subject or a key, that only this ledger can derive."""
+        mac = hmac.digest(self._secret, derived_id(purpose, *parts).encode(), "sha256")
+        return derived_id("blind", mac.hex())
+
+    def fingerprint(self, data: bytes) -> str:
+        return hmac.digest(self._secret, b"fingerprint:" + data, "sha256").hex()
+
+    def head(self) -> int:
+        """The position of the newest event, or 0."""
+        return self.recorder.max_notification_id()
+
+    def scan(
+        self, after: int = 0, through: int | None = None, *, topics: Sequence[str] = (), content: bool = False
+    ) -> Iterator[Stored]:
+        """The stored rows in order, a page at a time, up to `through` or to the head as it is at the start."""
+        through = self.head() if through is None else through
+        # Content can be large, so its pages are short.
+        size = 100 if content else self.log_section_size
+        while page := self.recorder.select_notifications(after + 1, size, through, topics, content=content):
+            yield from page
+            after = page[-1].id
+
+    def read(
+        self, after: int = 0, through: int | None = None, *, topics: Sequence[str] = (), content: bool = False
+    ) -> Iterator[Event]:
+        """As `scan`, but decoded, passing over types that this release does not know."""
+        return _decoded(self.scan(after, through, topics=topics, content=content))
+
+    def stream(self, originator_id: str) -> list[Event]:
+        """One aggregate's events."""
+        return list(filter(None, self.events.get(originator_id))) if is_id(originator_id) else []  # type: ignore[arg-type]
+
+    def latest(self, originator_id: str) -> Event | None:
+        return next(_decoded(self.recorder.select_events(originator_id, desc=True, limit=1)), None)
+
+    def filed(self, key: str, *, content: bool = True) -> list[Event]:
+        """The events filed under a key of `ledger._domain.lookups`, oldest first."""
+        clause = "JOIN lookups l ON l.position = e.position WHERE l.key = ? ORDER BY e.position"
+        return list(_decoded(self.recorder.select(clause, (key,), content=content)))
+
+    def owned(self, owner_id: str, *, content: bool = True) -> list[Stored]:
+        """The rows of a run or an action, in order. A key's stream comes whole, so it may reach into other runs."""
+        if not is_id(owner_id):
+            return []
+        clause = f"WHERE e.originator_id IN ({_OWNED}) ORDER BY e.position"
+        return self.recorder.select(clause, (owner_id, owner_id), content=content)
+
+    def run_events(self, run_id: str, *, content: bool = True) -> list[Event]:
+        """Every event of a run, in order, but not those of its children."""
+        return [event for event in _decoded(self.owned(run_id, content=content)) if event.run_id == run_id]
+
+    def children(self, run_id: str) -> list[str]:
+        return [event.originator_id for event in self.filed(children_key(run_id), content=False)]
+
+    def family(self, run_id: str) -> list[str]:
+        """The run and all its descendants, parents first."""
+        found = [run_id]
+        for member in found:
+            found += (child for child in self.children(member) if child != run_id)
+        return found
+
+    def run(self, run_id: str) -> RunState:
+        try:
+            if is_id(run_id):
+                state: RunState = self.repository.get(run_id, projector_func=_fold_run)
+                return state
+        except AggregateNotFoundError:
+            pass
+        raise UnknownIdError(f"there is no run with the id {run_id!r}")
+
+    def lineage(self, run_id: str) -> list[RunState]:
+        """The run, its parent, and so on to the root."""
+        line = [self.run(run_id)]
+        while parent := line[-1].started.parent_run_id:
+            if any(known.started.run_id == parent for known in line):
+                raise StoreError(f"run {parent} is its own ancestor; run `ledger verify`")
+            line.append(self.run(parent))
+        return line
+
+    def call(self, action_id: str) -> Call:
+        """An action with its attempts."""
+        if call := fold_calls(_decoded(self.owned(action_id))).get(action_id):
+            return call
+        raise UnknownIdError(f"there is no action with the id {action_id!r}")
+
+
+def _decoded(rows: Iterable[Stored]) -> Iterator[Event]:
+    return filter(None, (decode(row.state, row.content, row.id) for row in rows))
+
+
+def _fold_run(state: Any, events: Iterable[Any]) -> Any:
+    return reduce(evolve, (event for event in events if isinstance(event, RunStarted | RunFinished)), state)

@@ -1,0 +1,142 @@
+"""Sharing commits between the callers of one process."""
+
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from ledger._errors import ConflictError, StoreBusyError, StoreError
+from ledger._store.database import Absent, ConnectionLostError, Database
+from ledger._store.mapper import Row
+
+RECONNECT_SECONDS = 15
+"""How long a write keeps trying to reach a server that went away."""
+_GROUP_ROWS = 1024
+
+
+class Write:
+    """Events that are stored together or not at all. Committing the same write again adds nothing."""
+
+    __slots__ = ("absent", "error", "on_done", "position", "rows")
+
+    def __init__(self, rows: Sequence[Row], absent: Absent = ()) -> None:
+        self.rows = rows
+        self.absent = absent
+        self.position = 0
+        """Of the last row, once it is durable."""
+        self.error: Exception | None = None
+        self.on_done: Callable[[], None] | None = None
+
+
+class Committer:
+    """Whoever gets the lock commits all that is queued, so a lone caller pays for no hand-over."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._reset()
+        _committers.add(self)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._queue: deque[Write] = deque()
+
+    def enqueue(self, write: Write) -> None:
+        """Add a write to the next commit. Someone must then call `flush`."""
+        self._queue.append(write)
+
+    def commit(self, write: Write) -> int:
+        """Return the position of the write's last row, once it is durable."""
+        self.enqueue(write)
+        self.flush(write)
+        if not write.position:
+            raise write.error or StoreError("the write was not stored")
+        return write.position
+
+    def flush(self, until: Write | None = None) -> None:
+        """Commit what is queued, or stop once `until` is settled."""
+        with self._lock:
+            queue = self._queue
+            while queue and not (until and (until.position or until.error)):
+                group = [queue.popleft()]
+                count = len(group[0].rows)
+                while queue and count < _GROUP_ROWS:
+                    group.append(queue.popleft())
+                    count += len(group[-1].rows)
+                try:
+                    self._commit_group(group)
+                finally:
+                    # After an interrupt, what is unsettled goes back for its own caller to commit.
+                    for write in group:
+                        if not (write.position or write.error):
+                            queue.append(write)
+                        elif write.on_done:
+                            write.on_done()
+
+    def _commit_group(self, group: list[Write]) -> None:
+        if len(group) > 1:
+            rows = [row for write in group for row in write.rows]
+            absent = tuple({event for write in group for event in write.absent})
+            try:
+                position = self._database.append(rows, absent) - len(rows)
+            except StoreBusyError as error:
+                for write in group:
+                    write.error = error
+                return
+            except Exception:
+                pass  # One caller's conflict or oversized row must not fail the others.
+            else:
+                for write in group:
+                    write.position = position = position + len(write.rows)
+                return
+        patience = float(RECONNECT_SECONDS)
+        for write in group:
+            try:
+                write.position = self._commit_alone(write, patience)
+            except Exception as error:
+                write.error = error
+                if isinstance(error, ConnectionLostError):
+                    patience = 0
+
+    def _commit_alone(self, write: Write, patience: float) -> int:
+        pause = 0.0
+        while True:
+            began = time.monotonic()
+            try:
+                try:
+                    return self._database.append(write.rows, write.absent)
+                except ConflictError:
+                    # The rival may be this very write, whose reply was lost.
+                    if position := self._find(write):
+                        return position
+                    raise
+            except ConnectionLostError as error:
+                patience -= pause + time.monotonic() - began
+                if patience <= 0:
+                    raise ConnectionLostError(f"{error}; the write may or may not have been stored") from None
+            time.sleep(pause)
+            pause = min(1.0, pause * 2 + 0.05)
+
+    def _find(self, write: Write) -> int:
+        position = 0
+        for originator_id, version, _, state, _, _ in write.rows:
+            found = self._database.query(
+                "SELECT position, state FROM stored_events WHERE originator_id = ? AND originator_version = ?",
+                (originator_id, version),
+            )
+            if not found or found[0][1] != state:
+                return 0
+            position = found[0][0]
+        return position
+
+
+_committers: weakref.WeakSet[Committer] = weakref.WeakSet()
+
+
+def _forget_the_parents_writes() -> None:
+    for committer in _committers:
+        committer._reset()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_writes)

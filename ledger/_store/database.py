@@ -1,0 +1,106 @@
+"""What the store needs from a database engine, and the care of connections that both engines share."""
+
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Protocol
+
+from ledger._errors import StoreError
+from ledger._store.mapper import Row
+
+FORMAT = 1
+LOCK_TIMEOUT = 30.0
+"""Seconds that a writer waits for its turn."""
+
+Absent = tuple[tuple[str, int], ...]
+"""Events, as (originator id, version), that must not exist for a write to go ahead."""
+
+Access = Literal["create", "write", "read"]
+"""`create` makes the ledger if it is missing. `write` needs it to exist. `read` never writes anything."""
+
+
+class ConnectionLostError(StoreError):
+    """The connection broke, so a commit may or may not have happened."""
+
+
+class Transaction(Protocol):
+    """Statements take `?` for a parameter, on both engines."""
+
+    def execute(self, statement: str, parameters: Sequence[Any] = (), /) -> list[Any]: ...
+
+    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]], /) -> None: ...
+
+    def append(self, rows: Sequence[Row], absent: Absent = (), /) -> int: ...
+
+
+class Database(ABC):
+    """One connection that writes and one that reads, each opened when first needed."""
+
+    dialect: Literal["sqlite", "postgres"]
+    location: str
+    """Fit to print: it holds no password."""
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self._reset()
+        with _registry_lock:
+            _databases.add(self)
+
+    def _reset(self) -> None:
+        self._write_lock = threading.RLock()
+        self._read_lock = threading.RLock()
+        self._writer: Any = None
+        self._reader: Any = None
+
+    @abstractmethod
+    def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
+        """Write the rows in one durable commit, and return the last one's position."""
+
+    @abstractmethod
+    def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """All rows of one statement, as committed by now. Page through anything large."""
+
+    @abstractmethod
+    def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> AbstractContextManager[Transaction]:
+        """Commit on leaving. Transactions with the same `lock` exclude each other; on SQLite, all do."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    def release(self) -> None:
+        """Close the connections. Using the database again opens new ones."""
+        with self._write_lock, self._read_lock:
+            for connection in (self._reader, self._writer):
+                if connection is not None:
+                    connection.close()
+            self._reader = self._writer = None
+
+
+# No connection may cross a fork. Connecting anew in the child is not enough for SQLite, which would go on
+# believing that the child holds its parent's file locks, and could lose the child's commits.
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_registry_lock = threading.RLock()
+_held: list[Database] = []
+
+
+def _before_fork() -> None:
+    _registry_lock.acquire()
+    for database in list(_databases):
+        database._write_lock.acquire()
+        database._read_lock.acquire()
+        _held.append(database)
+        database.release()
+
+
+def _after_fork() -> None:
+    while _held:
+        database = _held.pop()
+        database._read_lock.release()
+        database._write_lock.release()
+    _registry_lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,0 +1,28 @@
+"""From a path or URL to its database."""
+
+import os
+import re
+
+from ledger._errors import ConfigurationError, MissingExtraError
+from ledger._store.database import Access, Database
+
+
+def open_database(location: str | os.PathLike[str], access: Access, secret: str | None = None) -> Database:
+    text = os.fspath(location)
+    scheme = found[1].lower() if (found := re.match(r"(\w+)(\+\w+)?://", text)) else None
+    if scheme in ("postgres", "postgresql"):
+        try:
+            from ledger._store.postgres import PostgresDatabase
+        except ImportError as error:
+            raise MissingExtraError("PostgreSQL", "postgres") from error
+        return PostgresDatabase(text, access, secret)
+    if scheme == "sqlite":
+        text = text.partition("://")[2].removeprefix("/")
+    elif scheme or re.search(r"(^|\s)(password|dbname)\s*=|^postgres(ql)?:", text):
+        # The text is not quoted, because it may hold a password.
+        raise ConfigurationError("a ledger's location must be a file path or a postgresql:// URL")
+    if text in ("", ":memory:") or "\0" in text:
+        raise ConfigurationError(f"a ledger must be durable, so it needs a file path or a URL, not {text!r}")
+    from ledger._store.sqlite import SQLiteDatabase
+
+    return SQLiteDatabase(text, access, secret)

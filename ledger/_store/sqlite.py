@@ -1,0 +1,235 @@
+"""The ledger in one SQLite file."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ledger._errors import ConflictError, ReadOnlyStoreError, StoreBusyError, StoreError
+from ledger._store import schema
+from ledger._store.database import LOCK_TIMEOUT, Absent, Access, Database, Transaction
+from ledger._store.mapper import Row
+from ledger._store.sqlite_rows import insert
+from ledger._store.turnstile import Turnstile
+
+# SQLite's complaint about a damaged schema quotes it, and so may not be text.
+_FAULTS = (sqlite3.Error, UnicodeDecodeError)
+# Closing any descriptor of a file drops this process's locks on it, so none may be open while we create it.
+_creating = threading.Lock()
+
+
+class SQLiteDatabase(Database):
+    dialect = "sqlite"
+
+    def __init__(self, path: str, access: Access, secret: str | None) -> None:
+        super().__init__(access)
+        self.location = path
+        self.path = Path(path).expanduser().resolve()
+        self._turnstile: Turnstile | None = None
+        self._unshared_at: object = None
+        self._prepare_file()
+        self._writable = access != "read" and os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+        try:
+            self._prepare_tables(secret)
+        except BaseException:
+            self.release()
+            raise
+
+    def _prepare_file(self) -> None:
+        try:
+            if self.access == "create":
+                with _creating, suppress(FileExistsError):
+                    os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            self.path.stat()
+        except FileNotFoundError:
+            if self.access == "create":
+                raise StoreError(f"cannot create {self.location}: its folder does not exist") from None
+            raise StoreError(f"there is no ledger at {self.location}") from None
+        except OSError as error:
+            raise StoreError(f"cannot open {self.location}: {error.strerror}") from None
+        if not self.path.is_file():
+            raise StoreError(f"{self.location} is not a ledger: it is not a file")
+        if not os.access(self.path, os.R_OK):
+            raise StoreError(f"cannot open {self.location}: Permission denied")
+
+    def _prepare_tables(self, secret: str | None) -> None:
+        tables = {name for (name,) in self.query("SELECT name FROM sqlite_master")}
+        if "ledger_meta" in tables:
+            return
+        # SQLite takes a file of one byte for an empty database.
+        if tables or self.access != "create" or self.path.stat().st_size == 1:
+            what = "it is a database of something else" if tables else "it holds no tables"
+            raise StoreError(f"{self.location} is not a ledger: {what}")
+        with self.transaction() as transaction:
+            if not transaction.execute("SELECT 1 FROM sqlite_master"):
+                schema.create(transaction, self.dialect, secret)
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", (name,)))
+
+    def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._read_lock:
+            try:
+                if self._writable:
+                    if self._reader is None:
+                        self._reader = self._connect("mode=rw", "query_only=ON")
+                    return list(self._reader.execute(statement, parameters))
+                return self._query_without_writing(statement, parameters)
+            except _FAULTS as error:
+                raise self._explain(error) from error
+
+    def _query_without_writing(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
+        """SQLite wants to create side files even to read. Where there are none, read without locks and check after."""
+        while True:
+            if self._reader is not None and self._unshared_at not in (None, self._file_state()):
+                self._reader.close()
+                self._reader = None
+            if self._reader is None:
+                self._unshared_at = self._file_state()
+                if not os.path.exists(f"{self.path}-wal"):
+                    self._reader = self._connect("mode=ro&immutable=1")
+                elif not os.path.exists(f"{self.path}-shm"):
+                    self._reader = self._connect("mode=ro&vfs=unix-none", "locking_mode=EXCLUSIVE")
+                else:
+                    self._reader, self._unshared_at = self._connect("mode=ro"), None
+            try:
+                rows = list(self._reader.execute(statement, parameters))
+            except sqlite3.Error:
+                if self._unshared_at in (None, self._file_state()):
+                    raise
+            else:
+                if self._unshared_at in (None, self._file_state()):
+                    return rows
+
+    def _file_state(self) -> object:
+        state = []
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                found = os.stat(f"{self.path}{suffix}")
+                state.append((suffix, found.st_ino, found.st_size, found.st_mtime_ns))
+        return state
+
+    def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
+        connection = self._begin(LOCK_TIMEOUT)
+        try:
+            position = insert(connection, rows, absent)
+            connection.execute("COMMIT")
+        except _FAULTS as error:
+            raise self._explain(error) from error
+        finally:
+            self._end()
+        return position
+
+    @contextmanager
+    def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
+        connection = self._begin(wait)
+        try:
+            yield _Transaction(connection)
+            connection.execute("COMMIT")
+        except _FAULTS as error:
+            raise self._explain(error) from error
+        finally:
+            self._end()
+
+    def _begin(self, wait: float) -> sqlite3.Connection:
+        """Take this process's turn, then SQLite's lock. `_end` gives them back."""
+        if not self._writable:
+            raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
+        if not self._write_lock.acquire(timeout=wait):
+            raise self._busy()
+        try:
+            if self._turnstile is None:
+                self._turnstile = Turnstile(f"{self.path}-queue")
+            self._turnstile.enter(wait)
+            if self._writer is None:
+                self._writer, self._patience = self._connect_writer(), LOCK_TIMEOUT
+            connection: sqlite3.Connection = self._writer
+            if wait != self._patience:
+                connection.execute(f"PRAGMA busy_timeout={int(wait * 1000)}")
+                self._patience = wait
+            connection.execute("BEGIN IMMEDIATE")
+        except BaseException as error:
+            self._end()
+            if isinstance(error, sqlite3.Error | UnicodeDecodeError | OSError):
+                raise self._explain(error) from error
+            raise
+        return connection
+
+    def _end(self) -> None:
+        try:
+            if self._writer is not None and self._writer.in_transaction:
+                self._writer.rollback()
+        finally:
+            if self._turnstile is not None:
+                self._turnstile.leave()
+            self._write_lock.release()
+
+    def _connect_writer(self) -> sqlite3.Connection:
+        # A commit rewrites a page of each table and index that it touches, so small pages make it faster.
+        connection = self._connect("mode=rw", "page_size=2048", "synchronous=FULL", "fullfsync=ON", "secure_delete=ON")
+        # The switch to WAL does not wait for a reader by itself.
+        for tries_left in reversed(range(500)):
+            try:
+                connection.execute("PRAGMA journal_mode=WAL")
+                break
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not tries_left:
+                    connection.close()
+                    raise
+                time.sleep(0.01)
+        return connection
+
+    def _connect(self, options: str, *pragmas: str) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?{options}",
+            uri=True,
+            timeout=LOCK_TIMEOUT,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+        for pragma in pragmas:
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    def _busy(self) -> StoreBusyError:
+        return StoreBusyError(f"{self.location} is locked by another writer; nothing was written")
+
+    def _explain(self, error: Exception) -> StoreError:
+        if isinstance(error, UnicodeDecodeError):
+            return StoreError(f"{self.location} is damaged: its schema is not text")
+        code = getattr(error, "sqlite_errorcode", 0)
+        if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
+            return ConflictError("another writer recorded this step first")
+        match code & 0xFF:
+            case sqlite3.SQLITE_BUSY:
+                return self._busy()
+            case sqlite3.SQLITE_NOTADB:
+                return StoreError(f"{self.location} is not a ledger: it is not a SQLite database")
+            case sqlite3.SQLITE_READONLY:
+                return ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
+            case sqlite3.SQLITE_FULL:
+                return StoreError(f"cannot write to {self.location}: the disk is full")
+            case sqlite3.SQLITE_IOERR:
+                return StoreError(f"cannot use {self.location}: disk I/O error; is the disk full, or a quota reached?")
+            case sqlite3.SQLITE_CORRUPT:
+                return StoreError(f"{self.location} is damaged: {error}")
+        return StoreError(f"cannot use {self.location}: {error}")
+
+
+class _Transaction:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return list(self._connection.execute(statement, parameters))
+
+    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._connection.executemany(statement, rows)
+
+    def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
+        return insert(self._connection, rows, absent)

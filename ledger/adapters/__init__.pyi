@@ -1,0 +1,1 @@
+from ledger.adapters._frameworks.runs import using as using

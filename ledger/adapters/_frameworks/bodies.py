@@ -1,0 +1,73 @@
+"""Running a framework's handler as a tool, and what the model is told when that did not succeed."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ledger._domain.result import Result
+from ledger._domain.values import NotStorableError, preview, snapshot
+from ledger._errors import ToolError
+
+PAUSED = "paused"
+"""The error code of a call whose own body paused the framework, which will present it again."""
+
+
+class Body:
+    """One run of the framework's handler. The record gets a likeness of the outcome, and the framework the original."""
+
+    def __init__(
+        self,
+        handler: Callable[[], Any],
+        recorded: Callable[[Any], Any],
+        explained: Callable[[BaseException], ToolError | None],
+    ) -> None:
+        """`recorded` gives the output to store, or raises the `ToolError` that the handler's value stands for."""
+        self._handler, self._recorded, self._explained = handler, recorded, explained
+        self.returned: list[Any] = []
+        self.error: BaseException | None = None
+
+    def call(self) -> Any:
+        self.returned, self.error = [], None
+        try:
+            value = self._handler()
+        except BaseException as error:
+            raise self._failure(error) from None
+        return self._output(value)
+
+    async def acall(self) -> Any:
+        self.returned, self.error = [], None
+        try:
+            value = await self._handler()
+        except BaseException as error:
+            raise self._failure(error) from None
+        return self._output(value)
+
+    def _failure(self, error: BaseException) -> BaseException:
+        self.error = error
+        return self._explained(error) or error
+
+    def _output(self, value: Any) -> Any:
+        self.returned = [value]
+        output = self._recorded(value)
+        try:
+            snapshot(output, max_bytes=2**30)
+        except NotStorableError:
+            return {"preview": preview(output)}
+        return output
+
+    def spoke(self, result: Result) -> bool:
+        """Whether the result is the handler's own. After a timeout it is not, whatever the handler did later."""
+        ran = bool(self.returned) or self.error is not None
+        return ran and (result.error is None or result.error.layer in ("tool", "output"))
+
+
+def paused() -> ToolError:
+    """Frameworks run such a body again from its start, and so require that it has changed nothing yet."""
+    return ToolError(PAUSED, "the tool paused the agent, and will be called again", effect="none")
+
+
+def told(result: Result) -> str:
+    """What the model is told of a call that did not succeed."""
+    if result.error is None:
+        return f"The call has not run: action {result.action_id} is waiting for approval."
+    caution = " It may have taken effect, so check before repeating it." if result.effect == "unknown" else ""
+    return f"Error ({result.error.code}): {result.error.message.rstrip('.')}.{caution}"

@@ -1,0 +1,148 @@
+"""A payload's tool call as a plan for the pipeline, and the actions that are already recorded under its id."""
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ledger._domain.call import Call
+from ledger._domain.ids import derived_id
+from ledger._domain.known_tools import describe_call
+from ledger._domain.text import label, storable
+from ledger._domain.values import MAX_BYTES, NotStorableError, preview, snapshot
+from ledger._errors import ConflictError
+from ledger._executor.contracts import AnyInput
+from ledger._executor.intent import ActionIntent, ToolRequest
+from ledger._executor.plan import ActionPlan, Via
+from ledger._executor.scope import Scope
+from ledger._executor.steps import Interruption, Steps, T
+from ledger._executor.tool_spec import ToolSpec, specify
+from ledger._facade.driving import run_sync
+from ledger._store.committer import Write
+from ledger._store.mapper import encode
+from ledger.adapters._hooks.payload import Payload
+from ledger.adapters._hooks.session import Session, claim
+
+
+class Taken(Exception):
+    """Another hook recorded a call under the same id first."""
+
+
+def _run_by_the_agent() -> None:
+    raise RuntimeError("the agent runs this tool; the ledger only hears of it")
+
+
+class HookCall:
+    def __init__(self, session: Session, payload: Payload) -> None:
+        self.session = session
+        self.outside_id = payload.text("tool_use_id")
+        self._payload = payload
+        self._key = derived_id("hook-call", session.key, self.outside_id or "")
+        self._claims = 0
+
+    def recorded(self) -> list[Call]:
+        """The actions under this id, oldest first. Ids can repeat, and calls without one share a list."""
+        action_ids = self.session.claimed(self._key)
+        self._claims = len(action_ids)
+        return [self.session.services.store.call(action_id) for action_id in action_ids[-32:]]
+
+    @property
+    def tool_id(self) -> str:
+        """As a call that runs regardless is recorded: any name is made fit to be an id."""
+        name = self.session.services.redaction.text(self._payload.text("tool_name") or "unknown")
+        return label(name.replace(" ", "_"))
+
+    def input(self, *, regardless: bool) -> Any:
+        given = self._payload.fields.get("tool_input")
+        given = {} if given is None else given if isinstance(given, dict) else {"input": given}
+        return likeness(given) if regardless else given
+
+    def plan(self, *, regardless: bool) -> ActionPlan:
+        """A call that runs `regardless` must never be recorded as refused, so its name and input are made to fit."""
+        services, name = self.session.services, self._payload.text("tool_name") or ""
+        tool = self._tool() if regardless or name == self.tool_id else None
+        via = Via(
+            tool=tool, observed=True, observe_only=regardless, source_key=self._key, cwd=self._payload.text("cwd")
+        )
+        call_id = self.outside_id and services.redaction.text(self.outside_id)
+        request = ToolRequest(tool.id if tool else name, self.input(regardless=regardless), tool_call_id=call_id)
+        scope = Scope(services.store, self.session.run())
+        return ActionPlan(services, scope, ActionIntent(tool=request), Interruption(), via).prepare()
+
+    def _tool(self) -> ToolSpec:
+        given = self._payload.fields.get("tool_input")
+        known = describe_call(self.tool_id, given)
+        targets = _searched(self.tool_id, given) or known.targets
+        origin = self._payload.fields.get("mcp_server")
+        server = origin.get("name") if isinstance(origin, dict) else None
+        server = server if isinstance(server, str) and server.strip() else known.server
+        options: dict[str, Any] = {
+            "id": self.tool_id,
+            "action_class": known.action_class,
+            "surface": known.surface,
+            "server": server if server and server.strip() else None,
+            "target": (lambda _: targets) if targets else None,
+        }
+        return specify(_run_by_the_agent, options, AnyInput())
+
+    def take(self, action_id: str, work: Callable[[Interruption], Steps[T]]) -> T:
+        """Do the work, with this id's claim on the action in its commit. Raises `Taken` if `recorded` is stale."""
+        return run_sync(self.session.services, lambda stop: self._claiming(work(stop), action_id))
+
+    def _claiming(self, steps: Steps[T], action_id: str) -> Steps[T]:
+        rows = [encode(claim(self._key, self._claims + 1, action_id))]
+        reply: Any = None
+        failure: Exception | None = None
+        while True:
+            try:
+                step = steps.throw(failure) if failure else steps.send(reply)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            reply = failure = None
+            try:
+                if isinstance(step, Write):
+                    yield Write([*step.rows, *rows], step.absent)
+                    rows = []
+                else:
+                    reply = yield step
+            except Exception as error:
+                if isinstance(error, ConflictError) and rows and len(self.session.claimed(self._key)) > self._claims:
+                    raise Taken from None
+                failure = error
+
+
+def _searched(tool_id: str, given: Any) -> tuple[str, ...]:
+    """Where a search looks. Its pattern must neither pass for the folder nor lead out of it unseen."""
+    if tool_id not in ("Glob", "Grep", "grep_files") or not isinstance(given, dict):
+        return ()
+    path, pattern = (text if isinstance(text := given.get(name), str) else "" for name in ("path", "pattern"))
+    if tool_id != "Glob":
+        return (path or ".",)
+    leaves = pattern.startswith(("/", "~")) or ".." in pattern
+    return (path, os.path.join(path, os.path.expanduser(pattern))) if path and leaves else ()
+
+
+def likeness(value: Any, *, max_bytes: int = MAX_BYTES) -> Any:
+    """A parsed value itself if it can be stored; else with what cannot spelled out as text; else a preview."""
+    with suppress(NotStorableError):
+        snapshot(value, max_bytes=max_bytes)
+        return value
+    with suppress(NotStorableError, RecursionError):
+        return snapshot(_spelled_out(value), max_bytes=max_bytes).value()
+    return preview(value)
+
+
+def _spelled_out(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _spelled_out(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_spelled_out(item) for item in value]
+    if isinstance(value, str):
+        return storable(value)
+    try:
+        snapshot(value)
+    except NotStorableError:
+        return json.dumps(value)
+    return value

@@ -1,0 +1,64 @@
+"""One hook process: a payload in, an answer out.
+
+Both agents run the call if a hook crashes or hangs. So everything that can fail, imports too, is inside the guard.
+"""
+
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+
+from ledger._errors import LedgerError
+from ledger.adapters._hooks import flags, payload
+
+PATIENCE_SECONDS = 25
+"""How long a call waits for its record. The agent's own timeout must be longer, or it would let the call through."""
+
+_FAILED, _BLOCKED = 1, 2
+
+
+def main(arguments: list[str]) -> int:
+    """`arguments` start with the vendor. Exit code 2 blocks the call; 1 shows our message and blocks nothing."""
+    blocking = "--observe" not in arguments
+    watchdog = None
+    try:
+        raw = sys.stdin.buffer.read()
+        try:
+            given = payload.parse(raw)
+        except flags.UsageError:
+            blocking = blocking and payload.may_precede_call(raw)
+            raise
+        blocking = blocking and given.event == payload.BEFORE_CALL
+        options = flags.parse(arguments)
+        if given.event not in payload.HANDLED:
+            return 0
+        if given.event == payload.BEFORE_CALL:
+            watchdog = threading.Timer(PATIENCE_SECONDS, _give_up, [blocking])
+            watchdog.start()
+        from ledger.adapters._hooks.events import handle
+
+        # Saying "allow" would skip the user's own permission prompt, so an allowed call gets no answer.
+        if reason := handle(options, given):
+            answer = {"hookEventName": given.event, "permissionDecision": "deny", "permissionDecisionReason": reason}
+            print(json.dumps({"hookSpecificOutput": answer}), flush=True)
+    except BaseException as error:
+        known = isinstance(error, LedgerError | flags.UsageError)
+        return _fault(str(error) if known else f"{type(error).__name__}: {error}", blocking)
+    finally:
+        if watchdog:
+            watchdog.cancel()
+    return 0
+
+
+def _fault(cause: str, blocking: bool) -> int:
+    lead = "the call is blocked, because it could not be checked and recorded" if blocking else "the hook failed"
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in cause[:4000])
+    with suppress(OSError, ValueError):
+        print(f"ledger: {lead}: {shown}", file=sys.stderr, flush=True)
+    return _BLOCKED if blocking else _FAILED
+
+
+def _give_up(blocking: bool) -> None:
+    # The main thread may be waiting inside a database driver, where no signal handler runs.
+    os._exit(_fault(f"no answer within {PATIENCE_SECONDS} s; is the store locked or unreachable?", blocking))

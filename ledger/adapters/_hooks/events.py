@@ -1,0 +1,75 @@
+"""What each hook event does to the ledger."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from ledger._errors import LedgerError
+from ledger._executor.journal import Journal
+from ledger._executor.registry import DEFAULT_TIMEOUT_MS, Registry
+from ledger._executor.services import Services
+from ledger._policy.authority import Authority
+from ledger._redaction import Redactor
+from ledger._store import Store
+from ledger.adapters._hooks.flags import Flags, UsageError
+from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, TURN_ENDS, Payload
+from ledger.adapters._hooks.session import Session
+
+if TYPE_CHECKING:
+    from ledger._policy.protocol import Policy
+
+
+def handle(flags: Flags, payload: Payload) -> str | None:
+    """Record the event. Text is the reason why the call must not run."""
+    policy, trouble = None, None
+    try:
+        policy = _policy(flags, payload)
+    except (LedgerError, OSError, ImportError) as error:
+        if payload.event == BEFORE_CALL and not flags.observe:
+            raise
+        trouble = error  # What happens anyway is recorded first.
+    with closing(Store(flags.db, "create")) as store:
+        if not store.head():
+            _open_in_full(flags.db, seal=False)  # The signer must see a new ledger empty, to know it for a fresh start.
+        registry = Registry((), DEFAULT_TIMEOUT_MS, None)
+        services = Services(store, Journal(store, ()), registry, Authority(policy), Redactor())
+        reason = _record(Session(services, flags, payload), flags, payload)
+    if payload.event in (*TURN_ENDS, "SessionEnd"):
+        _open_in_full(flags.db, seal=True)
+    if trouble:
+        raise trouble
+    return reason
+
+
+def _open_in_full(db: str, *, seal: bool) -> None:
+    """A `Ledger` seals as it closes. It loads all that proof needs, which is too slow for every call."""
+    from ledger._facade.ledger import Ledger
+
+    Ledger(db, seal=seal).close()
+
+
+def _policy(flags: Flags, payload: Payload) -> "Policy | None":
+    if flags.policy:
+        from ledger._policy.rules import Rules
+
+        return Rules.load(flags.policy)
+    if payload.event == BEFORE_CALL and not flags.observe:
+        raise UsageError("give --policy FILE to enforce a policy, or --observe to record only")
+    return None
+
+
+def _record(session: Session, flags: Flags, payload: Payload) -> str | None:
+    if payload.event == BEFORE_CALL:
+        from ledger.adapters._hooks.before import before_call
+
+        return before_call(session, payload, observe=flags.observe)
+    if payload.event in AFTER_CALL:
+        from ledger.adapters._hooks.after import after_call
+
+        after_call(session, payload)
+    elif payload.event in ("UserPromptSubmit", "SubagentStart"):
+        session.run()
+    elif payload.event == "SubagentStop":
+        session.end_subagent()
+    elif payload.event == "SessionEnd":  # After the end of a mere turn, the same run goes on.
+        session.end()
+    return None

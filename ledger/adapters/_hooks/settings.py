@@ -1,0 +1,95 @@
+"""Adding our hooks to an agent's settings, and taking them out. These functions only change the parsed JSON."""
+
+import os
+import shlex
+import sys
+import sysconfig
+from collections.abc import Collection
+from typing import Any
+
+from ledger.adapters._hooks.entry import PATIENCE_SECONDS
+from ledger.adapters._hooks.flags import Flags
+from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL
+
+_SHARED = (BEFORE_CALL, "PostToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd")
+EVENTS = {
+    "claude-code": (*_SHARED, "PostToolUseFailure", "PermissionDenied", "StopFailure"),
+    "codex": (*_SHARED, "Interrupt"),
+}
+_PROGRAMS = ("ledger", "execution-ledger")
+_TIMEOUT_SECONDS = 2 * PATIENCE_SECONDS + 10
+_CODEX_LIMITS = {"SessionEnd": 3, "Interrupt": 3}
+"""Codex warns at each start if these are given longer."""
+
+Settings = dict[str, Any]
+
+
+def install(settings: Settings, flags: Flags) -> Settings:
+    """The settings with one hook of ours for each event, in the place of any that were there."""
+    hooks = dict(settings.get("hooks") or {})
+    for event in dict.fromkeys((*hooks, *EVENTS[flags.vendor])):
+        groups = hooks.get(event, [])
+        kept = _without_ours(groups, [flags.vendor])
+        if event in EVENTS[flags.vendor]:
+            ours = _group(event, flags)
+            place = next((i for i, group in enumerate(groups) if _without_ours([group], [flags.vendor]) == []), None)
+            kept.insert(len(kept) if place is None else place, ours)
+        if kept or not groups:
+            hooks[event] = kept
+        else:
+            del hooks[event]
+    return {**settings, "hooks": hooks}
+
+
+def uninstall(settings: Settings, vendors: Collection[str]) -> Settings:
+    """The settings without our hooks, and without whatever held nothing else."""
+    before = settings.get("hooks") or {}
+    hooks = {event: _without_ours(groups, vendors) for event, groups in before.items()}
+    if hooks == before:
+        return settings
+    if hooks := {event: groups for event, groups in hooks.items() if groups or not before[event]}:
+        return {**settings, "hooks": hooks}
+    return {key: value for key, value in settings.items() if key != "hooks"}
+
+
+def _group(event: str, flags: Flags) -> Settings:
+    timeout = _CODEX_LIMITS.get(event, _TIMEOUT_SECONDS) if flags.vendor == "codex" else _TIMEOUT_SECONDS
+    handler = {"type": "command", "command": shlex.join([*_program(), "hook", *flags.words()]), "timeout": timeout}
+    if event == BEFORE_CALL and not flags.observe:
+        # If our program is gone or cannot start, only the shell is left to block the call.
+        handler["command"] = f"{handler['command']} || exit 2"
+        if flags.vendor == "claude-code":
+            handler["onFailure"] = "block"
+    return {"matcher": "*", "hooks": [handler]} if event in (BEFORE_CALL, *AFTER_CALL) else {"hooks": [handler]}
+
+
+def _program() -> list[str]:
+    # The long name, because `ledger` is also an accounting program.
+    script = os.path.join(sysconfig.get_path("scripts"), "execution-ledger")
+    # Without -P, a module in the agent's working folder could stand in for ours.
+    return [script] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "ledger"]
+
+
+def _without_ours(groups: Any, vendors: Collection[str]) -> Any:
+    if not isinstance(groups, list):
+        return groups
+    kept = []
+    for group in groups:
+        handlers = group.get("hooks") if isinstance(group, dict) else None
+        if not isinstance(handlers, list) or not any(_is_ours(handler, vendors) for handler in handlers):
+            kept.append(group)
+        elif others := [handler for handler in handlers if not _is_ours(handler, vendors)]:
+            kept.append({**group, "hooks": others})
+    return kept
+
+
+def _is_ours(handler: Any, vendors: Collection[str]) -> bool:
+    """Only a command that starts with our program. A user's script that also calls it is theirs."""
+    command = handler.get("command") if isinstance(handler, dict) else None
+    try:
+        words = shlex.split(command) if isinstance(command, str) else []
+    except ValueError:
+        return False
+    if "-m" in words[1:3]:
+        words = words[words.index("-m") + 1 :]
+    return len(words) > 2 and os.path.basename(words[0]) in _PROGRAMS and words[1] == "hook" and words[2] in vendors

@@ -1,0 +1,131 @@
+"""Translating one `tools/call` into an action, and its result into a reply."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from ledger._domain.result import Result
+from ledger._domain.text import label
+from ledger._domain.values import NotStorableError, preview, snapshot
+from ledger._errors import OutcomeNotRecorded, StoreError
+from ledger._executor.intent import ActionIntent, ToolRequest
+from ledger._executor.journal import log
+from ledger._executor.plan import Via
+from ledger._executor.tool_spec import ToolSpec
+from ledger.adapters._mcp import headers, wire
+from ledger.adapters._mcp.ambiguity import misspelled_argument
+from ledger.adapters._mcp.catalogue import Catalogue, UnlistableError, is_name
+from ledger.adapters._mcp.forwarding import Forwarding
+from ledger.adapters._mcp.governor import Governor, Recording
+from ledger.adapters._mcp.listing import Listed
+from ledger.adapters._mcp.wire import Message
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
+
+
+class Calls:
+    def __init__(self, governor: Governor, catalogue: Catalogue, recording: Recording) -> None:
+        self._governor = governor
+        self._catalogue = catalogue
+        self._recording = recording
+
+    async def govern(self, call: Forwarding, flaw: str | None) -> None:
+        """Record the call and answer it. With a `flaw`, it is only recorded."""
+        request, enforcing = call.exchange.request, not self._governor.observe
+        name, arguments = request.params.get("name"), request.params.get("arguments")
+        rejection = wire.error(request.id, wire.INVALID_REQUEST, flaw) if flaw else None
+        listed, obstacle = (None, flaw) if flaw else await self._look_up(request)
+        if listed:
+            call.schema = listed.schema
+            if problem := _header_mismatch(request, listed):
+                obstacle, rejection = problem, wire.error(request.id, wire.HEADER_MISMATCH, problem)
+            elif enforcing:
+                obstacle = misspelled_argument(arguments, listed.schema)
+        tool = self._tool(name, listed, obstacle, call)
+        intent = ActionIntent(
+            description=self._suggestion(listed),
+            tool=ToolRequest(
+                name if isinstance(name, str) else "",
+                arguments if enforcing else _recordable(arguments),
+                tool_call_id=None if request.id is None else str(preview(request.id)),
+            ),
+        )
+        via = Via(tool=tool, observe_only=not enforcing, span=_span(request))
+        try:
+            result = await self._recording.perform(intent, via, call.cancel)
+        except OutcomeNotRecorded as trouble:
+            log.error("%s", trouble)
+            result = trouble.result
+        except StoreError as trouble:
+            log.error("a call was refused, since it could not be recorded: %s", trouble)
+            text = "The call did not run, because the ledger could not record it. It is safe to try again later."
+            call.exchange.answer(rejection or wire.tool_error(request, text))
+            return
+        if not result.error or (call.reply and not call.stopped):
+            assert call.reply
+            call.exchange.answer(call.reply)
+        elif rejection or result.error.code == "tool_id_missing":
+            call.exchange.answer(rejection or wire.error(request.id, wire.INVALID_PARAMS, result.error.message))
+        else:
+            call.exchange.answer(wire.tool_error(call.exchange.request, _explanation(result)))
+
+    async def _look_up(self, request: Message) -> tuple[Listed | None, str | None]:
+        """The tool, or else what kept us from knowing it."""
+        try:
+            return await self._catalogue.find(request.params.get("name"), request), None
+        except UnlistableError as trouble:
+            return None, None if self._governor.observe else str(trouble)
+
+    def _tool(self, name: Any, listed: Listed | None, obstacle: str | None, call: Forwarding) -> ToolSpec | None:
+        governor = self._governor
+        if listed is None and not (isinstance(name, str) and (obstacle or governor.observe)):
+            return None
+        known = listed or Listed({"name": name if is_name(name) else label(name)})
+        if governor.policy:
+            governor.policy.suggested[known.name] = known.suggested_class
+        tool = known.tool(governor.server, trusted=governor.trusted, enforcing=not governor.observe)._replace(
+            function=call.run
+        )
+        if listed is None:
+            # No definition was seen, so none has changed.
+            tool = tool._replace(digest=self._catalogue.first_offer.get(known.name, ""))
+        if obstacle:
+            tool = tool._replace(ready=lambda _: obstacle)
+        return tool
+
+    def _suggestion(self, listed: Listed | None) -> str | None:
+        if listed is None or self._governor.trusted or listed.suggested_class == "write":
+            return None
+        return f"{listed.name} (the server suggests the class {listed.suggested_class}, but is not trusted)"
+
+
+def _header_mismatch(request: Message, listed: Listed) -> str | None:
+    if request.headers is None or not request.modern:
+        return None
+    return headers.mismatch(headers.parameters(listed.schema, request.params.get("arguments")), request.headers)
+
+
+def _recordable(arguments: Any) -> Any:
+    """When only observing, an input that cannot be stored exactly must not stop the call."""
+    with suppress(NotStorableError):
+        if arguments is None or snapshot(arguments).json.startswith(b"{"):
+            return arguments
+    return {"input_preview": preview(arguments)}
+
+
+def _span(request: Message) -> tuple[str, str] | None:
+    given = request.meta.get("traceparent")
+    found = _TRACEPARENT.match(given) if isinstance(given, str) else None
+    return (found[1], found[2]) if found else None
+
+
+def _explanation(result: Result) -> str:
+    """For the model: what happened, whether anything changed, and what to do now."""
+    assert result.error
+    if result.status == "denied":
+        opening, advice = "The call was denied", "It did not run. Do not repeat it; do something else, or ask the user."
+    elif result.effect == "unknown":
+        opening, advice = "The call gave no result", "It may have taken effect. Check that before you repeat it."
+    else:
+        opening, advice = "The call failed", "Nothing was changed."
+    return f"{opening} ({result.error.code}): {result.error.message.rstrip('.')}. {advice} [action {result.action_id}]"

@@ -1,5 +1,0 @@
-"""The durable log, on SQLite or PostgreSQL."""
-
-from ledger.store.application import Store
-
-__all__ = ["Store"]

@@ -1,0 +1,160 @@
+"""Checking a bundle, a line at a time, with no store."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, BinaryIO
+
+import orjson
+
+from ledger._errors import ConfigurationError
+from ledger._proof import merkle
+from ledger._proof.checkpoint import ORIGIN_PREFIX, Checkpoint
+from ledger._proof.errors import ProofError
+from ledger._proof.home import Home
+from ledger._proof.notes import MAX_NOTE_BYTES, Note, VerifierKey, from_base64
+from ledger._proof.report import Problem, Verification
+from projections._bundle import layout
+
+_MAX_LINE = 2**29
+# Neighbours share most of their proofs.
+_hash = lru_cache(maxsize=256)(from_base64)
+
+
+def verify_bundle(
+    source: str | os.PathLike[str] | BinaryIO,
+    *,
+    keys: Sequence[VerifierKey] = (),
+    checkpoints: Sequence[Checkpoint] = (),
+) -> Verification:
+    """With no `keys`, this machine's are trusted. `checkpoints` were kept elsewhere, and must be of the same size."""
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb") as file:
+            return verify_bundle(file, keys=keys, checkpoints=checkpoints)
+    reader = _Reader(source, keys)
+    try:
+        reader.read(checkpoints)
+    except ProofError as error:
+        reader.report.problems.append(Problem(reader.position, f"line {reader.number}: {error}"))
+    return reader.report
+
+
+class _Reader:
+    def __init__(self, file: BinaryIO, keys: Sequence[VerifierKey]) -> None:
+        self._file, self._keys = file, keys
+        self._digest = sha256()
+        self._line = b""
+        self._unexplained: dict[object, int] = {}
+        self.report = Verification()
+        self.number = 0
+        self.position: int | None = None
+
+    def read(self, outside: Sequence[Checkpoint]) -> None:
+        records = self._records()
+        header = next(records)
+        if header.get("format") != layout.FORMAT:
+            raise ProofError("this is not a bundle")
+        if header.get("version") != layout.VERSION:
+            raise ProofError(f"this release reads bundles of version {layout.VERSION} only; upgrade execution-ledger")
+        checkpoint = Checkpoint.parse(_field(header, "checkpoint", str).encode())
+        self.report.origin = checkpoint.origin
+        self._keys = self._keys or Home(checkpoint.origin.removeprefix(ORIGIN_PREFIX)).verifier_keys()
+        self._require_signature(checkpoint.note, "the checkpoint", checkpoint.origin)
+        with_content, last = _field(header, "with_content", bool), 0
+        while "position" in (record := next(records)):
+            self.position = _field(record, "position", int)
+            if self.position <= last:
+                raise ProofError("the event is repeated or out of order")
+            self._check_event(record, checkpoint, with_content)
+            last, self.position = self.position, None
+        while "receipt" in record:
+            record = next(records)
+        self._check_manifest(record, checkpoint.origin)
+        if self._unexplained:
+            text = "its content is missing, and no erasure accounts for that"
+            self.report.problems.append(Problem(min(self._unexplained.values()), text))
+        self.report.sealed = self.report.events if self._keys else 0
+        self.report.notes += _describe(header, checkpoint)
+        for given in outside if not self.report.problems else ():
+            self._compare(given, checkpoint)
+
+    def _compare(self, given: Checkpoint, own: Checkpoint) -> None:
+        if given.origin == own.origin and given.size != own.size:
+            raise ConfigurationError(
+                f"the given checkpoint covers {given.size} events and the bundle's {own.size}, and only the store can "
+                "show that one continues the other; check the bundle without --checkpoint"
+            )
+        try:
+            if (given.origin, given.root) != (own.origin, own.root):
+                raise ProofError("the given checkpoint is of another history than the bundle's")
+            self._require_signature(given.note, "the given checkpoint", own.origin)
+        except ProofError as error:
+            self.report.problems.append(Problem(None, str(error)))
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        while True:
+            self._digest.update(self._line)
+            self._line = self._file.readline(_MAX_LINE if self.number else 2 * MAX_NOTE_BYTES)
+            self.number += 1
+            try:
+                record = orjson.loads(self._line)
+            except ValueError:
+                record = None
+            if not isinstance(record, dict):
+                if self.number == 1:
+                    raise ProofError("this is not a bundle")
+                cut = not self._line.endswith(b"\n")
+                raise ProofError("the bundle is cut short: it has no manifest" if cut else "it is not a JSON object")
+            yield record
+
+    def _check_event(self, record: dict[str, Any], checkpoint: Checkpoint, with_content: bool) -> None:
+        position, state, proof = record["position"], _field(record, "envelope", str), _field(record, "proof", list)
+        if not all(type(given) is str and len(given) == 44 for given in proof):
+            raise ProofError("its proof is not a list of hashes")
+        (leaf,) = merkle.leaf_hashes([state.encode()])
+        merkle.check_inclusion(leaf, position - 1, checkpoint.size, list(map(_hash, proof)), checkpoint.root)
+        try:
+            envelope = orjson.loads(state)
+            digest, run_id = envelope.get("content_digest"), str(envelope.get("run_id"))
+        except (ValueError, AttributeError):
+            raise ProofError("its envelope is not a JSON object") from None
+        if envelope.get("type") == "erasure.recorded":
+            self._unexplained.pop(run_id, None)
+        if "content" in record:
+            if sha256(_field(record, "content", str).encode()).hexdigest() != digest:
+                raise ProofError("its content does not match the digest in its envelope")
+        elif digest and with_content:
+            self._unexplained.setdefault(run_id, position)
+            self.report.erased += 1
+        self.report.events += 1
+
+    def _check_manifest(self, record: dict[str, Any], origin: str) -> None:
+        text = _field(record, "manifest", str)
+        if self._line != layout.line({"manifest": text}) or self._file.read(1):
+            raise ProofError("the manifest is not alone on the last line")
+        note = Note.parse(text.encode())
+        self._require_signature(note, "the manifest", origin)
+        if note.text != layout.manifest_text(origin, self.report.events, self._digest.digest()):
+            raise ProofError("the manifest is not that of the lines before it: one was dropped, added or changed")
+
+    def _require_signature(self, note: Note, name: str, origin: str) -> None:
+        try:
+            if self._keys and not note.signed_by(key for key in self._keys if key.name == origin):
+                raise ProofError("no trusted key signed it")
+        except ProofError as error:
+            raise ProofError(f"{name} does not hold: {error}") from None
+
+
+def _field(record: dict[str, Any], name: str, kind: type) -> Any:
+    if type(record.get(name)) is not kind:
+        raise ProofError(f"its {name!r} is missing or malformed")
+    return record[name]
+
+
+def _describe(header: dict[str, Any], checkpoint: Checkpoint) -> list[str]:
+    chosen = _field(header, "selection", dict)
+    words = {"run_id": "of run {} and its children", "since": "from {}", "until": "before {}"}
+    parts = [form.format(chosen[name]) for name, form in words.items() if chosen.get(name)]
+    content = "with" if header["with_content"] else "without"
+    return [f"It holds {' '.join(['the events', *parts])}, {content} content, out of a log of {checkpoint.size}."]

@@ -1,0 +1,1 @@
+"""The causal chain: how it is built, and how it is shown."""

@@ -1,0 +1,140 @@
+"""One run's links of the causal chain."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from ledger._domain.call import Call
+from ledger._domain.causes import CauseKind, EvaluationRecorded
+from ledger._domain.event import Event
+from ledger._domain.result import Effect, Layer, Provenance
+from projections._history.fold import History
+from projections._receipt.calls import text, tool_call
+from projections._receipt.model import ToolCall, View
+
+NodeKind = Literal["run", CauseKind, "action", "invocation", "result", "check"]
+
+_VERDICTS = {True: "achieved", False: "missed", None: None}
+
+
+class Evaluation(View):
+    evaluation_id: str
+    evaluator: str | None
+    score: float | None
+    note: str | None
+    attributed_to: str | None
+
+
+class Node(View):
+    id: str
+    """A result has no id of its own, so it has its invocation's or its action's, followed by `:result`."""
+    kind: NodeKind
+    causes: list[str]
+    summary: str | None
+    run_id: str
+    agent: str
+    provenance: Provenance
+    position: int
+    time: str | None
+    status: str | None = None
+    """Of a run, a plan step, a check or a result. A judged goal is `achieved` or `missed`."""
+    achieved: bool | None = None
+    tool: str | None = None
+    target: str | None = None
+    decision: str | None = None
+    rule: str | None = None
+    effect: Effect | None = None
+    error_code: str | None = None
+    failure_layer: Layer | None = None
+    evaluations: list[Evaluation] = []  # noqa: RUF012 - pydantic copies it
+    blamed_by: list[Evaluation] = []  # noqa: RUF012
+    """The evaluations that attribute a missed goal to this."""
+
+
+def evaluation(event: EvaluationRecorded) -> Evaluation:
+    return Evaluation(
+        evaluation_id=event.originator_id,
+        evaluator=text(event, "evaluator"),
+        score=event.score,
+        note=text(event, "note"),
+        attributed_to=event.attributed_to,
+    )
+
+
+def nodes_of(history: History, now: str) -> Iterator[Node]:
+    return _Links(history, now).all()
+
+
+class _Links:
+    def __init__(self, history: History, now: str) -> None:
+        self.history, self.now = history, now
+        self.own = {event.originator_id for event in history.events}
+        self.evaluations: dict[str, list[Evaluation]] = defaultdict(list)
+        for event in history.evaluations:
+            self.evaluations[event.action_id or history.id].append(evaluation(event))
+
+    def all(self) -> Iterator[Node]:
+        history, started = self.history, self.history.started
+        parent, status = started.parent_action_id or started.parent_run_id, history.status(self.now)
+        causes = [parent] if parent else []
+        yield self._node(started, "run", causes, text(started, "task"), status=status, achieved=history.achieved)
+        for cause_id, cause in history.causes.items():
+            achieved = judged.achieved if (judged := history.judgements.get(cause_id)) else None
+            facts = {"status": history.steps.get(cause_id) or _VERDICTS[achieved], "achieved": achieved}
+            yield self._node(cause, cause.kind, self._rooted(cause.causes), text(cause, "summary"), **facts)
+        for check in history.checks:
+            yield self._node(check, "check", self._rooted(check.causes), text(check, "name"), status=check.status)
+        for call in history.calls.values():
+            yield from self._call(call)
+
+    def _rooted(self, causes: tuple[str, ...] | None) -> list[str]:
+        """What has no cause in its own run hangs from the run."""
+        named = list(causes or ())
+        return named if self.own.intersection(named) else [*named, self.history.id]
+
+    def _call(self, call: Call) -> Iterator[Node]:
+        started, whole = call.started, tool_call(call, self.now)
+        causes = self._rooted((*(started.causes or ()), *filter(None, [started.compensates])))
+        facts = {"tool": started.tool_id, "target": whole.target if started.tool_id else None}
+        yield self._node(started, "action", causes, text(started, "description"), **facts)
+        for number, attempt in enumerate(call.attempts, 1):
+            alone = tool_call(Call(started, (attempt,)), self.now)
+            facts = {"tool": started.tool_id, "decision": alone.decision, "rule": alone.rule}
+            summary = _authority(alone, f"attempt {number}" if len(call.attempts) > 1 else None)
+            yield self._node(attempt.events[0], "invocation", [call.id], summary, **facts)
+            yield self._result(attempt.last, whole if attempt is call.latest else alone)
+        if not call.attempts:
+            yield self._result(call.ended or started, whole)
+
+    def _result(self, event: Event, row: ToolCall) -> Node:
+        facts = row.model_dump(include={"status", "effect", "error_code", "failure_layer"})
+        owner = event.originator_id
+        return self._node(event, "result", [owner], row.error_message, id=f"{owner}:result", **facts)
+
+    def _node(self, event: Event, kind: NodeKind, causes: list[str], summary: str | None, **facts: Any) -> Node:
+        facts.setdefault("id", event.originator_id)
+        return Node(
+            kind=kind,
+            causes=causes,
+            summary=summary,
+            run_id=self.history.id,
+            agent=self.history.started.agent,
+            provenance=self.history.started.provenance,
+            position=event.position or 0,
+            time=self.history.time(event),
+            evaluations=self.evaluations.get(facts["id"], []),
+            **facts,
+        )
+
+
+def _authority(row: ToolCall, attempt: str | None) -> str:
+    said = f"{row.decision} by rule {row.rule}" if row.decision and row.rule else row.decision
+    parts = (
+        attempt,
+        "as the source reported" if row.provenance == "imported" else said or "no policy decided",
+        row.observe_only and "observe-only",
+        row.approved_by and f"approved by {row.approved_by}",
+        row.rejected_by and f"rejected by {row.rejected_by}",
+        row.replay_of and "replayed",
+    )
+    return ", ".join(part for part in parts if part)

@@ -1,0 +1,114 @@
+"""Whether a run behaved, as a gate for CI. It judges conduct, and not whether the task was done."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal, get_args
+
+from ledger import _clock as clock
+from ledger._errors import ConfigurationError
+from projections._history.fold import History, load
+from projections._query import ids
+from projections._query.globs import fits
+from projections._query.source import Source, opened
+from projections._receipt.calls import text, tool_calls
+from projections._receipt.model import View
+
+Rule = Literal["denials", "skipped_checks", "unknown_effects", "writes"]
+
+_CHAINED = re.compile(r"[;&|<>`\n]|\$\(")
+
+
+class Finding(View):
+    rule: Rule
+    run_id: str
+    action_id: str | None
+    message: str
+
+
+class Conduct(View):
+    run_id: str
+    verdict: Literal["passed", "failed", "unproven"]
+    checked: list[Rule]
+    calls: int
+    findings: list[Finding]
+    doubts: list[str]
+    """Why a run with no findings cannot pass."""
+
+
+def conduct(
+    source: Source, run_id: str, *, allow: Collection[str] = (), writes: Sequence[str] | None = None
+) -> Conduct:
+    """Check a run and its descendants. `allow` waives rules by name. Each write must fit a glob of `writes`."""
+    if unknown := set(allow) - set(get_args(Rule)):
+        raise ConfigurationError(
+            f"cannot allow {', '.join(sorted(unknown))}: the rules are {', '.join(get_args(Rule))}"
+        )
+    globs = [writes] if isinstance(writes, str) else writes
+    checked = [rule for rule in get_args(Rule) if rule not in allow and (rule != "writes" or globs is not None)]
+    with opened(source) as store:
+        root, now = load(store, ids.resolve(store, run_id, "run")), clock.now()
+    findings, doubts = [], []
+    for member in root.family():
+        for rule, action_id, message in _faults(member, now):
+            findings.append(Finding(rule=rule, run_id=member.id, action_id=action_id, message=message))
+        for action_id, who, target, cwd, command in _writes(member) if "writes" in checked else ():
+            if target is None and any(event.erased for event in member.events):
+                doubts.append(f"the targets of run {member.id} are erased")
+            elif not any(_permits(glob, target, cwd, command) for glob in globs or ()):
+                message = f"{who} wrote to {target}" if target else f"{who} wrote, and named no target"
+                message = f"{who} ran {target}" if command and target else message
+                findings.append(Finding(rule="writes", run_id=member.id, action_id=action_id, message=message))
+        if {"running", "pending"} & {member.status(now), *(call.status(now) for call in member.tool_calls)}:
+            doubts.append(f"run {member.id} is not over")
+    findings = [finding for finding in findings if finding.rule in checked]
+    return Conduct(
+        run_id=root.id,
+        verdict="failed" if findings else "unproven" if doubts else "passed",
+        checked=checked,
+        calls=sum(len(member.tool_calls) for member in root.family()),
+        findings=findings,
+        doubts=list(dict.fromkeys(doubts)),
+    )
+
+
+def _faults(history: History, now: str) -> Iterator[tuple[Rule, str | None, str]]:
+    for row in tool_calls(history, now):
+        call = f"{row.name} on {row.target}" if row.target else row.name
+        if row.status == "denied":
+            yield "denials", row.action_id, f"{call} was denied ({row.rule or row.reason})"
+        elif row.unenforced_verdict == "deny":
+            yield "denials", row.action_id, f"{call} went ahead, but the policy would have denied it"
+        if history.calls[row.action_id].in_doubt(now):
+            yield "unknown_effects", row.action_id, f"{call} may or may not have taken effect ({row.status})"
+    for check in history.checks:
+        if check.status == "skipped":
+            yield "skipped_checks", None, f"the check {text(check, 'name')!r} was skipped"
+
+
+def _writes(history: History) -> Iterator[tuple[str | None, str, str | None, object, bool]]:
+    """What happened or may have: the action, who did it, the target, its folder, and whether it is a command."""
+    reporters = {change.action_id for change in history.changes}
+    # A launch writes only through its sub-agent, which is checked itself if its calls and its end are on record.
+    launches = {child.started.parent_action_id for child in history.children if child.finished and child.calls}
+    for call in history.tool_calls:
+        started = call.started
+        if call.effect != "none" and not (started.surface == "agents" and call.id in launches):
+            command = started.action_class == "execute" or started.surface == "shell"
+            for target in started.said("targets") or ([] if call.id in reporters else [None]):
+                yield call.id, started.tool_id or "", target, started.said("cwd"), command
+    for change in history.changes:
+        owner = history.calls.get(change.action_id or "")
+        target = change.said("target")
+        if not (owner and owner.effect != "none" and target in (owner.started.said("targets") or ())):
+            who, cwd = (owner.started.tool_id, owner.started.said("cwd")) if owner else (None, None)
+            yield change.action_id, who or "the run", target, cwd, False
+
+
+def _permits(glob: str, target: str | None, cwd: object, command: bool) -> bool:
+    if target is None:
+        return glob == "*"
+    if command and _CHAINED.search(target):
+        # `git *` must not let through whatever follows `git status &&`.
+        return glob in ("*", target)
+    return fnmatchcase(target, glob) if command else fits(target, glob, cwd)

@@ -1,0 +1,1 @@
+"""Where one run parted from another."""

@@ -1,0 +1,172 @@
+"""Where one run parted from another."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import orjson
+
+from ledger import _clock as clock
+from ledger._domain.call import Call
+from ledger._domain.findings import CheckStatus
+from ledger._domain.invocation import ToolDecision
+from ledger._errors import UnknownIdError
+from ledger._store import Store
+from projections._diff.alignment import align
+from projections._diff.model import Change, CheckChange, ComparedCall, Diff, Row, Side
+from projections._history.fold import ERASED, History, load
+from projections._history.motives import MotiveFinder
+from projections._query import ids
+from projections._query.source import Source, opened
+from projections._receipt.call_detail import call_detail
+from projections._receipt.calls import text
+from projections._runs import runs
+
+_COMPARED = ("decision", "rule", "status", "effect", "error_code")
+_ABSENT = object()
+
+
+def diff(source: Source, run_id: str, other: str | None = None) -> Diff:
+    """Compare a run, with its descendants, against another: by default the last successful run of the same task."""
+    with opened(source) as store:
+        head, now = store.head(), clock.now()
+        after = load(store, ids.resolve(store, run_id, "run"), through=head)
+        before = load(store, _last_success(store, after) if other is None else ids.resolve(store, other, "run"))
+        old, new = _calls(store, before, now), _calls(store, after, now)
+    blind = any(call.erased for call in (*old, *new))
+    pairs = align([_keys(call, blind) for call in old], [_keys(call, blind) for call in new])
+    rows = [_row(None if i is None else old[i], None if j is None else new[j]) for i, j in pairs]
+    counts = Counter(row.kind for row in rows)
+    were, are = _checks(before), _checks(after)
+    if ERASED in were | are:
+        # A check whose name is gone must not make its twin look new or skipped.
+        were, are, blind = {}, {}, True
+    checks = [
+        CheckChange(name=n, before=were.get(n), after=are.get(n)) for n in were | are if were.get(n) != are.get(n)
+    ]
+    setup = list(_changes("", _setup(before), _setup(after)))
+    return Diff(
+        before=_side(before, old, now),
+        after=_side(after, new, now),
+        identical=counts["same"] == len(rows) and not checks and not setup,
+        first_divergence=next((index for index, row in enumerate(rows) if row.kind != "same"), None),
+        counts={kind: counts[kind] for kind in ("same", "changed", "added", "dropped")},
+        changed_decisions=[i for i, row in enumerate(rows) if any(c.field == "decision" for c in row.changes)],
+        new_surfaces=sorted({c.surface for c in new if c.surface} - {c.surface for c in old}),
+        new_targets=[] if any(c.erased for c in old) else sorted(_targets(after, new) - _targets(before, old)),
+        skipped_checks=[n for n in were | are if are.get(n) == "skipped" or (n not in are and were[n] != "skipped")],
+        changed_checks=checks,
+        setup=setup,
+        notice="Some content is erased, so calls are aligned by tool alone, and what is gone is not compared."
+        if blind
+        else None,
+        rows=rows,
+    )
+
+
+def _last_success(store: Store, history: History) -> str:
+    """Where any run of the task was judged, only an achieved goal is a success: a run can complete and be wrong."""
+    key, task = history.started.task_key, history.started.said("task")
+    if key:
+        same = runs(store, task_key=key)
+    elif task:
+        same = [run for run in runs(store, search=task) if run.task == task]
+    else:
+        raise UnknownIdError(f"run {history.id} has no task key and no readable task; name the run to compare it with")
+    judged, own = any(run.achieved is not None for run in same), {member.id for member in history.family()}
+    for run in same:
+        related = run.run_id in own or run.run_id == history.started.parent_run_id
+        if not related and (run.achieved if judged else run.status == "completed"):
+            return run.run_id
+    success = "achieved its goal" if judged else "completed"
+    raise UnknownIdError(f"no other run of this task has {success}; name the run to compare it with")
+
+
+def _calls(store: Store, root: History, now: str) -> list[ComparedCall]:
+    """A child's calls stay together, after the call that launched it, however parallel children interleaved."""
+    placed: list[tuple[tuple[int, ...], Call, str | None]] = []
+    paths: dict[str | None, tuple[int, ...]] = {}
+    for member in root.family():
+        started, finder = member.started, MotiveFinder(store, member)
+        launch = paths.get(started.parent_action_id) or paths.get(started.parent_run_id, ())
+        paths[member.id] = (*launch, started.position or 0)
+        for call in member.calls.values():
+            paths[call.id] = (*paths[member.id], call.started.position or 0)
+            if call.started.tool_id is not None:
+                placed.append((paths[call.id], call, text(finder.behind(call.started).get("reasoning"), "summary")))
+    return [
+        ComparedCall(**dict(call_detail(call, now)), number=number, reasoning=reasoning)
+        for number, (_, call, reasoning) in enumerate(sorted(placed, key=lambda item: item[0]), 1)
+    ]
+
+
+def _keys(call: ComparedCall, blind: bool) -> tuple[Hashable, ...]:
+    if blind:
+        return (call.name,)
+    return (call.name, orjson.dumps(call.input, option=orjson.OPT_SORT_KEYS)), (call.name, call.target), call.name
+
+
+def _row(before: ComparedCall | None, after: ComparedCall | None) -> Row:
+    if before is None or after is None:
+        return Row(kind="added" if after else "dropped", before=before, after=after, changes=[], output_differs=False)
+    readable = not (before.erased or after.erased)
+    changes = list(_changes("input", before.input, after.input)) if readable else []
+    for name in _COMPARED:
+        changes += _changes(name, getattr(before, name), getattr(after, name))
+    kind: Any = "changed" if changes else "same"
+    return Row(
+        kind=kind,
+        before=before,
+        after=after,
+        changes=changes,
+        output_differs=readable and before.output != after.output,
+    )
+
+
+def _changes(path: str, before: Any, after: Any) -> Iterator[Change]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _changes(f"{path}.{key}" if path else key, before.get(key, _ABSENT), after.get(key, _ABSENT))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, pair in enumerate(zip(before, after, strict=True)):
+            yield from _changes(f"{path}[{index}]", *pair)
+    elif before != after or isinstance(before, bool) != isinstance(after, bool):
+        yield Change(
+            field=path, before=None if before is _ABSENT else before, after=None if after is _ABSENT else after
+        )
+
+
+def _side(history: History, calls: list[ComparedCall], now: str) -> Side:
+    return Side(
+        run_id=history.id,
+        agent=history.started.agent,
+        task=text(history.started, "task"),
+        task_key=history.started.task_key,
+        status=history.status(now),
+        achieved=history.achieved,
+        score=history.score,
+        calls=len(calls),
+    )
+
+
+def _targets(history: History, calls: list[ComparedCall]) -> set[str]:
+    reported = {text(change, "target") or ERASED for member in history.family() for change in member.changes}
+    return {*reported, *(target for call in calls for target in call.targets)} - {ERASED}
+
+
+def _checks(history: History) -> dict[str, CheckStatus]:
+    """The last word on each."""
+    return {text(check, "name") or "": check.status for member in history.family() for check in member.checks}
+
+
+def _setup(history: History) -> dict[str, Any]:
+    """A process that joins a run may bring its own policy and tools, which only its calls show."""
+    started = history.started
+    policies = [started.policy_digest, *(e.policy_digest for e in history.events if isinstance(e, ToolDecision))]
+    own = {c.started.tool_id: c.started.tool_digest for c in history.tool_calls if c.started.tool_digest}
+    return {
+        "agent": started.agent,
+        "agent_version": started.agent_version,
+        "policy": ", ".join(dict.fromkeys(filter(None, policies))) or None,
+        "tools": {**(started.tools or {}), **own},
+    }

@@ -1,0 +1,71 @@
+"""The shape of a diff. `before` is always the run compared against, and `after` the run asked about."""
+
+from typing import Any, Literal
+
+from ledger._domain.findings import CheckStatus
+from projections._history.fold import RunStatus
+from projections._receipt.call_detail import CallDetail
+from projections._receipt.model import View
+
+
+class Side(View):
+    run_id: str
+    agent: str
+    task: str | None
+    task_key: str | None
+    status: RunStatus
+    achieved: bool | None
+    score: float | None
+    calls: int
+
+
+class Change(View):
+    field: str
+    before: Any
+    after: Any
+
+
+class ComparedCall(CallDetail):
+    number: int
+    """Its place among the calls of its run and of that run's descendants, from 1."""
+    reasoning: str | None
+
+
+class Row(View):
+    """One line of a side-by-side view."""
+
+    kind: Literal["same", "changed", "added", "dropped"]
+    before: ComparedCall | None
+    after: ComparedCall | None
+    changes: list[Change]
+    """Arguments, such as `input.items[0].price`, then `decision`, `rule`, `status`, `effect` and `error_code`."""
+    output_differs: bool
+    """By itself this is no divergence: outputs hold times and ids."""
+
+
+class CheckChange(View):
+    name: str
+    before: CheckStatus | None
+    after: CheckStatus | None
+
+
+class Diff(View):
+    before: Side
+    after: Side
+    identical: bool
+    """The calls, the checks and the set-up are the same."""
+    first_divergence: int | None
+    """An index into `rows`."""
+    counts: dict[str, int]
+    """Of each kind of row."""
+    changed_decisions: list[int]
+    """Indexes into `rows`."""
+    new_surfaces: list[str]
+    new_targets: list[str]
+    skipped_checks: list[str]
+    """Those that the run skipped, and those that only the other run made."""
+    changed_checks: list[CheckChange]
+    setup: list[Change]
+    """`agent`, `agent_version`, `policy`, and `tools.ID` with the digest of each tool's description and schemas."""
+    notice: str | None
+    rows: list[Row]

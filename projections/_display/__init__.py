@@ -1,0 +1,1 @@
+"""Showing recorded text so that it stays text."""

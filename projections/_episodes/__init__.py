@@ -1,0 +1,1 @@
+"""Runs as episodes for learning pipelines."""

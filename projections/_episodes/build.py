@@ -1,0 +1,162 @@
+"""A run as an episode: what was wanted, what was thought and done, and how it came out."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from ledger._domain.call import Call
+from ledger._domain.causes import EvaluationRecorded
+from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
+from ledger._store import Store
+from projections._exports.extract import Extract, Selection
+from projections._history.fold import History, RunStatus, load
+from projections._history.motives import MotiveFinder, Motives
+from projections._query.source import Source, opened
+from projections._receipt.build import build
+from projections._receipt.call_detail import call_detail
+from projections._receipt.calls import text
+from projections._receipt.model import Check, GoalOutcome, View
+
+
+class Evaluation(View):
+    evaluator: str | None
+    score: float | None
+    note: str | None
+    attributed_to: str | None
+    """The id of the reasoning, decision or behavior that the evaluator blames."""
+
+
+class StepAction(View):
+    action_id: str
+    tool: str | None
+    """Null for an action that needed no tool."""
+    description: str | None
+    input: Any
+    action_class: ActionClass | None
+    surface: str | None
+    targets: list[str]
+    policy_decision: Literal["allowed", "denied", "escalated"] | None
+    rule: str | None
+    started_at: str | None
+
+
+class StepResult(View):
+    status: Status
+    effect: Effect
+    output: Any
+    output_cut: bool
+    error_code: str | None
+    error_message: str | None
+    attempts: int
+    duration_ms: float | None
+
+
+class Step(View):
+    goal: str | None
+    reasoning: str | None
+    decision: str | None
+    """The agent's own. What the policy said is in `action`."""
+    behavior: str | None
+    cause_ids: dict[str, str]
+    """The ids of the four above, by kind, for `Ledger.evaluate(attributed_to=)`."""
+    action: StepAction
+    result: StepResult
+    failure_layer: Layer | None
+    evaluations: list[Evaluation]
+
+
+class Episode(View):
+    run_id: str
+    parent_run_id: str | None
+    parent_action_id: str | None
+    task_key: str | None
+    agent: str
+    agent_version: str | None
+    provenance: Provenance
+    started_at: str | None
+    task: str | None
+    goal: str | None
+    """The first goal that was recorded, or else the task."""
+    outcome: Literal["achieved", "missed"] | None
+    """Only ever what someone judged. No failure of a call or of the run makes it `missed`."""
+    score: float | None
+    status: RunStatus
+    operational_failures: int
+    """How many steps have a failure layer."""
+    erased: bool
+    goals: list[GoalOutcome]
+    steps: list[Step]
+    checks: list[Check]
+    evaluations: list[Evaluation]
+    """Those of the run as a whole."""
+
+
+def episodes(source: Source, *, agent: str | None = None) -> Iterator[Episode]:
+    """Every run, finished or not, in the order that they started. A child run is an episode of its own."""
+    with opened(source) as store:
+        yield from episodes_in(Extract(store, Selection(agent=agent)))
+
+
+def episodes_in(extract: Extract) -> Iterator[Episode]:
+    tool = extract.selection.tool
+    for started in extract.envelopes("run.started"):
+        when = started.type, started.source_time, started.timestamp, started.run_id
+        if extract.covers_run(started.run_id) and extract.covers_time(*when):
+            history = load(extract.store, started.originator_id, through=extract.head, children=False)
+            if tool is None or any(call.started.tool_id == tool for call in history.calls.values()):
+                yield episode(extract.store, history, extract.now)
+
+
+def episode(store: Store, history: History, now: str) -> Episode:
+    started, finder = history.started, MotiveFinder(store, history)
+    evaluations: dict[str | None, list[Evaluation]] = defaultdict(list)
+    for event in history.evaluations:
+        evaluations[event.action_id].append(_evaluation(event))
+    steps = [_step(call, now, finder.behind(call.started), evaluations[call.id]) for call in history.calls.values()]
+    receipt = build(history, now)
+    goals = receipt.goals
+    return Episode(
+        run_id=history.id,
+        parent_run_id=started.parent_run_id,
+        parent_action_id=started.parent_action_id,
+        task_key=started.task_key,
+        agent=started.agent,
+        agent_version=started.agent_version,
+        provenance=started.provenance,
+        started_at=history.time(started),
+        task=text(started, "task"),
+        goal=goals[0].summary if goals else text(started, "task"),
+        outcome=None if history.achieved is None else "achieved" if history.achieved else "missed",
+        score=history.score,
+        status=receipt.outcome.status,
+        operational_failures=sum(step.failure_layer is not None for step in steps),
+        erased=any(event.erased for event in history.events),
+        goals=goals,
+        steps=steps,
+        checks=receipt.checks,
+        evaluations=evaluations[None],
+    )
+
+
+def _evaluation(event: EvaluationRecorded) -> Evaluation:
+    return Evaluation(
+        evaluator=text(event, "evaluator"),
+        score=event.score,
+        note=text(event, "note"),
+        attributed_to=event.attributed_to,
+    )
+
+
+def _step(call: Call, now: str, motives: Motives, evaluations: list[Evaluation]) -> Step:
+    row = call_detail(call, now)
+    return Step(
+        goal=text(motives.get("goal"), "summary"),
+        reasoning=text(motives.get("reasoning"), "summary"),
+        decision=text(motives.get("decision"), "summary"),
+        behavior=text(motives.get("behavior"), "summary"),
+        cause_ids={kind: cause.originator_id for kind, cause in motives.items() if kind != "plan_step"},
+        action=StepAction.model_validate({**dict(row), "tool": call.started.tool_id, "policy_decision": row.decision}),
+        result=StepResult.model_validate({**dict(row), "attempts": len(row.attempts)}),
+        failure_layer=row.failure_layer,
+        evaluations=evaluations,
+    )

@@ -1,0 +1,84 @@
+"""Finished episodes for a job that must miss none."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import takewhile
+from typing import Self
+
+from eventsourcing.persistence import Tracking
+
+from ledger import _clock as clock
+from ledger._domain.claims import SourceClaimed
+from ledger._domain.imports import readings_id
+from ledger._domain.text import LABEL_LENGTH, label
+from ledger._errors import ConfigurationError, ConflictError
+from projections._episodes.build import Episode, episode
+from projections._history.fold import load
+from projections._query.source import Source, opened
+
+
+class Feed:
+    """Iterating gives the runs that have finished and that this name has not acknowledged, in the order they finished.
+
+    Delivery is at least once: an episode comes again, after a crash too, until it and all before it are acknowledged.
+    An imported run comes when its log has been read, even if that shows no end, and again if an import adds to it.
+    """
+
+    def __init__(self, source: Source, name: str) -> None:
+        if not isinstance(name, str) or not name.strip() or label(name) != name:
+            raise ConfigurationError(f"a feed's name must be 1 to {LABEL_LENGTH} printable characters, not {name!r}")
+        self.name = name
+        # The table also holds the cursors of the ledger's own caches.
+        self._cursor = f"feed:{name}"
+        self._closing = ExitStack()
+        self._store = self._closing.enter_context(opened(source, "write"))
+        self._unsettled: dict[str, int] = {}
+        """For each run that was handed out and that the cursor has not passed, the position at which it was ready."""
+        self._acknowledged: set[int] = set()
+
+    @property
+    def position(self) -> int:
+        """Every run that was ready at or before this position has been acknowledged."""
+        return self._store.recorder.max_tracking_id(self._cursor) or 0
+
+    def __iter__(self) -> Iterator[Episode]:
+        for event in self._store.read(self.position, topics=["run.finished", "source.claimed"]):
+            run_id, position = event.originator_id, event.position or 0
+            if isinstance(event, SourceClaimed):
+                run_id = event.subject_id
+                if event.originator_id != readings_id(run_id):
+                    continue
+            # A run that became ready again since is handed out once, at the later position.
+            if position not in self._acknowledged and position == self._ready_at(run_id):
+                if self._unsettled.get(run_id) != position:
+                    self._acknowledged.discard(self._unsettled.pop(run_id, 0))
+                    self._unsettled[run_id] = position
+                yield episode(self._store, load(self._store, run_id, children=False), clock.now())
+
+    def _ready_at(self, run_id: str) -> int:
+        marks = (self._store.run(run_id).finished, self._store.latest(readings_id(run_id)))
+        return max((mark.position or 0 for mark in marks if mark), default=0)
+
+    def acknowledge(self, episode: Episode) -> None:
+        """Say that the episode has been handled. The cursor never moves past one that has not."""
+        if episode.run_id not in self._unsettled:
+            if 0 < self._ready_at(episode.run_id) <= self.position:
+                return
+            raise ConfigurationError(f"the feed {self.name!r} has not handed out run {episode.run_id}")
+        self._acknowledged.add(self._unsettled[episode.run_id])
+        settled = list(takewhile(lambda run_id: self._unsettled[run_id] in self._acknowledged, self._unsettled))
+        if settled:
+            with suppress(ConflictError):  # Another process with this name is further on.
+                self._store.recorder.insert_tracking(Tracking(self._cursor, self._unsettled[settled[-1]]))
+        for run_id in settled:
+            self._acknowledged.remove(self._unsettled.pop(run_id))
+
+    def close(self) -> None:
+        """Close the store, if the feed opened it."""
+        self._closing.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

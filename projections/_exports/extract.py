@@ -1,0 +1,139 @@
+"""The part of a log that an export covers, read a page at a time up to a fixed head."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ledger import _clock as clock
+from ledger._domain.call import Call, fold_calls
+from ledger._domain.catalogue import EVENT_TYPES
+from ledger._domain.event import Event
+from ledger._domain.ids import is_id
+from ledger._domain.run import RunStarted
+from ledger._errors import StoreError
+from ledger._store import Store
+from ledger._store.mapper import Stored, decode
+from projections._history.fold import ERASED
+from projections._history.times import happened
+from projections._query.period import Period
+from projections._receipt.call_detail import CallDetail, call_detail
+
+_REMEMBERED = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Every condition that is set must hold. Times are stamps: `since` is included and `until` is not."""
+
+    run_id: str | None = None
+    """With its descendants."""
+    agent: str | None = None
+    tool: str | None = None
+    since: str | None = None
+    until: str | None = None
+    content: bool = True
+
+
+class Extract:
+    """What is appended after this was made is not seen, so an export describes one moment."""
+
+    def __init__(self, store: Store, selection: Selection) -> None:
+        self.store, self.selection = store, selection
+        self.head, self.now = store.head(), clock.now()
+        self.untimed = 0
+        self.notes: list[str] = []
+        """What the format left out, for whoever asked for the export."""
+        self.progress: Callable[[int], object] = lambda position: None
+        self._family = set(store.family(selection.run_id)) if selection.run_id else None
+        self.first = lru_cache(_REMEMBERED)(self._first)
+
+    def _first(self, stream_id: str) -> Event | None:
+        """The envelope that opens a stream."""
+        clause = "WHERE e.originator_id = ? AND e.originator_version = 1 AND e.position <= ?"
+        rows = self.store.recorder.select(clause, (stream_id, self.head), content=False) if is_id(stream_id) else []
+        return decode(rows[0].state, None, rows[0].id) if rows else None
+
+    def run(self, run_id: str | None) -> RunStarted | None:
+        started = self.first(run_id) if run_id else None
+        return started if isinstance(started, RunStarted) else None
+
+    def covers_run(self, run_id: str | None) -> bool:
+        if self._family is not None and run_id not in self._family:
+            return False
+        if self.selection.agent is None:
+            return True
+        run = self.run(run_id)
+        return run is not None and run.agent == self.selection.agent
+
+    def covers_time(self, kind: str, source_time: str | None, timestamp: str, run_id: str | None) -> bool:
+        """What has no known time lies in no range. It is counted, so that leaving it out can be said."""
+        period = Period(self.selection.since, self.selection.until)
+        if not any(period):
+            return True
+        run = self.run(run_id)
+        time = happened(kind, source_time, timestamp, run.provenance if run else "enforced")
+        self.untimed += time is None
+        return period.holds(time)
+
+    def covers_tool(self, tool_id: str | None, action_id: str | None) -> bool:
+        """What a call reported, such as a state change, names only its action."""
+        if self.selection.tool is None:
+            return True
+        if tool_id is None and action_id:
+            tool_id = getattr(self.first(action_id), "tool_id", None)
+        return tool_id == self.selection.tool
+
+    def covers(self, event: Event) -> bool:
+        return (
+            self.covers_run(event.run_id)
+            and self.covers_tool(getattr(event, "tool_id", None), getattr(event, "action_id", None))
+            and self.covers_time(event.type, event.source_time, event.timestamp, event.run_id)
+        )
+
+    def rows(self, topics: Sequence[str] = (), *, content: bool) -> Iterator[Stored]:
+        """The stored rows that may be covered, in order."""
+        run = self.run(self.selection.run_id)
+        # Nothing of a run or its descendants precedes its start.
+        after = (run.position or 1) - 1 if run else 0
+        for row in self.store.scan(after, self.head, topics=topics, content=content):
+            yield row
+            self.progress(row.id)
+
+    def envelopes(self, *topics: str) -> Iterator[Event]:
+        return self._decoded(self.rows(topics, content=False))
+
+    def whole(self, envelope: Event) -> Event:
+        """The event with its content, if the selection has content."""
+        rows = self.store.recorder.select("WHERE e.position = ?", (envelope.position,), content=self.selection.content)
+        return next(self._decoded(rows), envelope)
+
+    def _decoded(self, rows: Iterable[Stored]) -> Iterator[Event]:
+        return filter(None, (decode(row.state, row.content, row.id) for row in rows if row.id <= self.head))
+
+    def call(self, action_id: str) -> Call:
+        """A call's end may be any distance from its start, so it is looked up and never waited for."""
+        if call := fold_calls(self._decoded(self.store.owned(action_id, content=self.selection.content))).get(
+            action_id
+        ):
+            return call
+        raise StoreError(f"the events of action {action_id} cannot be found by its id; run `ledger verify`")
+
+    def calls(self) -> Iterator[Call]:
+        """Each call whose start is covered, whole, in the order that they started."""
+        return (
+            self.call(started.originator_id) for started in self.envelopes("action.started") if self.covers(started)
+        )
+
+    def detail(self, call: Call) -> CallDetail:
+        detail = call_detail(call, self.now)
+        if self.selection.content:
+            return detail
+        # What was not asked for must not read as erased.
+        withheld = {name: None for name, value in detail if value == ERASED and name != "name"}
+        return detail.model_copy(update={**withheld, "targets": [], "erased": False})
+
+    def passed_over(self) -> int:
+        """How many events of the log are of a type that this release does not know."""
+        known = ", ".join("?" * len(EVENT_TYPES))
+        statement = f"SELECT count(*) FROM stored_events WHERE position <= ? AND topic NOT IN ({known})"
+        return int(self.store.database.query(statement, (self.head, *EVENT_TYPES))[0][0])

@@ -1,0 +1,40 @@
+"""The log itself, one event a line. It needs no knowledge of an event's type, so nothing is passed over."""
+
+from typing import Any, BinaryIO
+
+import orjson
+
+from ledger._errors import StoreError
+from ledger._store.mapper import Stored
+from projections._exports.extract import Extract
+from projections._exports.lines import json_text
+
+
+def write(extract: Extract, file: BinaryIO) -> int:
+    count = 0
+    for row in extract.rows(content=extract.selection.content):
+        try:
+            line = _line(extract, row)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise StoreError(f"the event at position {row.id} is damaged; run `ledger verify`") from error
+        if line:
+            file.write(line + b"\n")
+            count += 1
+    return count
+
+
+def _line(extract: Extract, row: Stored) -> bytes | None:
+    event: dict[str, Any] = orjson.loads(row.state)
+    if not (
+        extract.covers_run(event.get("run_id"))
+        and extract.covers_tool(event.get("tool_id"), event.get("action_id"))
+        and extract.covers_time(event["type"], event.get("source_time"), event["timestamp"], event.get("run_id"))
+    ):
+        return None
+    if extract.selection.content:
+        event["content"] = None if row.content is None else orjson.loads(row.content)
+        event["erased"] = row.content is None and "content_digest" in event
+        if row.content is not None:
+            # With the salt, a copy could confirm a guess against the digest that outlives an erasure.
+            del event["content"]["salt"]
+    return json_text({"position": row.id, **event})

@@ -1,0 +1,1 @@
+"""A run's events, folded into what happened."""

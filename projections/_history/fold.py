@@ -1,0 +1,176 @@
+"""A run's events, folded into what happened. The fold is pure, so it needs no store and no clock."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ledger._domain.call import Call, fold_calls
+from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus
+from ledger._domain.event import Event
+from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
+from ledger._domain.result import Status
+from ledger._domain.run import CancelRequested, RunEnding, RunFinished, RunStarted
+from ledger._domain.times import shifted
+from ledger._errors import UnknownIdError
+from ledger._store import Store
+
+RunStatus = Literal["running", "pending", "completed", "failed", "cancelled", "unknown"]
+
+ERASED = "[erased]"
+"""What readers show in place of content that is gone."""
+SILENCE_SECONDS = 24 * 3600
+"""How long an unfinished run may begin no action and still read as running."""
+
+
+def said(event: Event, key: str) -> Any:
+    """One value of the content, as readers show it."""
+    return ERASED if event.erased else event.said(key)
+
+
+def time_of(event: Event, provenance: str) -> str | None:
+    """When it happened. When we imported something says nothing about that."""
+    return event.source_time or (None if provenance == "imported" else event.timestamp)
+
+
+def run_status(
+    now: str, *, ending: RunEnding | None, cancelled: bool, imported: bool, active_at: str, calls: Collection[Status]
+) -> RunStatus:
+    """The one rule for a run's status. `calls` are the statuses of its own tool calls."""
+    if ending:
+        # An approved call can still be resumed into a run that has finished.
+        return "pending" if "pending" in calls and ending == "completed" else ending
+    if "running" in calls:
+        return "running"
+    if cancelled:
+        return "cancelled"
+    if "pending" in calls:
+        return "pending"
+    return "unknown" if imported or "unknown" in calls or now > shifted(active_at, SILENCE_SECONDS) else "running"
+
+
+@dataclass
+class History:
+    """Everything is in the order of the log."""
+
+    started: RunStarted
+    events: list[Event]
+    """The run's own, without its children's."""
+    calls: dict[str, Call]
+    """By action id. Actions without a tool are here too."""
+    finished: RunFinished | None = None
+    cancellation: CancelRequested | None = None
+    causes: dict[str, CauseRecorded] = field(default_factory=dict)
+    steps: dict[str, StepStatus] = field(default_factory=dict)
+    """Where each plan step stands."""
+    checks: list[CheckRecorded] = field(default_factory=list)
+    changes: list[ChangeRecorded] = field(default_factory=list)
+    artifacts: list[ArtifactRecorded] = field(default_factory=list)
+    judgements: dict[str | None, GoalJudged] = field(default_factory=dict)
+    """The latest for each goal id, and under None for the task as a whole."""
+    evaluations: list[EvaluationRecorded] = field(default_factory=list)
+    children: list["History"] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.started.run_id
+
+    @property
+    def tool_calls(self) -> list[Call]:
+        return [call for call in self.calls.values() if call.started.tool_id is not None]
+
+    @property
+    def achieved(self) -> bool | None:
+        return verdict({goal_id: judged.achieved for goal_id, judged in self.judgements.items()})
+
+    @property
+    def score(self) -> float | None:
+        """That of the task as a whole, or else of the goal that was judged last."""
+        judged = self.judgements.get(None) or next(reversed(self.judgements.values()), None)
+        return judged.score if judged else None
+
+    def time(self, event: Event) -> str | None:
+        return time_of(event, self.started.provenance)
+
+    def status(self, now: str) -> RunStatus:
+        return run_status(
+            now,
+            ending=self.finished.status if self.finished else None,
+            cancelled=self.cancellation is not None,
+            imported=self.started.provenance == "imported",
+            active_at=max(event.timestamp for event in (self.started, *(c.started for c in self.calls.values()))),
+            calls={call.status(now) for call in self.tool_calls},
+        )
+
+    def family(self) -> Iterator["History"]:
+        """This run and all its descendants, each parent before its children."""
+        waiting = [self]
+        while waiting:
+            yield (member := waiting.pop())
+            waiting += reversed(member.children)
+
+
+def verdict(judged: dict[str | None, bool | None]) -> bool | None:
+    """Whether a run did its task: as judged for the whole, or else if every judged goal was achieved."""
+    if None in judged:
+        return judged[None]
+    outcomes = set(judged.values())
+    return False if False in outcomes else True if outcomes == {True} else None
+
+
+def fold(events: Iterable[Event]) -> dict[str, History]:
+    """Every run that starts among these events, by id, with children linked to their parents. Give them in order."""
+    by_run: dict[str | None, list[Event]] = defaultdict(list)
+    for event in events:
+        by_run[event.run_id].append(event)
+    histories: dict[str, History] = {}
+    for own in by_run.values():
+        if started := next((event for event in own if isinstance(event, RunStarted)), None):
+            history = _fold_run(started, own)
+            if parent := histories.get(started.parent_run_id or ""):
+                parent.children.append(history)
+            histories[history.id] = history
+    return histories
+
+
+def _fold_run(started: RunStarted, events: list[Event]) -> History:
+    history = History(started, events, fold_calls(events))
+    for event in events:
+        if event.type.startswith(("tool.", "action.")):
+            continue
+        match event:
+            case RunFinished():
+                history.finished = event
+            case CancelRequested():
+                history.cancellation = event
+            case CauseRecorded():
+                history.causes[event.originator_id] = event
+                if event.status:
+                    history.steps[event.originator_id] = event.status
+            case StepMoved():
+                history.steps[event.originator_id] = event.status
+            case CheckRecorded():
+                history.checks.append(event)
+            case ChangeRecorded():
+                history.changes.append(event)
+            case ArtifactRecorded():
+                history.artifacts.append(event)
+            case GoalJudged():
+                history.judgements.pop(event.goal_id, None)
+                history.judgements[event.goal_id] = event
+            case EvaluationRecorded():
+                history.evaluations.append(event)
+    return history
+
+
+def load(
+    store: Store, run_id: str, *, through: int | None = None, children: bool = True, content: bool = True
+) -> History:
+    """The run as it was known at a position, by default the newest. Without content, it all reads as erased."""
+    last = store.head() if through is None else through
+    members = store.family(run_id) if children else [run_id]
+    events = (event for member in members for event in store.run_events(member, content=content))
+    if history := fold(event for event in events if (event.position or 0) <= last).get(run_id):
+        return history
+    when = "" if through is None else f" at position {through}"
+    raise UnknownIdError(f"there is no run with the id {run_id!r}{when}")

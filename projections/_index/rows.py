@@ -1,0 +1,212 @@
+"""The rows that the log implies. Each is keyed by the position of the event that began it, and is replaced whole."""
+
+from collections.abc import Sequence
+from itertools import starmap
+from typing import Any, NamedTuple
+
+import orjson
+
+from ledger._domain.call import Call, fold_calls
+from ledger._domain.causes import GoalJudged
+from ledger._domain.event import Event
+from ledger._domain.invocation import GRACE_SECONDS, Invocation, ToolEscalated, ToolOutcome, ToolReplayed, ToolStarted
+from ledger._domain.result import Effect, Provenance, Status
+from ledger._domain.run import RunEnding, RunFinished, RunStarted, cancellation_id
+from ledger._domain.times import shifted
+from ledger._store import Store
+from ledger._store.mapper import decode
+from projections._history.fold import time_of
+from projections._index.routine import Envelope, sift
+
+BATCH = 2000
+"""Events to a transaction. Writers wait only while one batch's rows are written."""
+
+_STRETCH = "SELECT position, state FROM stored_events WHERE position > ? AND position <= ? ORDER BY position"
+_DAWN = ""
+"""Earlier than any stamp: nothing has expired yet."""
+_TURNS: dict[str, Status] = {"running": "unknown", "pending": "denied"}
+
+
+class RunRow(NamedTuple):
+    position: int
+    run_id: str
+    parent_run_id: str | None
+    agent: str
+    task_key: str | None
+    provenance: Provenance
+    recorded_at: str
+    started_at: str | None
+    finished_at: str | None
+    ending: RunEnding | None
+    cancelled: int
+
+
+class CallRow(NamedTuple):
+    position: int
+    run_id: str
+    tool_id: str | None
+    recorded_at: str
+    source_time: str | None
+    imported: int
+    status: Status
+    turns_at: str | None
+    """When `running` becomes `unknown`, or `pending` becomes `denied`, if nothing more is recorded."""
+    ended: int
+    effect: Effect
+    error_code: str | None
+    layer: str | None
+    attempts: str
+    """JSON: for each, its status, whether the tool started, and its microseconds."""
+
+    @property
+    def time(self) -> str | None:
+        return self.source_time or (None if self.imported else self.recorded_at)
+
+    def at(self, now: str) -> "CallRow":
+        """The row as it reads at this time."""
+        if self.turns_at is None or now < self.turns_at:
+            return self
+        attempts = orjson.loads(self.attempts)
+        attempts[-1][0] = status = _TURNS[self.status]
+        turned = self._replace(status=status, turns_at=None)
+        if status == "denied":
+            turned = turned._replace(ended=1, error_code="authorization_denied", layer="authorization")
+        return turned._replace(attempts=orjson.dumps(attempts).decode())
+
+
+class GoalRow(NamedTuple):
+    position: int
+    run_id: str
+    goal_id: str | None
+    achieved: int | None
+
+
+TABLES: dict[Any, str] = {RunRow: "index_runs", CallRow: "index_calls", GoalRow: "index_goals"}
+Row = RunRow | CallRow | GoalRow
+
+
+def implied(store: Store, after: int, through: int, envelopes: Sequence[Envelope] | None = None) -> list[Row]:
+    """The rows that these events touch, as they stand at `through`. Give their envelopes if they are at hand."""
+    try:
+        if envelopes is None:
+            stretch = [(at, orjson.loads(state)) for at, state in store.database.query(_STRETCH, (after, through))]
+        routine, events = sift(stretch if envelopes is None else enumerate(envelopes, after + 1))
+        rows = list(starmap(_routine_row, routine))
+    except (ValueError, LookupError, TypeError):  # Decoding in full names the damaged event.
+        return implied_as_of(store, after, through, through)
+    return [*rows, *_folded(store, events, through, current=True)]
+
+
+def implied_as_of(store: Store, after: int, through: int, last: int) -> list[Row]:
+    """As `implied`, but as they stand at a position that may be later, and with no short cut."""
+    return _folded(store, list(store.read(after, through)), last, current=last == through)
+
+
+def _folded(store: Store, events: list[Event], last: int, *, current: bool) -> list[Row]:
+    """Unless the events are `current`, what began among them may have gone on since."""
+    calls = fold_calls(events) if current else {}
+    rows: list[Row] = []
+    actions: dict[str, None] = {}
+    runs: dict[str, list[Event]] = {}
+    for event in events:
+        if event.type.startswith(("tool.", "action.")):
+            actions[event.action_id] = None  # type: ignore[attr-defined]
+        elif event.type.startswith(("run.", "cancel.")):
+            runs.setdefault(event.run_id or "", []).append(event)
+        elif isinstance(event, GoalJudged):
+            achieved = None if event.achieved is None else int(event.achieved)
+            rows.append(GoalRow(event.position or 0, event.run_id, event.goal_id, achieved))
+    for action_id in actions:
+        if call := calls.get(action_id) or fold_calls(_owned(store, action_id, last)).get(action_id):
+            rows.append(_call_row(call))
+    for run_id, own in runs.items():
+        whole = current and isinstance(own[0], RunStarted)
+        rows += _run_row(own if whole else _lifecycle(store, run_id, last))
+    return rows
+
+
+def _owned(store: Store, action_id: str, last: int) -> list[Event]:
+    stored = (row for row in store.owned(action_id, content=False) if row.id <= last)
+    return [event for row in stored if (event := decode(row.state, None, row.id))]
+
+
+def _lifecycle(store: Store, run_id: str, last: int) -> list[Event]:
+    clause = "WHERE e.originator_id IN (?, ?) ORDER BY e.position"
+    stored = store.recorder.select(clause, (run_id, cancellation_id(run_id)), content=False)
+    return [event for row in stored if row.id <= last and (event := decode(row.state, None, row.id))]
+
+
+def _run_row(events: list[Event]) -> list[RunRow]:
+    started = events[0] if events else None
+    if not isinstance(started, RunStarted):
+        return []
+    finished = next((event for event in events if isinstance(event, RunFinished)), None)
+    row = RunRow(
+        position=started.position or 0,
+        run_id=started.run_id,
+        parent_run_id=started.parent_run_id,
+        agent=started.agent,
+        task_key=started.task_key,
+        provenance=started.provenance,
+        recorded_at=started.timestamp,
+        started_at=time_of(started, started.provenance),
+        finished_at=time_of(finished, started.provenance) if finished else None,
+        ending=finished.status if finished else None,
+        cancelled=int(any(event.type == "cancel.requested" for event in events)),
+    )
+    return [row]
+
+
+def _call_row(call: Call) -> CallRow:
+    started, status, failure = call.started, call.status(_DAWN), call.failure(_DAWN)
+    return CallRow(
+        position=started.position or 0,
+        run_id=started.run_id,
+        tool_id=started.tool_id,
+        recorded_at=started.timestamp,
+        source_time=started.source_time,
+        imported=int(started.provenance == "imported"),
+        status=status,
+        turns_at=_turns_at(call.latest, status) if call.latest else None,
+        ended=int(call.ended is not None),
+        effect=call.effect,
+        error_code=failure.code if failure else None,
+        layer=failure.layer if failure else None,
+        attempts=orjson.dumps([_attempt(attempt) for attempt in call.attempts]).decode(),
+    )
+
+
+def _routine_row(position: int, started: Envelope, outcome: Envelope) -> CallRow:
+    # By position, which is twice as fast as by name.
+    return CallRow(
+        position,
+        started["run_id"],
+        started["tool_id"],
+        started["timestamp"],
+        started.get("source_time"),
+        int(started.get("provenance") == "imported"),
+        "succeeded",
+        None,
+        1,
+        "none" if started.get("action_class") == "read" else outcome["effect"],
+        None,
+        None,
+        f'[["succeeded",1,{outcome.get("duration_us", "null")}]]',
+    )
+
+
+def _turns_at(attempt: Invocation, status: Status) -> str | None:
+    if status == "pending" and (asked := attempt.find(ToolEscalated)):
+        return asked.expires_at
+    if status == "running" and (started := attempt.find(ToolStarted)) and started.deadline:
+        # The last instant of the grace still counts as running.
+        return shifted(started.deadline, GRACE_SECONDS + 1e-6)
+    return None
+
+
+def _attempt(attempt: Invocation) -> tuple[str, int, int | None]:
+    status, outcome = attempt.status(_DAWN), attempt.find(ToolOutcome)
+    # A source may report a refusal only after the start. That tool did not run.
+    started = attempt.find(ToolStarted) is not None and status != "denied"
+    shown = "replayed" if attempt.find(ToolReplayed) else status
+    return shown, int(started), outcome.duration_us if outcome else None

@@ -1,0 +1,82 @@
+"""Bringing the index up to date. Rows and cursor move in one transaction."""
+
+from eventsourcing.persistence import Tracking
+
+from ledger._errors import ConflictError, ReadOnlyStoreError
+from ledger._store import Store
+from ledger._store.database import LOCK_TIMEOUT, Transaction
+from ledger._store.recorder import track
+from projections._index.rows import BATCH, TABLES, Row, implied
+from projections._query.source import Source, opened
+
+CURSOR = "projections._index"
+READ_CURSOR = f"SELECT notification_id FROM tracking WHERE application_name = '{CURSOR}'"
+
+_NUMBERS = ("cancelled", "imported", "ended", "achieved")
+_IDS = ("run_id", "parent_run_id", "goal_id")
+_INDEXES = (
+    "index_runs_by_agent ON index_runs (agent, position)",
+    "index_calls_by_run ON index_calls (run_id)",
+    "index_calls_pending ON index_calls (run_id) WHERE status = 'pending'",
+    "index_goals_by_run ON index_goals (run_id)",
+)
+
+
+def cursor_of(store: Store) -> int:
+    """How far the index reaches, or 0 if there is none that this reader can use."""
+    database = store.database
+    found = database.query(READ_CURSOR)
+    if not found or not all(map(database.has_table, TABLES.values())):
+        return 0
+    try:
+        database.query(" UNION ALL ".join(f"SELECT 1 FROM {table} WHERE position = 0" for table in TABLES.values()))
+    except ReadOnlyStoreError:  # The tables were made after this role was given its rights.
+        return 0
+    cursor = found[0][0]
+    return cursor if isinstance(cursor, int) and 0 < cursor <= store.head() else 0
+
+
+def save(store: Store, after: int, through: int, rows: list[Row], wait: float) -> None:
+    """Write one batch; the first replaces what was there. Raises `ConflictError` if the cursor is not at `after`."""
+    with store.database.transaction(CURSOR, wait=wait) as transaction:
+        if after == 0:
+            _start_afresh(transaction, store.database.dialect)
+        elif transaction.execute(READ_CURSOR) != [(after,)]:
+            raise ConflictError("another reader moved the index")
+        for kind, table in TABLES.items():
+            if own := [row for row in rows if type(row) is kind]:
+                changes = ", ".join(f"{name} = excluded.{name}" for name in kind._fields[1:])
+                values = ", ".join("?" * len(kind._fields))
+                statement = f"INSERT INTO {table} VALUES ({values}) ON CONFLICT (position) DO UPDATE SET {changes}"
+                transaction.execute_many(statement, own)
+        if through:
+            track(transaction, Tracking(CURSOR, through))
+
+
+def _start_afresh(transaction: Transaction, dialect: str) -> None:
+    position, identifier = ("INTEGER", "TEXT") if dialect == "sqlite" else ("BIGINT", "UUID")
+    types = dict.fromkeys(_NUMBERS, "INTEGER") | dict.fromkeys(_IDS, identifier)
+    for kind, table in TABLES.items():
+        columns = ", ".join(f"{name} {types.get(name, 'TEXT')}" for name in kind._fields[1:])
+        transaction.execute(f"CREATE TABLE IF NOT EXISTS {table} (position {position} PRIMARY KEY, {columns})")
+        # Dropping the table would also drop the rights that readers were given on it. A DELETE would leave
+        # PostgreSQL's table twice its size.
+        transaction.execute(f"DELETE FROM {table}" if dialect == "sqlite" else f"TRUNCATE {table}")
+    for index in _INDEXES:
+        transaction.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+    transaction.execute("DELETE FROM tracking WHERE application_name = ?", (CURSOR,))
+
+
+def rebuild(source: Source) -> int:
+    """Throw the index away and make it again from the log. Returns how many events it now covers."""
+    with opened(source, "write") as store:
+        after, head = 0, store.head()
+        while True:
+            through = min(after + BATCH, head)
+            try:
+                save(store, after, through, implied(store, after, through), LOCK_TIMEOUT)
+                after = through
+            except ConflictError:  # A reader is helping.
+                after = cursor_of(store)
+            if after >= head:
+                return after

@@ -1,0 +1,173 @@
+"""Counting what happened. Actions and invocations are counted apart, and no two ways of failing are merged."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from operator import itemgetter
+from typing import Any, get_args
+
+import orjson
+
+from ledger import _clock as clock
+from ledger._domain.run import RunStarted
+from ledger._domain.text import label
+from ledger._store import Store
+from ledger._store.mapper import decode
+from projections._history.fold import RunStatus, verdict
+from projections._index import Index, consult
+from projections._index.rows import TABLES, CallRow, GoalRow, Row, RunRow
+from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, Metrics, ToolCounts
+from projections._metrics.statistics import Buckets, Durations, pass_k
+from projections._query.period import Period, Time, period
+from projections._query.source import Source, all_opened
+from projections._runs import judged, status_of
+
+_ROWS_AT_ONCE = 2000
+_RANKED = 10
+
+
+def metrics(
+    source: "Source | Sequence[Source]",
+    *,
+    agent: str | None = None,
+    tool: str | None = None,
+    since: Time = None,
+    until: Time = None,
+) -> Metrics:
+    """A call counts by when it started, and a run and its goals by when the run did.
+
+    With `tool`, runs and goals are those that called it.
+    """
+    during = period(since, until)
+
+    def answer(indexes: list[Index]) -> Metrics:
+        tally = _Tally(during, agent and label(agent), tool and label(tool), clock.now())
+        for index in indexes:
+            tally.add_ledger(index)
+        return tally.metrics()
+
+    with all_opened(source, "write") as stores:
+        return consult(stores, answer)
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.durations = Durations()
+
+    def breakdown(self) -> Breakdown:
+        return Breakdown(**self.counts, latency_ms=self.durations.latency())
+
+
+class _Seen:
+    """What has been read of a run so far: enough for its status and its verdict, however long it is."""
+
+    def __init__(self) -> None:
+        self.latest: dict[tuple[str, bool], CallRow] = {}
+        self.goals: dict[str | None, GoalRow] = {}
+        self.called = False
+
+
+class _Tally:
+    def __init__(self, during: Period, agent: str | None, tool: str | None, now: str) -> None:
+        self.during, self.agent, self.tool, self.now = during, agent, tool, now
+        self.runs, self.actions, self.goals = Counter[str](), Counter[str](), Counter[str]()
+        self.codes, self.layers = Counter[str](), Counter[str]()
+        self.in_doubt = 0
+        self.by_tool: dict[str, _Group] = defaultdict(_Group)
+        self.by_agent: dict[str, _Group] = defaultdict(_Group)
+        self.over_time = Buckets()
+        self.trials, self.passes = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+
+    def add_ledger(self, index: Index) -> None:
+        """Newest first, a run's own row comes after all that it did. So only runs that overlap are held at once."""
+        rows: Iterator[Row] = heapq.merge(*map(index.rows, TABLES), key=itemgetter(0), reverse=True)
+        unfinished = defaultdict[str, _Seen](_Seen)
+        while page := list(islice(rows, _ROWS_AT_ONCE)):
+            agents = {row.run_id: row.agent for row in page if isinstance(row, RunRow)}
+            agents |= _agents(index.store, {row.run_id for row in page} - agents.keys())
+            for row in page:
+                if (agent := agents.get(row.run_id)) is None or self.agent not in (None, agent):
+                    continue
+                if isinstance(row, CallRow):
+                    self._see_call(agent, row.at(self.now), unfinished[row.run_id])
+                elif isinstance(row, GoalRow):
+                    unfinished[row.run_id].goals.setdefault(row.goal_id, row)
+                else:
+                    self._add_run(row, unfinished.pop(row.run_id, _Seen()))
+
+    def _see_call(self, agent: str, call: CallRow, seen: _Seen) -> None:
+        kind = call.status, call.tool_id is None
+        if call.recorded_at > seen.latest.setdefault(kind, call).recorded_at:
+            seen.latest[kind] = call
+        if self.tool in (None, call.tool_id):
+            seen.called = True
+            if self.during.holds(call.time):
+                self._add_call(agent, call)
+
+    def _add_run(self, run: RunRow, seen: _Seen) -> None:
+        if not self.during.holds(run.started_at) or (self.tool is not None and not seen.called):
+            return
+        self.runs[status_of(run, seen.latest.values(), self.now)] += 1
+        outcomes = judged(list(seen.goals.values()))
+        if outcomes and run.task_key is not None:
+            self.trials[run.agent, run.task_key] += 1
+            self.passes[run.agent, run.task_key] += verdict(outcomes) is True
+        # A verdict on the whole task that only repeats those on its goals is not one more goal.
+        if (whole := outcomes.pop(None, None)) != verdict(outcomes):
+            outcomes[None] = whole
+        self.goals.update("achieved" if done else "missed" for done in outcomes.values() if done is not None)
+
+    def _add_call(self, agent: str, call: CallRow) -> None:
+        self.actions["started"] += 1
+        self.in_doubt += call.effect == "unknown" and call.status != "running"
+        if call.ended:
+            self.actions["completed" if call.status == "succeeded" else "failed"] += 1
+            if call.error_code and call.layer:
+                self.codes[call.error_code] += 1
+                self.layers[call.layer] += 1
+        for status, started, duration_us in orjson.loads(call.attempts):
+            groups = self.by_tool[call.tool_id or ""], self.by_agent[agent]
+            for counts in (groups[0].counts, groups[1].counts, self.over_time.at(call.time)):
+                counts[status] += 1
+                counts["started"] += started
+            if duration_us is not None:
+                for group in groups:
+                    group.durations.add(duration_us)
+
+    def metrics(self) -> Metrics:
+        by_tool = {name: group.breakdown() for name, group in sorted(self.by_tool.items())}
+        slow = {name: row.latency_ms.p95 for name, row in by_tool.items() if row.latency_ms}
+        denied = {name: row.denied for name, row in by_tool.items() if row.denied}
+        return Metrics(
+            since=self.during.since,
+            until=self.during.until,
+            runs={status: self.runs[status] for status in get_args(RunStatus)},
+            actions=ActionCounts(**self.actions),
+            tools=ToolCounts(**sum((group.counts for group in self.by_tool.values()), Counter[str]())),
+            in_doubt=self.in_doubt,
+            latency_ms=Durations.merged(group.durations for group in self.by_tool.values()).latency(),
+            by_tool=by_tool,
+            by_agent={name: group.breakdown() for name, group in sorted(self.by_agent.items())},
+            by_error_code=_ranked(self.codes),
+            by_failure_layer=_ranked(self.layers),
+            goals=GoalCounts(**self.goals),
+            slowest_tools=list(_ranked(slow))[:_RANKED],
+            most_denied_tools=list(_ranked(denied))[:_RANKED],
+            **pass_k([(runs, self.passes[task]) for task, runs in self.trials.items() if runs > 1]),
+            bucket=self.over_time.unit,
+            over_time=self.over_time.listed(),
+        )
+
+
+def _agents(store: Store, run_ids: set[str]) -> dict[str, str]:
+    if not run_ids:
+        return {}
+    clause = f"WHERE e.originator_version = 1 AND e.originator_id IN ({', '.join('?' * len(run_ids))})"
+    starts = (decode(row.state, None, row.id) for row in store.recorder.select(clause, list(run_ids), content=False))
+    return {started.run_id: started.agent for started in starts if isinstance(started, RunStarted)}
+
+
+def _ranked(values: dict[str, Any]) -> dict[str, Any]:
+    return dict(sorted(values.items(), key=lambda item: (-item[1], item[0])))

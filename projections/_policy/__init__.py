@@ -1,0 +1,1 @@
+"""Policy files tried against recorded calls."""

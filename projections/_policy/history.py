@@ -1,0 +1,107 @@
+"""Recorded calls, as the requests that a policy would get for them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ledger._domain.action import ActionStarted
+from ledger._domain.event import Event
+from ledger._domain.invocation import ToolAuthorized, ToolDecision, ToolDenied, ToolEscalated, ToolEvent, ToolStarted
+from ledger._domain.run import RunStarted
+from ledger._policy.protocol import PolicyRequest, Verdict
+from ledger._policy.rule import FieldPath, Gaps
+from ledger._redaction import MASK
+from ledger._store import Store
+from projections._history.fold import time_of
+
+VERDICTS: dict[type[Event], Verdict] = {ToolAuthorized: "allow", ToolEscalated: "ask", ToolDenied: "deny"}
+_FATE = ("tool.authorized", "tool.escalated", "tool.denied", "tool.started")
+
+
+@dataclass(slots=True)
+class Fate:
+    """What became of a call at the gate."""
+
+    verdict: Verdict = "allow"
+    """The first one given. Where no policy had a say, whether the call went ahead."""
+    decided: bool = False
+    """A policy of this ledger gave that verdict."""
+    rule: str | None = None
+    replayed: bool = False
+    """It got an earlier call's result, for which nobody is asked even if a rule says so."""
+    starts: int = 0
+    refused: bool = False
+
+    def note(self, event: ToolEvent) -> None:
+        self.starts += isinstance(event, ToolStarted)
+        # A source may report a refusal only after the start.
+        self.refused |= isinstance(event, ToolDenied) and (self.starts == 0 or event.decision_id is None)
+        if isinstance(event, ToolDecision) and not self.decided:
+            self.verdict, self.rule = VERDICTS[type(event)], event.rule
+            self.decided, self.replayed = event.decision_id is not None, event.reason == "replay"
+
+    @property
+    def ran(self) -> bool:
+        return self.starts > 0 and not self.refused
+
+
+class PastCall(NamedTuple):
+    started: ActionStarted
+    request: PolicyRequest
+    gaps: Gaps
+    fate: Fate
+
+    def within(self, agent: str | None, since: str | None, until: str | None) -> bool:
+        time = time_of(self.started, self.started.provenance) or self.started.timestamp
+        return agent in (None, self.request.agent) and (since or "") <= time and (until is None or time < until)
+
+
+def past_calls(store: Store, *, cwd: str | None = None) -> Iterator[PastCall]:
+    """Every call that got as far as authorization or was reported to us, in the order that they started."""
+    head = store.head()
+    fates: dict[str, Fate] = {}
+    lineages: dict[str | None, tuple[str, ...]] = {}
+    for event in store.read(0, head, topics=("run.started", *_FATE)):
+        if isinstance(event, RunStarted):
+            lineages[event.run_id] = (event.agent, *lineages.get(event.parent_run_id, ()))
+        elif isinstance(event, ToolEvent):
+            fates.setdefault(event.action_id, Fate()).note(event)
+    for event in store.read(0, head, topics=("action.started",), content=True):
+        if isinstance(event, ActionStarted) and (fate := fates.pop(event.action_id, None)):
+            yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)
+
+
+def request_of(started: ActionStarted, agents: Sequence[str], cwd: str | None = None) -> tuple[PolicyRequest, Gaps]:
+    """`agents` are those of the run and its ancestors. `cwd` stands in where the record has none."""
+    arguments = started.said("arguments", started.said("input"))
+    targets = tuple(started.said("targets", ()))
+    recorded = started.said("cwd")
+    request = PolicyRequest(
+        agent=agents[0],
+        tool_id=started.tool_id or "",
+        input=arguments if isinstance(arguments, dict) else {},
+        action_class=started.action_class or "write",
+        surface=started.surface,
+        server=started.server,
+        targets=targets,
+        ancestors=tuple(agents[1:]),
+        run_id=started.run_id,
+        cwd=recorded if recorded and MASK not in recorded else cwd,
+    )
+    redacted = bool(started.said("redacted"))
+    return request, Gaps(
+        field=lambda path: not isinstance(arguments, dict) or (redacted and _is_masked(arguments, path)),
+        targets=started.erased or any(MASK in target for target in targets),
+        cwd=request.cwd is None,
+    )
+
+
+def _is_masked(value: Any, path: FieldPath) -> bool:
+    for name in path:
+        if not isinstance(value, dict):
+            break
+        if name not in value:
+            return any(MASK in key for key in value)
+        value = value[name]
+    return MASK in json.dumps(value)

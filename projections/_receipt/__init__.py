@@ -1,0 +1,1 @@
+"""A run's receipt: its shape, how it is built, and how it is shown."""

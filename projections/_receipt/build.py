@@ -1,0 +1,175 @@
+"""A run's receipt."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+from ledger import _clock as clock
+from ledger._domain.action import ActionStarted
+from ledger._domain.event import Event
+from ledger._domain.ids import derived_id
+from ledger._domain.invocation import ToolStarted
+from ledger._domain.run import RunStarted
+from ledger._errors import LedgerError
+from ledger._store import Store
+from ledger._store.mapper import decode
+from projections._history.fold import History, load, said
+from projections._query import ids
+from projections._query.source import Source, opened
+from projections._receipt.calls import state_changes, text, tool_calls
+from projections._receipt.model import (
+    Agent,
+    Artifact,
+    ChangedTool,
+    Check,
+    GoalOutcome,
+    Outcome,
+    PlainAction,
+    Receipt,
+    Task,
+    ToolCall,
+)
+from projections._receipt.recovery import recovery
+
+Digests = dict[str, tuple[str, str]]
+"""For each tool id, its digest and the run in which it had it."""
+
+_DEEPEST = 200
+"""Beyond about this, neither Python's stack nor a JSON reader's holds the nesting."""
+_RUNS_LOOKED_BACK = 10
+_EVENTS_LOOKED_BACK = 1000
+
+
+def receipt(source: Source, run_id: str) -> Receipt:
+    """The receipt of a run, with those of its children. The id may be a short form, or `last`."""
+    with opened(source) as store:
+        history = load(store, ids.resolve(store, run_id, "run"))
+        return build(history, clock.now(), earlier=lambda member: earlier_digests(store, member))
+
+
+def build(history: History, now: str, *, earlier: Callable[[History], Digests] = lambda _: {}) -> Receipt:
+    """Pure, unless `earlier` is given. Without it, `changed_tools` has only what changed during the run."""
+    return _build(history, now, earlier, 0)
+
+
+def _build(history: History, now: str, earlier: Callable[[History], Digests], depth: int) -> Receipt:
+    if depth > _DEEPEST:
+        raise LedgerError(
+            f"a receipt holds {_DEEPEST} levels of child runs, and run {history.id} lies deeper; "
+            "ask for the receipt of a later run, or for the chain"
+        )
+    started, finished, status = history.started, history.finished, history.status(now)
+    rows = tool_calls(history, now)
+    children = [_build(child, now, earlier, depth + 1) for child in history.children]
+    ran = (call for call in history.tool_calls if any(attempt.find(ToolStarted) for attempt in call.attempts))
+    return Receipt(
+        receipt_id=derived_id("receipt", history.id),
+        run_id=history.id,
+        parent_run_id=started.parent_run_id,
+        parent_action_id=started.parent_action_id,
+        agent=Agent(name=started.agent, version=started.agent_version),
+        task=Task(summary=text(started, "task"), scope=said(started, "scope"), key=started.task_key),
+        provenance=started.provenance,
+        notice=_notice(started, rows),
+        started_at=history.time(started),
+        finished_at=history.time(finished) if finished else None,
+        policy_digest=started.policy_digest,
+        trace_id=started.trace_id,
+        span_id=started.span_id,
+        goals=_goals(history),
+        tools=rows,
+        actions=_plain_actions(history, now),
+        checks=[Check(name=text(c, "name") or "", status=c.status, detail=said(c, "detail")) for c in history.checks],
+        state_changes=state_changes(history, rows),
+        surfaces=sorted({call.started.surface for call in ran if call.started.surface and call.decision != "denied"}),
+        artifacts=[
+            Artifact(
+                artifact_id=artifact.originator_id,
+                action_id=artifact.action_id,
+                **{key: text(artifact, key) for key in ("name", "uri", "sha256", "media_type")},
+            )
+            for artifact in history.artifacts
+        ],
+        changed_tools=_changed_tools(history, earlier(history)),
+        outcome=Outcome(
+            status=status,
+            recovery=recovery(history, status, rows, children, now),
+            achieved=history.achieved,
+            score=history.score,
+            message=text(finished, "message"),
+        ),
+        children=children,
+    )
+
+
+def _goals(history: History) -> list[GoalOutcome]:
+    judged = {goal_id: judgement.achieved for goal_id, judgement in history.judgements.items()}
+    return [
+        GoalOutcome(goal_id=goal_id, summary=text(cause, "summary"), achieved=judged.get(goal_id))
+        for goal_id, cause in history.causes.items()
+        if cause.kind == "goal"
+    ]
+
+
+def _plain_actions(history: History, now: str) -> list[PlainAction]:
+    return [
+        PlainAction(
+            action_id=call.id,
+            description=text(call.started, "description"),
+            status=call.status(now),
+            error_code=failure.code if (failure := call.failure(now)) else None,
+        )
+        for call in history.calls.values()
+        if call.started.tool_id is None
+    ]
+
+
+def _notice(started: RunStarted, rows: list[ToolCall]) -> str | None:
+    kinds = {started.provenance, *(row.provenance for row in rows)}
+    notices = {
+        "Imported: the source reported these calls, decisions and outcomes. The ledger did not see or govern them, "
+        "and this receipt is no proof that they happened.": "imported" in kinds,
+        "Observed: another program ran these calls and reported their outcomes.": "observed" in kinds,
+        "Observe-only: calls went ahead whatever the policy said.": any(row.observe_only for row in rows),
+    }
+    return " ".join(notice for notice, applies in notices.items() if applies) or None
+
+
+def _digests(events: Iterable[Event]) -> Iterable[tuple[str, str]]:
+    for event in events:
+        if isinstance(event, RunStarted):
+            yield from (event.tools or {}).items()
+        elif isinstance(event, ActionStarted) and event.tool_id and event.tool_digest:
+            yield event.tool_id, event.tool_digest
+
+
+def _own_digests(history: History) -> Iterable[tuple[str, str]]:
+    return _digests([history.started, *(call.started for call in history.calls.values())])
+
+
+def _changed_tools(history: History, earlier: Digests) -> list[ChangedTool]:
+    known, changed = dict(earlier), []
+    for name, digest in _own_digests(history):
+        before, run_id = known.get(name, (digest, history.id))
+        if before != digest:
+            changed.append(ChangedTool(name=name, previous_digest=before, digest=digest, previous_run_id=run_id))
+        known[name] = digest, history.id
+    return changed
+
+
+def earlier_digests(store: Store, history: History) -> Digests:
+    """Each tool as the agent last had it. A run that did not have the tool must not hide a change."""
+    wanted, found = {name for name, _ in _own_digests(history)}, Digests()
+    earlier = ids.runs_before(store, history.started.position or 0, agent=history.started.agent)
+    for started in islice(earlier, _RUNS_LOOKED_BACK if wanted else 0):
+        for name, digest in dict(_digests([started, *_redefinitions(store, started.run_id)])).items():
+            found.setdefault(name, (digest, started.run_id))
+        if wanted <= found.keys():
+            break
+    return found
+
+
+def _redefinitions(store: Store, run_id: str) -> list[Event]:
+    """The latest actions of a run whose tool was not as it had offered it. A huge run costs no more than a long one."""
+    filed = f"SELECT position FROM lookups WHERE key = ? ORDER BY position DESC LIMIT {_EVENTS_LOOKED_BACK}"
+    rows = store.recorder.select(f"WHERE e.position IN ({filed}) ORDER BY e.position", (run_id,), content=False)
+    return [event for row in rows if b'"tool_digest"' in row.state and (event := decode(row.state, None, row.id))]

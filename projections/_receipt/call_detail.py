@@ -1,0 +1,43 @@
+"""A receipt's row for a call, together with what went in and what came out."""
+
+from typing import Any
+
+from ledger._domain.call import Call
+from ledger._domain.event import Event
+from projections._history.fold import ERASED
+from projections._receipt.calls import text, tool_call
+from projections._receipt.model import ToolCall
+
+
+class CallDetail(ToolCall):
+    description: str | None
+    input: Any
+    output: Any
+    output_cut: bool
+    """The output was too large to keep, and this is the start of its JSON text."""
+
+
+def call_detail(call: Call, now: str) -> CallDetail:
+    """Unlike a receipt's, its error message is whole."""
+    row, failure, answer = dict(tool_call(call, now)), call.failure(now), call.answer
+    if failure and failure.message:
+        row["error_message"] = failure.message
+    return CallDetail(
+        **row,
+        description=None if call.started.erased and call.started.tool_id else text(call.started, "description"),
+        input=input_of(call),
+        output=output_of(answer) if answer else None,
+        output_cut=bool(answer and answer.said("truncated")),
+    )
+
+
+def input_of(call: Call) -> Any:
+    if call.started.erased:
+        return ERASED
+    return call.started.said("input_preview") if call.arguments is None else call.arguments
+
+
+def output_of(answer: Event) -> Any:
+    if answer.erased:
+        return ERASED
+    return answer.said("truncated", {}).get("head", answer.said("output"))

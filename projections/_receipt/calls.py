@@ -1,0 +1,123 @@
+"""A receipt's rows for calls, and for the changes that they made."""
+
+from collections import defaultdict
+from typing import Any
+
+from ledger._domain.call import Call
+from ledger._domain.event import Event
+from ledger._domain.findings import ChangeRecorded
+from ledger._domain.invocation import (
+    Invocation,
+    ToolApproved,
+    ToolDecision,
+    ToolLateOutcome,
+    ToolOutcome,
+    ToolResolved,
+    ToolStarted,
+)
+from projections._history.fold import ERASED, History, said, time_of
+from projections._receipt.model import Attempt, StateChange, ToolCall
+
+_MESSAGE_LENGTH = 500
+
+
+def text(event: Event | None, key: str) -> str | None:
+    value = said(event, key) if event else None
+    return None if value is None else str(value)
+
+
+def tool_calls(history: History, now: str) -> list[ToolCall]:
+    calls = history.tool_calls
+    undoers = {
+        call.started.compensates: call.id
+        for call in calls
+        if call.started.compensates and call.status(now) == "succeeded" and not call.replay_of
+    }
+    artifacts = {artifact.action_id: artifact.originator_id for artifact in reversed(history.artifacts)}
+    return [tool_call(call, now, undoers.get(call.id), artifacts.get(call.id)) for call in calls]
+
+
+def tool_call(call: Call, now: str, compensated_by: str | None = None, artifact_id: str | None = None) -> ToolCall:
+    started, failure = call.started, call.failure(now)
+    every = Invocation(tuple(event for attempt in call.attempts for event in attempt.events))
+    latest = call.latest or every
+    decision, late, begun = latest.find(ToolDecision), latest.find(ToolLateOutcome), latest.find(ToolStarted)
+    targets = [ERASED] if started.erased else [str(target) for target in started.said("targets") or ()]
+    attempts = [_attempt(attempt, now) for attempt in call.attempts]
+    durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
+    message = (failure.message[:_MESSAGE_LENGTH] or (ERASED if started.erased else None)) if failure else None
+    return ToolCall(
+        name=started.tool_id or "",
+        server=started.server,
+        action_class=started.action_class,
+        surface=started.surface,
+        target=", ".join(targets) or None,
+        targets=targets,
+        decision=call.decision,
+        reason=(failure and failure.reason) or (decision.reason if decision else None),
+        rule=decision.rule if decision else None,
+        approved_by=text(every.find(ToolApproved), "by"),
+        rejected_by=text(decision, "by") if decision and decision.reason == "rejected" else None,
+        status=call.status(now),
+        effect=call.effect,
+        error_code=failure.code if failure else None,
+        error_message=message,
+        failure_layer=failure.layer if failure else None,
+        attempts=attempts,
+        late_status=late.status if late else None,
+        resolved_by=text(every.find(ToolResolved), "by"),
+        replay_of=call.replay_of,
+        compensates=started.compensates,
+        compensated_by=compensated_by,
+        provenance=started.provenance,
+        observe_only=bool(started.observe_only),
+        unenforced_verdict=begun.unenforced_verdict if begun else None,
+        erased=started.erased,
+        started_at=time_of(started, started.provenance),
+        duration_ms=round(sum(durations), 3) if durations else None,
+        action_id=call.id,
+        invocation_id=call.latest.id if call.latest else None,
+        run_id=call.run_id,
+        trace_id=started.trace_id,
+        span_id=started.span_id,
+        tool_call_id=started.tool_call_id,
+        policy_decision_id=decision.decision_id if decision else None,
+        artifact_id=artifact_id,
+    )
+
+
+def _attempt(attempt: Invocation, now: str) -> Attempt:
+    outcome = attempt.find(ToolOutcome)
+    return Attempt(
+        invocation_id=attempt.id,
+        status=attempt.status(now),
+        error_code=outcome.error_code if outcome else None,
+        duration_ms=outcome.duration_us / 1000 if outcome and outcome.duration_us is not None else None,
+    )
+
+
+def state_changes(history: History, rows: list[ToolCall]) -> list[StateChange]:
+    """What a call reported stands for it. Of a call that reported nothing, its class and targets are what we know."""
+    reported: dict[str | None, list[ChangeRecorded]] = defaultdict(list)
+    for change in history.changes:
+        reported[change.action_id].append(change)
+    placed: list[tuple[int, StateChange]] = []
+    for row in rows:
+        origin: dict[str, Any] = {"action_id": row.action_id, "tool": row.name, "compensated_by": row.compensated_by}
+        own = reported.pop(row.action_id, None)
+        if row.status == "denied" and row.effect == "none":
+            continue
+        if own:
+            placed += (_reported(change, origin) for change in own)
+        elif row.effect != "none":
+            position, kind = history.calls[row.action_id].started.position or 0, row.action_class or "write"
+            targets: list[str | None] = [*row.targets] or [None]
+            placed += ((position, StateChange(type=kind, target=t, effect=row.effect, **origin)) for t in targets)
+    for action_id, others in reported.items():
+        placed += (_reported(c, {"action_id": action_id, "tool": None, "compensated_by": None}) for c in others)
+    return [change for _, change in sorted(placed, key=lambda pair: pair[0])]
+
+
+def _reported(change: ChangeRecorded, origin: dict[str, Any]) -> tuple[int, StateChange]:
+    shown = StateChange(type=change.change_type, target=text(change, "target"), effect="applied", **origin)
+    return change.position or 0, shown

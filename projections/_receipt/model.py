@@ -1,0 +1,208 @@
+"""The shape of a receipt. Its JSON Schema is published, so fields may be added but never changed."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ledger._domain.findings import CheckStatus
+from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
+from projections._history.fold import RunStatus
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Agent(View):
+    name: str
+    version: str | None
+
+
+class Task(View):
+    summary: str | None
+    scope: Any
+    key: str | None
+
+
+class Attempt(View):
+    invocation_id: str
+    status: Status
+    error_code: str | None
+    duration_ms: float | None
+
+
+class ToolCall(View):
+    name: str
+    server: str | None
+    action_class: ActionClass | None
+    """Null if the tool declared none, which counts as a write."""
+    surface: str | None
+    target: str | None
+    """All of `targets`, joined by a comma and a space."""
+    targets: list[str]
+    decision: Literal["allowed", "denied", "escalated"] | None
+    """Null where no policy saw the call. For an imported call it is only what the source reported."""
+    reason: str | None
+    rule: str | None
+    approved_by: str | None
+    rejected_by: str | None
+    status: Status
+    effect: Effect
+    error_code: str | None
+    error_message: str | None
+    failure_layer: Layer | None
+    attempts: list[Attempt]
+    late_status: Status | None
+    """How the tool ended after its caller had stopped waiting."""
+    resolved_by: str | None
+    replay_of: str | None
+    """The tool did not run: the caller got the result of this earlier action."""
+    compensates: str | None
+    compensated_by: str | None
+    provenance: Provenance
+    observe_only: bool
+    """The call went ahead whatever the policy said."""
+    unenforced_verdict: Literal["allow", "ask", "deny"] | None
+    erased: bool
+    started_at: str | None
+    duration_ms: float | None
+    action_id: str
+    invocation_id: str | None
+    run_id: str
+    trace_id: str | None
+    span_id: str | None
+    tool_call_id: str | None
+    policy_decision_id: str | None
+    artifact_id: str | None
+    """The first artifact that the call produced. The receipt's `artifacts` has them all."""
+
+
+class PlainAction(View):
+    """An action that needed no tool."""
+
+    action_id: str
+    description: str | None
+    status: Status
+    error_code: str | None
+
+
+class Check(View):
+    name: str
+    status: CheckStatus
+    detail: Any
+
+
+class StateChange(View):
+    type: str
+    """As the tool or the run reported it, or else the call's action class."""
+    target: str | None
+    effect: Literal["applied", "unknown"]
+    action_id: str | None
+    tool: str | None
+    compensated_by: str | None
+
+
+class Artifact(View):
+    artifact_id: str
+    action_id: str | None
+    name: str | None
+    uri: str | None
+    sha256: str | None
+    media_type: str | None
+
+
+class GoalOutcome(View):
+    goal_id: str
+    summary: str | None
+    achieved: bool | None
+
+
+class ChangedTool(View):
+    """A tool whose description or schema is not what it was in the agent's last run, or at the start of this one."""
+
+    name: str
+    previous_digest: str
+    digest: str
+    previous_run_id: str
+
+
+class Unsettled(View):
+    action_id: str
+    run_id: str
+    name: str
+    needs: Literal["resolve", "approve", "resume", "wait"]
+
+
+class Recovered(View):
+    action_id: str
+    name: str
+    how: Literal["retried", "repeated", "compensated", "resolved"]
+    by_action_id: str | None
+
+
+class Recovery(View):
+    safe_to_resume: bool
+    """False while a call of this run or of a descendant is in doubt, awaits an answer, or is running."""
+    summary: str
+    settle_first: list[Unsettled]
+    recovered: list[Recovered]
+
+
+class Outcome(View):
+    status: RunStatus
+    recovery: Recovery | None
+    """Null for a clean run."""
+    achieved: bool | None
+    """Whether the task was done, if anyone said. Calls that succeed do not say that."""
+    score: float | None
+    message: str | None
+
+
+class Receipt(View):
+    """What one run took responsibility for. Text that has been erased reads `[erased]`."""
+
+    receipt_id: str
+    run_id: str
+    parent_run_id: str | None
+    parent_action_id: str | None
+    agent: Agent
+    task: Task
+    provenance: Provenance
+    notice: str | None
+    """What this receipt cannot vouch for."""
+    started_at: str | None
+    finished_at: str | None
+    policy_digest: str | None
+    trace_id: str | None
+    span_id: str | None
+    goals: list[GoalOutcome]
+    tools: list[ToolCall]
+    actions: list[PlainAction]
+    checks: list[Check]
+    state_changes: list[StateChange]
+    surfaces: list[str]
+    """Those of the calls whose tool started."""
+    artifacts: list[Artifact]
+    changed_tools: list[ChangedTool]
+    outcome: Outcome
+    children: list["Receipt"]
+
+    def __rich__(self) -> "RenderableType":
+        from projections._receipt.text import draw
+
+        return draw(self)
+
+    def __str__(self) -> str:
+        from projections._display.inert import as_text
+
+        return as_text(self)
+
+    def markdown(self) -> str:
+        from projections._receipt.markdown import write
+
+        return write(self)

@@ -1,0 +1,103 @@
+"""What a receipt says in words, the same on a terminal and in Markdown. None of it is escaped yet."""
+
+import json
+from collections.abc import Iterator
+
+from projections._display.inert import counted
+from projections._query.ids import short
+from projections._receipt.model import Receipt, Recovered, StateChange, ToolCall, Unsettled
+
+_NEEDS = {
+    "resolve": "may or may not have taken effect: ledger resolve {}",
+    "approve": "awaits an answer: ledger approve {}",
+    "resume": "is approved, and runs when action {} is resumed",
+    "wait": "is still running as action {}",
+}
+_HOW = {
+    "retried": "succeeded when retried",
+    "repeated": "did not succeed, and a later call did",
+    "compensated": "was undone",
+    "resolved": "was in doubt, and has been resolved",
+}
+
+
+def spelled(value: object) -> str | None:
+    """Text as it is, and any other recorded value as JSON."""
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def effect_word(call: ToolCall) -> str:
+    if call.effect != "none":
+        return "changed" if call.effect == "applied" else "in doubt" if call.status != "running" else "may change"
+    return "read" if call.action_class == "read" and call.status == "succeeded" else "no change"
+
+
+def tally(calls: list[ToolCall]) -> list[str]:
+    effects = [effect_word(call) for call in calls]
+    counts = {
+        "only read": effects.count("read"),
+        "changed state": effects.count("changed"),
+        "in doubt": effects.count("in doubt"),
+        "blocked": sum(call.status == "denied" for call in calls),
+        "failed": sum(call.status == "failed" for call in calls),
+        "timed out": sum(call.status == "timed_out" for call in calls),
+        "cancelled": sum(call.status == "cancelled" for call in calls),
+        "escalated": sum(call.decision == "escalated" for call in calls),
+        "retried": sum(len(call.attempts) > 1 for call in calls),
+    }
+    return [f"{count:,} {words}" for words, count in counts.items() if count]
+
+
+def undeclared(calls: list[ToolCall]) -> str | None:
+    """Without this, a lookup that nobody classed would seem known to have changed something."""
+    count = sum(call.action_class is None and call.effect != "none" for call in calls)
+    return f"A call of no declared class counts as a write ({count:,} here)." if count else None
+
+
+def notes(call: ToolCall) -> list[str]:
+    """Whatever is out of the ordinary about a call."""
+    code = None if call.error_code == call.status else call.error_code
+    problem = ": ".join(filter(None, (code, call.error_message)))
+    if call.status == "denied":
+        who = "the source reported a refusal" if call.provenance != "enforced" and not call.policy_decision_id else None
+        why = who or (f"rule {call.rule}" if call.rule else call.reason)
+        problem = ": ".join(filter(None, (why, call.error_message)))
+    found = (
+        problem,
+        call.approved_by and f"approved by {call.approved_by}",
+        call.rejected_by and f"rejected by {call.rejected_by}",
+        len(call.attempts) > 1 and counted(len(call.attempts), "attempt"),
+        call.late_status and f"{call.late_status.replace('_', ' ')} after the caller stopped waiting",
+        call.resolved_by and f"resolved by {call.resolved_by}",
+        call.replay_of and f"replayed the result of {short(call.replay_of)}",
+        call.compensates and f"compensates {short(call.compensates)}",
+        call.compensated_by and f"undone by {short(call.compensated_by)}",
+        call.observe_only and "observe-only",
+        call.unenforced_verdict in ("ask", "deny") and f"the policy would {call.unenforced_verdict}",
+    )
+    return [note for note in found if note]
+
+
+def change_note(change: StateChange) -> str:
+    doubt = "may not have happened" if change.effect == "unknown" else None
+    return ", ".join(filter(None, (doubt, change.compensated_by and "undone")))
+
+
+def verdict_word(achieved: bool | None) -> str | None:
+    return None if achieved is None else "achieved" if achieved else "missed"
+
+
+def recovery_lines(receipt: Receipt) -> Iterator[str]:
+    if recovery := receipt.outcome.recovery:
+        yield recovery.summary
+        yield from map(_unsettled, recovery.settle_first)
+        yield from map(_recovered, recovery.recovered)
+
+
+def _unsettled(item: Unsettled) -> str:
+    return f"{item.name} {_NEEDS[item.needs].format(short(item.action_id))}"
+
+
+def _recovered(item: Recovered) -> str:
+    by = f" ({short(item.by_action_id)})" if item.by_action_id else ""
+    return f"{item.name} ({short(item.action_id)}) {_HOW[item.how]}{by}."

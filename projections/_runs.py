@@ -1,0 +1,200 @@
+"""The list of runs."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, get_args
+
+from ledger import _clock as clock
+from ledger._domain.result import Provenance, Status
+from ledger._domain.run import RunStarted
+from ledger._domain.text import label
+from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._store import Store
+from ledger._store.mapper import decode
+from projections._history.fold import RunStatus, run_status, verdict
+from projections._index import Index, consult
+from projections._index.rows import CallRow, GoalRow, RunRow
+from projections._query import ids
+from projections._query.period import Period, Time, period
+from projections._query.source import Source, all_opened
+from projections._receipt.calls import text
+from projections._receipt.model import View
+
+_PAGE = 64
+_LONGEST_PAGE = 1000
+
+
+class RunSummary(View):
+    run_id: str
+    parent_run_id: str | None
+    ledger_id: str
+    agent: str
+    agent_version: str | None
+    task: str | None
+    task_key: str | None
+    status: RunStatus
+    achieved: bool | None
+    provenance: Provenance
+    started_at: str | None
+    finished_at: str | None
+    recorded_at: str
+    calls: int
+    """Its own tool calls, refused ones too."""
+    by_status: dict[Status, int]
+    applied: int
+    """Calls that changed something."""
+    in_doubt: int
+    """Calls that are over, and may or may not have changed something."""
+
+
+@dataclass(frozen=True)
+class _Filter:
+    agent: str | None
+    status: str | None
+    tool: str | None
+    task_key: str | None
+    period: Period
+    search: str
+
+
+def runs(
+    source: "Source | Sequence[Source]",
+    *,
+    agent: str | None = None,
+    status: str | None = None,
+    tool: str | None = None,
+    task_key: str | None = None,
+    since: Time = None,
+    until: Time = None,
+    search: str | None = None,
+    before: str | None = None,
+    limit: int | None = None,
+) -> list[RunSummary]:
+    """Runs, child runs too, the last recorded first. For the next page, give the last one's id as `before`.
+
+    `search` finds text, in any case, in a run's task, task key, agent, id or tool ids.
+    """
+    if status not in (None, *get_args(RunStatus)):
+        raise ConfigurationError(f"a run's status is one of {', '.join(get_args(RunStatus))}, not {status!r}")
+    if limit is not None and limit < 1:
+        raise ConfigurationError(f"limit must be at least 1, not {limit}")
+    agent, tool, task_key = (name and label(name) for name in (agent, tool, task_key))
+    wanted = _Filter(agent, status, tool, task_key, period(since, until), (search or "").strip().casefold())
+
+    def answer(indexes: list[Index]) -> list[RunSummary]:
+        now, bounds = clock.now(), _bounds(indexes, before)
+        streams = [_summaries(index, wanted, now, bound) for index, bound in zip(indexes, bounds, strict=True)]
+        return list(islice(heapq.merge(*streams, key=lambda run: (run.recorded_at, run.run_id), reverse=True), limit))
+
+    def floor(store: Store) -> int:
+        """Where the log says by itself which runs make the page, the position before the oldest of them."""
+        if limit is None or limit > _LONGEST_PAGE or wanted != _Filter(agent, None, None, None, Period(None, None), ""):
+            return 0
+        if before is not None and len(stores) > 1:
+            return 0
+        end = store.head() + 1 if before is None else _start_of(store, before).position or 0
+        page = ids.starts_before(store, end, limit, agent=agent)
+        return page[-1] - 1 if len(page) == limit else 0
+
+    with all_opened(source, "write") as stores:
+        return consult(stores, answer, floor=floor)
+
+
+def _start_of(store: Store, run: str) -> RunStarted:
+    return store.run(ids.resolve(store, run, "run")).started
+
+
+def _bounds(indexes: list[Index], before: str | None) -> list[int | None]:
+    """For each ledger, the position below which the page starts."""
+    if before is None or not indexes:
+        return [None] * len(indexes)
+    for home in indexes:
+        try:
+            mark = _start_of(home.store, before)
+            break
+        except UnknownIdError as error:
+            if home is indexes[-1] or isinstance(error, ids.AmbiguousIdError):
+                raise
+    bounds: list[int | None] = []
+    for index in indexes:
+        rows = () if index is home else index.rows(RunRow, "recorded_at <= ?", (mark.timestamp,), page=_PAGE)
+        older = (row.position + 1 for row in rows if (row.recorded_at, row.run_id) < (mark.timestamp, mark.run_id))
+        bounds.append(mark.position if index is home else next(older, 0))
+    return bounds
+
+
+def status_of(run: RunRow, calls: Collection[CallRow], now: str) -> RunStatus:
+    """`calls` are as they read at `now`. The latest of each status is enough."""
+    return run_status(
+        now,
+        ending=run.ending,
+        cancelled=bool(run.cancelled),
+        imported=run.provenance == "imported",
+        active_at=max([run.recorded_at, *(call.recorded_at for call in calls)]),
+        calls={call.status for call in calls if call.tool_id is not None},
+    )
+
+
+def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> Iterator[RunSummary]:
+    candidates = (
+        run
+        for run in index.rows(RunRow, *_hint(wanted, index.stored), before=before, page=_PAGE)
+        if wanted.agent in (None, run.agent)
+        and wanted.task_key in (None, run.task_key)
+        and wanted.period.holds(run.started_at)
+    )
+    while page := list(islice(candidates, _PAGE)):
+        run_ids, starts = [run.run_id for run in page], _starts(index.store, page)
+        calls_of, goals_of = index.of_runs(CallRow, run_ids), index.of_runs(GoalRow, run_ids)
+        for run in page:
+            actions = [call.at(now) for call in calls_of[run.run_id]]
+            calls, status = [call for call in actions if call.tool_id is not None], status_of(run, actions, now)
+            tools, started = {call.tool_id for call in calls}, starts.get(run.position)
+            task = text(started, "task")
+            if wanted.status not in (None, status) or wanted.tool not in (None, *tools):
+                continue
+            words = (task, run.task_key, run.agent, run.run_id, *tools)
+            if wanted.search and not any(wanted.search in word.casefold() for word in words if word):
+                continue
+            yield RunSummary(
+                **{name: getattr(run, name) for name in RunRow._fields if name in RunSummary.model_fields},
+                ledger_id=index.store.ledger_id,
+                agent_version=getattr(started, "agent_version", None),
+                task=task,
+                status=status,
+                achieved=verdict(judged(goals_of[run.run_id])),
+                calls=len(calls),
+                by_status=dict(Counter(call.status for call in calls)),
+                applied=sum(call.effect == "applied" for call in calls),
+                in_doubt=sum(call.effect == "unknown" and call.status != "running" for call in calls),
+            )
+
+
+def judged(goals: Sequence[GoalRow]) -> dict[str | None, bool | None]:
+    """The latest word on each goal, from rows that are oldest first."""
+    return {goal.goal_id: None if goal.achieved is None else bool(goal.achieved) for goal in goals}
+
+
+def _starts(store: Store, page: list[RunRow]) -> dict[int, Any]:
+    stored = store.recorder.select(f"WHERE e.position IN ({', '.join('?' * len(page))})", [r.position for r in page])
+    return {row.id: decode(row.state, row.content, row.id) for row in stored}
+
+
+def _hint(wanted: _Filter, sees_calls: bool) -> tuple[str, list[str]]:
+    given = {
+        "agent = ?": wanted.agent,
+        "task_key = ?": wanted.task_key,
+        "started_at >= ?": wanted.period.since,
+        "started_at < ?": wanted.period.until,
+    }
+    if wanted.status != "pending":
+        given["(ending IS NULL OR ending = ?)"] = wanted.status
+    if sees_calls:
+        given["EXISTS (SELECT 1 FROM index_calls c WHERE c.run_id = index_runs.run_id AND tool_id = ?)"] = wanted.tool
+    clauses = [clause for clause, value in given.items() if value is not None]
+    if sees_calls and wanted.status == "pending":
+        clauses.append("run_id IN (SELECT run_id FROM index_calls WHERE status = 'pending')")
+    return " AND ".join(clauses) or "TRUE", [value for value in given.values() if value is not None]

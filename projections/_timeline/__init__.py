@@ -1,0 +1,1 @@
+"""A run's events in order, in words."""

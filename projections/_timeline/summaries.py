@@ -1,0 +1,90 @@
+"""One line of words for each event of a run."""
+
+from ledger._domain.action import ActionCompleted, ActionFailed, ActionStarted
+from ledger._domain.call import Call
+from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved
+from ledger._domain.event import Event
+from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
+from ledger._domain.invocation import ToolDecision, ToolEvent, ToolOutcome, ToolRequested, ToolStarted
+from ledger._domain.run import RunFinished, RunStarted
+from projections._history.fold import ERASED, History
+from projections._receipt.calls import text
+
+_LENGTH = 300
+
+
+def is_routine(event: Event, call: Call | None) -> bool:
+    match event:
+        case ToolRequested():
+            return event.attempt == 1
+        case ToolStarted():
+            return event.unenforced_verdict in (None, "allow")
+        case ActionCompleted() | ActionFailed():
+            return bool(call and call.attempts) and event.content_digest is None
+    return event.type in ("key.claimed", "call.counted", "source.claimed")
+
+
+def summary(event: Event, history: History) -> str:
+    """A head and, after a colon, what was said. Long text is cut, with a mark."""
+    head, *said = _tool_words(event) if isinstance(event, ToolEvent) else _words(event, history)
+    tail = "; ".join(dict.fromkeys(" ".join(part[: 2 * _LENGTH].split()) for part in said if part))
+    line = f"{head}: {tail}" if tail else str(head)
+    return line if len(line) <= _LENGTH else f"{line[: _LENGTH - 1]}…"
+
+
+def _tool_words(event: ToolEvent) -> tuple[str | None, ...]:
+    head = f"{event.tool_id} {event.type.removeprefix('tool.').replace('_', ' ')}"
+    match event:
+        case ToolRequested():
+            return head, f"attempt {event.attempt}"
+        case ToolDecision():
+            head += "" if event.decision_id else ", as the source reports"
+            return head, f"rule {event.rule}" if event.rule else event.reason, _by(event), text(event, "message")
+        case ToolStarted():
+            return head, event.unenforced_verdict and f"the policy would have said {event.unenforced_verdict}"
+        case ToolOutcome():
+            head += "" if event.effect == "none" else f", effect {event.effect}"
+            return head, event.error_code, event.error_code and text(event, "message")
+    effect = getattr(event, "effect", None)
+    return head, getattr(event, "status", None), effect and f"effect {effect}", _by(event), text(event, "message")
+
+
+def _words(event: Event, history: History) -> tuple[str | None, ...]:
+    match event:
+        case RunStarted():
+            return f"{event.agent} started a run", text(event, "task")
+        case RunFinished():
+            return f"{history.started.agent}'s run ended as {event.status}", text(event, "message")
+        case ActionStarted() if event.tool_id is None:
+            return "action", text(event, "description")
+        case ActionStarted():
+            return f"call {event.tool_id}", ERASED if event.erased else ", ".join(map(str, event.said("targets") or ()))
+        case ActionCompleted():
+            return (f"{event.tool_id or 'action'} completed",)
+        case ActionFailed():
+            return f"{event.tool_id or 'action'} {event.status}", event.error_code, text(event, "message")
+        case CauseRecorded():
+            return event.kind.replace("_", " "), text(event, "summary")
+        case StepMoved():
+            return f"plan step {event.status}", text(history.causes.get(event.originator_id), "summary")
+        case GoalJudged():
+            outcome = {True: "achieved", False: "missed", None: "judged"}[event.achieved]
+            goal = text(history.causes.get(event.goal_id or ""), "summary")
+            return f"{'goal' if event.goal_id else 'task'} {outcome}", goal, _score(event.score), text(event, "note")
+        case EvaluationRecorded():
+            return f"evaluated by {text(event, 'evaluator')}", _score(event.score), text(event, "note")
+        case CheckRecorded():
+            return f"check {event.status}", text(event, "name")
+        case ChangeRecorded():
+            return f"state change, {event.change_type}", text(event, "target")
+        case ArtifactRecorded():
+            return "artifact", text(event, "name"), text(event, "uri")
+    return event.type.replace(".", " "), _by(event), text(event, "reason")
+
+
+def _by(event: Event) -> str | None:
+    return f"by {name}" if (name := event.said("by")) else None
+
+
+def _score(score: float | None) -> str | None:
+    return None if score is None else f"score {score:g}"

@@ -1,0 +1,40 @@
+"""What a call's page shows, gathered from the projections."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ledger import _clock as clock
+from ledger._domain.call import Call
+from ledger._domain.event import Event
+from ledger._store import Store
+from ledger._store.mapper import decode
+from projections._history.fold import History, said
+from projections._history.motives import MotiveFinder
+from projections._policy.explanation import explain_recorded
+from projections._receipt.call_detail import call_detail
+from projections._timeline.summaries import summary
+
+
+def call_view(store: Store, action_id: str) -> dict[str, Any]:
+    """It reads the call and not its run, so it is as quick in a run of any length."""
+    call = store.call(action_id)
+    started = store.run(call.run_id).started
+    decoded = (decode(row.state, row.content, row.id) for row in store.owned(call.id))
+    events = [event for event in decoded if event and getattr(event, "action_id", None) == call.id]
+    motives = MotiveFinder(store).behind(call.started)
+    judged = call.started.tool_id is not None and call.started.provenance != "imported"
+    return {
+        **section(call, events, History(started, events, {call.id: call})),
+        "agent": started.agent,
+        "task": said(started, "task"),
+        "motives": [(kind, said(cause, "summary")) for kind, cause in motives.items()],
+        "policies": explain_recorded(store, call.id).policies if judged else [],
+    }
+
+
+def section(call: Call, events: Iterable[Event], history: History) -> dict[str, Any]:
+    return {
+        "call": call_detail(call, clock.now()),
+        "redacted": bool(call.started.said("redacted")),
+        "events": [(event, history.time(event), summary(event, history)) for event in events],
+    }

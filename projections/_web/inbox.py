@@ -1,0 +1,73 @@
+"""The inbox, and the only routes that write."""
+
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from ledger import Ledger
+from ledger import _clock as clock
+from ledger._errors import ConfigurationError
+from projections._oversight import approvals, doubts
+from projections._query import ids
+from projections._receipt.call_detail import call_detail
+from projections._web.guard import same
+from projections._web.paging import page_of
+from projections._web.site import given, live, number, respond, site_of
+
+_PER_PAGE = 20
+_ANSWERS = ("approve", "reject", "resolve")
+
+
+@live
+def inbox(request: Request) -> Response:
+    store, answered = site_of(request).store, None
+    if action := given(request, "answered").get("answered"):
+        answered = call_detail(store.call(ids.resolve(store, action, "action")), clock.now())
+    only = given(request, "only").get("only")
+    pending = [one for one in approvals(store) if only in (None, one.action_id)]
+    doubted = [one for one in doubts(store) if only in (None, one.action_id)]
+    return respond(
+        request,
+        "inbox.html",
+        answered=answered,
+        waiting=page_of([one for one in pending if one.state == "waiting"], number(request, "page", 1), _PER_PAGE),
+        approved=page_of(
+            [one for one in pending if one.state == "approved"], number(request, "approved", 1), _PER_PAGE
+        ),
+        doubts=page_of(doubted, number(request, "doubts", 1), _PER_PAGE),
+    )
+
+
+async def answer(request: Request) -> Response:
+    site, kind = site_of(request), request.path_params["answer"]
+    if kind not in _ANSWERS:
+        raise HTTPException(404)
+    if site.ledger is None:
+        raise HTTPException(403, "this viewer is read-only, so nothing was recorded")
+    async with request.form(max_files=0, max_fields=8) as form:
+        fields = {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
+    if not same(fields.get("csrf"), site.keys.csrf):
+        raise HTTPException(
+            403, "this form did not come from the viewer as it runs now; reload the inbox and try again"
+        )
+    if not fields.get("by"):
+        raise ConfigurationError("give your name: the record says who answered")
+    action_id = await run_in_threadpool(_record, site.ledger, kind, request.path_params["action"], fields)
+    return RedirectResponse(f"/inbox?answered={action_id}", 303)
+
+
+def _record(ledger: Ledger, kind: str, action: str, fields: dict[str, Any]) -> str:
+    # Only a whole id will do: "last" could name another call than the one that was read.
+    action_id, by = ledger._store.call(action).id, fields["by"]
+    if kind == "resolve":
+        ledger.resolve(action_id, effect=fields.get("effect", ""), by=by, evidence=fields.get("evidence") or None)
+    else:
+        (ledger.approve if kind == "approve" else ledger.reject)(action_id, by=by, reason=fields.get("reason") or None)
+    return action_id
+
+
+ROUTES = [Route("/inbox", inbox), Route("/inbox/{action}/{answer}", answer, methods=["POST"])]

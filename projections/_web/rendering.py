@@ -1,0 +1,42 @@
+"""The templates. Every value that they print is escaped, and has its control characters spelled out."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from projections._history.fold import ERASED
+from projections._query.ids import short
+from projections._web import wording
+
+STATIC = Path(__file__).with_name("static")
+STYLES = ("base.css", "pages.css", "pictures.css")
+
+
+def _printed(value: Any) -> Any:
+    if value is None:
+        return ""
+    return wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for name in ("as_json", "as_line", "as_text", "clip", "count", "duration", "exact", "when"):
+        environment.filters[name] = getattr(wording, name)
+    environment.filters.update(short=short, percent=lambda share: f"{share:.3f}%")
+    environment.globals.update(look=wording.look, between=wording.between, ERASED=ERASED, STYLES=STYLES)
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)

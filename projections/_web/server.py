@@ -1,0 +1,116 @@
+"""Putting the viewer together, and serving it on loopback."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from http import HTTPStatus
+
+from ledger import Ledger
+from ledger._errors import (
+    ConfigurationError,
+    IllegalTransitionError,
+    LedgerError,
+    MissingExtraError,
+    ReadOnlyStoreError,
+    StoreError,
+    UnknownIdError,
+)
+from ledger._store import Store
+
+try:
+    import python_multipart  # noqa: F401 - Starlette would miss it only at the first answer.
+    import uvicorn
+    from starlette.applications import Starlette
+    from starlette.exceptions import HTTPException
+    from starlette.requests import Request
+    from starlette.responses import Response
+    from starlette.routing import Mount
+    from starlette.staticfiles import StaticFiles
+except ImportError as error:
+    raise MissingExtraError("the viewer", "web") from error
+
+from projections._web import api, inbox, pages
+from projections._web.guard import Guard, Keys, is_for_programs
+from projections._web.rendering import STATIC
+from projections._web.site import Site, respond
+
+_STATUSES = {
+    UnknownIdError: 404,
+    ConfigurationError: 400,
+    IllegalTransitionError: 409,
+    ReadOnlyStoreError: 403,
+    StoreError: 503,
+    LedgerError: 409,
+}
+# The connection that asks has made itself read-only, so it is the setting that it began with that counts.
+_MAY_APPEND = """SELECT has_function_privilege('ledger_append'::regproc, 'EXECUTE') AND NOT pg_is_in_recovery()
+AND reset_val = 'off' FROM pg_settings WHERE name = 'default_transaction_read_only'"""
+
+
+def serve(location: str, *, port: int, read_only: bool, announce: Callable[[str], object]) -> None:
+    """Serve until interrupted. `announce` gets the URL once it will answer."""
+    with prepared(location, port=port, read_only=read_only) as (url, server, listener):
+        announce(url)
+        server.run([listener])
+
+
+@contextmanager
+def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str, uvicorn.Server, socket.socket]]:
+    with ExitStack() as stack:
+        ledger = None if read_only else stack.enter_context(Ledger(location, create=False))
+        store = ledger._store if ledger else stack.enter_context(closing(Store(location, "read")))
+        listener = stack.enter_context(_listen(port))
+        keys = Keys(listener.getsockname()[1])
+        app = Starlette(
+            routes=[*pages.ROUTES, *inbox.ROUTES, *api.ROUTES, Mount("/static", StaticFiles(directory=STATIC))],
+            exception_handlers=dict.fromkeys((HTTPException, LedgerError, Exception), _explain),
+        )
+        app.state.site = Site(store, ledger if _may_write(store) else None, keys)
+        # An access log would hold the token.
+        config = uvicorn.Config(
+            Guard(app, keys),
+            access_log=False,
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        yield f"http://127.0.0.1:{keys.port}/?token={keys.token}", uvicorn.Server(config), listener
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise LedgerError(f"cannot listen on port {port}: {reason}; choose another, or 0 for any free one") from None
+    # Connections inherit it. Without it, each answer waits for the browser's delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _may_write(store: Store) -> bool:
+    database = store.database
+    if database.access == "read":
+        return False
+    if path := getattr(database, "path", None):
+        return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return bool(database.query(_MAY_APPEND)[0][0])
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, LedgerError):
+        status, message = next(code for kind, code in _STATUSES.items() if isinstance(error, kind)), str(error)
+    else:
+        status, message = 500, "the viewer failed; the terminal that runs it has the details"
+    if is_for_programs(request.scope["path"]):
+        response = api.as_response({"error": message}, status)
+    else:
+        response = respond(request, "error.html", status=status, title=HTTPStatus(status).phrase, message=message)
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response

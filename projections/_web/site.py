@@ -1,0 +1,79 @@
+"""What the routes share: the store, the request's parameters, and the frame of a page."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from ledger import Ledger
+from ledger._errors import ConfigurationError
+from ledger._store import Store
+from projections._oversight import approvals
+from projections._web.guard import Keys
+from projections._web.recent_runs import RecentRuns
+from projections._web.rendering import render
+
+
+@dataclass
+class Site:
+    store: Store
+    ledger: Ledger | None
+    """None if nothing may be written."""
+    keys: Keys
+
+    def __post_init__(self) -> None:
+        self.recent = RecentRuns(self.store)
+
+    def pulse(self) -> dict[str, int]:
+        """What an open page asks for, to learn whether it is out of date."""
+        return {"head": self.store.head(), "waiting": sum(one.state == "waiting" for one in approvals(self.store))}
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def given(request: Request, *names: str) -> dict[str, Any]:
+    """A form sends its empty fields too, and they mean no filter."""
+    found = {name: value for name in names if (value := request.query_params.get(name, "").strip())}
+    if any("\0" in value for value in found.values()):
+        raise ConfigurationError("a filter cannot hold a NUL character")
+    return found
+
+
+def number(request: Request, name: str, default: int) -> int:
+    text = request.query_params.get(name, "").strip()
+    if text and not (text.isascii() and text.isdecimal() and len(text) < 16):
+        raise ConfigurationError(f"{name} must be a whole number, not {text[:40]!r}")
+    return int(text) if text else default
+
+
+def live(page: Callable[[Request], Response]) -> Callable[[Request], Response]:
+    """The head is noted before the page is read, so that the browser asks again if anything came in between."""
+
+    def noted(request: Request) -> Response:
+        request.state.head = site_of(request).store.head()
+        return page(request)
+
+    return noted
+
+
+def respond(request: Request, template: str, *, status: int = 200, **context: Any) -> HTMLResponse:
+    site = site_of(request)
+
+    def here(**changes: object) -> str:
+        """This page, with these parameters changed. None removes one."""
+        return "?" + urlencode({name: value for name, value in {**request.query_params, **changes}.items() if value})
+
+    frame = {"exported": False, "read_only": site.ledger is None, "csrf": site.keys.csrf}
+    context.update(
+        frame,
+        head=getattr(request.state, "head", None) if status == 200 else None,
+        query=dict(request.query_params),
+        here=here,
+    )
+    return HTMLResponse(render(template, **context), status)

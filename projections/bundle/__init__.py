@@ -1,6 +1,0 @@
-"""One signed file that proves a run, or a stretch of time, without the store. docs/bundle-format.md is its contract."""
-
-from projections.bundle.reading import verify_bundle
-from projections.bundle.writing import write_bundle
-
-__all__ = ["verify_bundle", "write_bundle"]
