@@ -1,7 +1,10 @@
+import asyncio
 import json
 
-from ledger import Ledger, tool
-from tests.support import AllowAll, spawn, types
+import pytest
+
+from ledger import Ledger, StoreError, tool
+from tests.support import AllowAll, connect, spawn, types
 from tests.support.postgres import Server
 from tests.support.relay import Relay
 
@@ -33,6 +36,21 @@ FILLING = """
     room(resource.RLIM_INFINITY)
     print(json.dumps([first.action_id, first.output, second, list(ran), run.execute("pay", {"fill": False}).status]))
 """
+
+
+@pytest.mark.parametrize("caller", ["sync", "async"])
+def test_a_start_that_cannot_be_stored_runs_nothing(open_ledger, location, caller):
+    ran = []
+    ledger = open_ledger(tool(id="pay")(lambda: ran.append(True)), seal=False)
+    run = ledger.run(agent="a")
+    before = ledger._store.head()
+    with connect(location) as connection:
+        connection.execute("ALTER TABLE lookups RENAME TO mislaid")
+
+    with pytest.raises(StoreError, match="lookups"):
+        run.execute("pay") if caller == "sync" else asyncio.run(run.aexecute("pay"))
+
+    assert (ran, ledger._store.head()) == ([], before)
 
 
 def test_a_full_disk_stops_new_calls_and_hands_back_a_result_that_was_not_stored(sqlite_path):

@@ -121,6 +121,13 @@ def test_files_are_private_and_commits_are_synced(sqlite_path, tmp_path):
         assert transaction.execute("PRAGMA synchronous") == [(2,)]
 
 
+def test_postgres_commits_are_synced_even_where_the_default_is_not_to(postgres_url):
+    ledger = Ledger(f"{postgres_url}&options=-csynchronous_commit%3Doff")
+
+    with ledger, ledger._store.database.transaction() as transaction:
+        assert transaction.execute("SHOW synchronous_commit") == [("on",)]
+
+
 def test_a_read_only_reader_follows_writers_and_leaves_no_trace(sqlite_path, tmp_path):
     with Ledger(sqlite_path, seal=False) as ledger:
         ledger.run(agent="a")
