@@ -5,10 +5,13 @@ import sys
 
 def main() -> None:
     arguments = sys.argv[1:]
-    if arguments[:2] in (["hook", "claude-code"], ["hook", "codex"]) and "--help" not in arguments:
+    if arguments[:2] in (["hook", "claude-code"], ["hook", "codex"]) and {"--help", "-h"}.isdisjoint(arguments):
         from ledger._cli import hook_process
 
         hook_process.run(arguments[1:])
-    from ledger._cli.app import run
+    try:
+        from ledger._cli.app import run
 
-    sys.exit(run(arguments))
+        sys.exit(run(arguments))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,34 +1,62 @@
 """Finding the command, running it, and turning what goes wrong into a message and an exit code."""
 
 import io
+import keyword
 import os
-import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated, Any
 
 import typer
 
-from ledger._cli import commands
+from ledger._cli import help
+from ledger._cli.options import DEFAULT_DB
 from ledger._cli.terminal import complain
 from ledger._errors import ConfigurationError, LedgerError
 
-GROUPS = ("Start", "Read", "Investigate", "Govern", "Recover", "Prove", "Connect", "Maintain")
+TASKS = {
+    "Start": ("demo", "import"),
+    "Read": ("runs", "receipt", "chain", "metrics", "events", "serve"),
+    "Investigate": ("timeline", "touched", "diff", "assert", "evaluate"),
+    "Govern": ("approvals", "approve", "reject", "policy"),
+    "Connect": ("mcp", "hook"),
+    "Recover": ("doubts", "resolve", "cancel"),
+    "Prove": ("verify", "export", "seal", "checkpoint", "key"),
+    "Maintain": ("erase", "hold", "copy", "rebuild"),
+}
+_CUT_OFF = 141
+"""What a shell reports of a program that SIGPIPE ended."""
+
+
+class _Command(help.Command):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # Typer would exit with 1, which is a finding. And 0 would pass a check that never finished.
+            raise typer.Exit(_CUT_OFF) from None
 
 
 def build(only: str | None = None) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_root)
-    found = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
-    modules = {
-        name: import_module(f"{commands.__name__}.{found[name]}")
-        for name in ([only] if only in found else found)
-        if name
-    }
-    for name, module in sorted(modules.items(), key=lambda item: GROUPS.index(item[1].GROUP)):
+    """With the name of a command, no other is imported."""
+    app = typer.Typer(
+        cls=help.Group,
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    )
+    tasks = {name: task for task, names in TASKS.items() for name in names}
+    for name in [only] if only and only in tasks else tasks:
+        module = import_module(f"ledger._cli.commands.{name}{'_' * keyword.iskeyword(name)}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name, rich_help_panel=module.GROUP, no_args_is_help=True)
+            for subcommand in module.app.registered_commands:
+                subcommand.cls = _Command
+            app.add_typer(module.app, name=name, cls=help.Group, rich_help_panel=tasks[name], no_args_is_help=True)
         else:
-            app.command(name, rich_help_panel=module.GROUP)(module.command)
+            app.command(name, cls=_Command, rich_help_panel=tasks[name])(module.command)
     return app
 
 
@@ -41,29 +69,43 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
-    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Print the version."),
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
-    """What did the agent do, who allowed it, did it take effect, and can you prove it?
+    """Govern an AI agent's tool calls, and keep a provable record of them.
 
-    Exit codes: 0 fine, 1 a finding or a failure, 2 wrong usage, 3 nothing proven.
+    Start with `ledger demo`. Each command has its own --help.
+
+    Exit codes: 0 fine, 1 a finding or failure, 2 wrong usage, 3 nothing proven.
     """
 
 
 def run(arguments: list[str]) -> int:
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    code = _exit_code(arguments)
     try:
-        try:
-            build(arguments[0] if arguments else None)(arguments, prog_name="ledger")
-        finally:
-            sys.stdout.flush()
+        sys.stdout.flush()
+    except OSError as error:
+        # The interpreter flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            complain(f"cannot write the output: {error.strerror}")
+            return code or 1
+    return code
+
+
+def _exit_code(arguments: list[str]) -> int:
+    try:
+        build(arguments[0] if arguments else None)(arguments, prog_name="ledger")
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else int(end.code is not None)
-    except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except LedgerError as error:
-        complain(str(error))
+        lost = str(error) == f"there is no ledger at {DEFAULT_DB}"
+        complain(f"{error}; name one with --db or LEDGER_DB" if lost else str(error))
         return 2 if isinstance(error, ConfigurationError) else 1
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))

@@ -1,5 +1,6 @@
 """Flags that mean the same in every command."""
 
+import os
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -10,14 +11,18 @@ from ledger._domain.times import stamp
 from ledger._errors import ConfigurationError
 
 DEFAULT_DB = "ledger.db"
+LARGEST = 2**62
+"""A count or a position that every store can compare with."""
 
-Db = Annotated[
-    str,
-    typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help="A SQLite file or a postgresql:// URL."),
-]
+_DB = f"A SQLite file or a postgresql:// URL. Default: LEDGER_DB, or {DEFAULT_DB}."
+_BY = typer.Option("--by", metavar="NAME", help="Who is doing this. It is recorded as given.")
+
+Db = Annotated[str, typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help=_DB, show_default=False)]
+Dbs = Annotated[list[str] | None, typer.Option("--db", metavar="PATH|URL", help=_DB)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique start or end of it, or 'last'.")]
-ActionId = Annotated[str, typer.Argument(metavar="ID", help="An action's id, or a unique start or end of it.")]
+ActionId = Annotated[str, typer.Argument(metavar="ID", help="An action's id, a unique start or end of it, or 'last'.")]
+OnlyRun = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run and its children.")]
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")]
 ToolId = Annotated[str | None, typer.Option("--tool", metavar="ID", help="Only this tool.")]
 Since = Annotated[
@@ -25,9 +30,23 @@ Since = Annotated[
     typer.Option("--since", metavar="TIME", help="From this time: ISO 8601 (UTC by default), or an age like 2h."),
 ]
 Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Before this time, written as for --since.")]
-By = Annotated[str, typer.Option("--by", metavar="NAME", help="Who is doing this. It is recorded as given.")]
+By = Annotated[str, _BY]
+OptionalBy = Annotated[str | None, _BY]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")]
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def locations(given: list[str] | None) -> list[str]:
+    # Typer would split the variable at spaces, which a path may hold.
+    return given or [os.environ.get("LEDGER_DB") or DEFAULT_DB]
+
+
+def chosen_format(given: str, as_json: bool) -> str:
+    """`--json` is short for `--format json`."""
+    if as_json and given not in ("text", "json"):
+        raise ConfigurationError(f"ask for one format, not for json and {given}")
+    return "json" if as_json else given
 
 
 def parse_duration(text: str) -> timedelta:

@@ -2,16 +2,23 @@
 
 import json
 import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
 
 def plain(text: object, *, lines: bool = False) -> str:
     """The text with each unprintable character spelled out. Newlines stay only if `lines`."""
     return "".join(c if c.isprintable() or (lines and c == "\n") else ascii(c)[1:-1] for c in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @cache
@@ -22,9 +29,53 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def complain(message: str) -> None:
-    print(f"ledger: {plain(message, lines=True)}", file=sys.stderr)
+    # That nobody reads the messages is no reason to stop the work. With no stderr, `print` would use stdout.
+    with suppress(OSError):
+        if sys.stderr:
+            print(f"ledger: {plain(message, lines=True)}", file=sys.stderr)
+
+
+def as_json_text(value: Any, *, indent: int | None = None) -> str:
+    """Of plain values and pydantic models. ASCII only, since JSON lets through controls that a terminal would obey."""
+    text = json.dumps(value, indent=indent, default=lambda model: model.model_dump(mode="json"))
+    return text.replace("\x7f", "\\u007f")
 
 
 def print_json(value: Any, *, compact: bool = False) -> None:
-    """ASCII only, since JSON lets through controls that a terminal would obey."""
-    print(json.dumps(value, indent=None if compact else 2).replace("\x7f", "\\u007f"))
+    print(as_json_text(value, indent=None if compact else 2))
+
+
+def print_lines(lines: Iterable["Text"]) -> None:
+    """Never wrapped, and in colour only on a terminal."""
+    for line in lines:
+        if console().is_terminal:
+            console().print(line, soft_wrap=True)
+        else:
+            print(line.plain)
+
+
+def show(view: Any, form: str = "text") -> None:
+    """Print a projection. Any form but text and json is the name of its method that writes that form."""
+    if form == "json":
+        print_json(view)
+    elif form != "text":
+        print(getattr(view, form)(), end="")
+    elif console().is_terminal:
+        console().print(view)
+    else:
+        from projections._display.inert import as_text
+
+        print(as_text(view))
+
+
+@contextmanager
+def progress(doing: str, *, wanted: bool = True) -> Iterator[Callable[[int, int | None], None]]:
+    """A bar on stderr, if that is a terminal. It only pulses until it is told how much is done, of what total."""
+    if not (wanted and sys.stderr and sys.stderr.isatty()):
+        yield lambda done, total: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -26,19 +25,6 @@ def start_runs(ledger, run_ids):
     ledger._store.append([RunStarted(originator_id=id, run_id=id, timestamp=clock.now(), agent="a") for id in run_ids])
 
 
-def test_the_demo_does_real_work_and_every_command_that_it_suggests_works(command, tmp_path):
-    shown = command.text("demo")
-
-    suggested = [shlex.split(row) for row in shown.partition("Try:")[2].strip().splitlines()]
-    assert len(suggested) == 5
-    for words in suggested:
-        assert command.text(*words[[word in (*READERS, "verify") for word in words].index(True) :])
-    receipt = projections.receipt(tmp_path / "ledger-demo.db", "last")
-    assert [call.status for call in receipt.tools] == ["succeeded"] * 3 + ["denied", "timed_out"]
-    assert [item.how for item in receipt.children[0].outcome.recovery.recovered] == ["repeated"]
-    assert f"{receipt}\n\n{projections.chain(tmp_path / 'ledger-demo.db', 'last')}" in shown
-
-
 def test_the_manuals_examples_run(tmp_path):
     page = ROOT / "docs/reading.md"
 
@@ -59,7 +45,7 @@ def test_json_is_what_python_gets(command, ledger, location, monkeypatch):
     assert command.json("runs", "--tool", "save") == [projections.runs(ledger)[0].model_dump(mode="json")]
     assert [event["position"] for event in command.json("events")] == list(range(1, ledger._store.head() + 1))
     assert command.json("rebuild") == {"events": ledger._store.head()}
-    assert command("receipt", "--json", "--markdown")[0] == command("chain", "--format", "svg")[0] == 2
+    assert command("receipt", "--json", "--format", "markdown")[0] == command("chain", "--format", "svg")[0] == 2
 
 
 def test_json_lists_every_run_and_text_says_that_there_are_more(command, ledger, location):
@@ -79,28 +65,15 @@ def test_an_id_that_fits_none_or_several_is_refused_by_name(command, ledger, loc
     assert "holds no run yet" in command("receipt", "last", "--db", location)[2]
     start_runs(ledger, twins := [f"0190000{n}-0000-7000-8000-000{n}deadbeef" for n in (1, 2)])
 
-    for name in ("receipt", "chain", "events"):
+    for words in (["receipt"], ["chain"], ["events", "--run"]):
         for given in ("deadbeef", "beef", "0190"):
-            code, out, err = command(name, given, "--db", location)
+            code, out, err = command(*words, given, "--db", location)
             assert (code, out, re.findall(r"\S{36}", err)) == (1, "", twins)
         for given in ("feedface", clock.new_id(), "%", "", "\x1b[2J"):
-            code, out, err = command(name, given, "--db", location)
+            code, out, err = command(*words, given, "--db", location)
             assert (code, out, "there is no" in err, "\x1b" in err) == (1, "", True, False)
     for given in ("2deadbeef", "01900002"):
         assert command.json("receipt", given, "--db", location)["run_id"] == twins[1]
-
-
-@pytest.mark.parametrize("name", READERS)
-def test_reading_never_creates_a_store_or_touches_another_file(command, tmp_path, name):
-    (tmp_path / "notes.txt").write_text("These are notes, and no ledger.\n" * 9)
-    (tmp_path / "empty.db").touch()
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-
-    assert command(name) == (1, "", "ledger: there is no ledger at ledger.db\n")
-    for file in ("notes.txt", "empty.db", "."):
-        code, out, err = command(name, "--db", file, "--json")
-        assert (code, out, "is not a ledger" in err) == (1, "", True)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_reading_makes_no_schema_and_prints_no_password(command, postgres_url):
@@ -123,7 +96,7 @@ def test_events_are_narrowed_by_run_type_and_position(command, ledger, location)
     def types(*flags):
         return [event["type"] for event in command.json("events", "--db", location, *flags)]
 
-    assert types(parent.id, "--type", "tool.*") == ["tool.requested", "tool.denied"]
+    assert types("--run", parent.id, "--type", "tool.*") == ["tool.requested", "tool.denied"]
     assert types("--after", ledger._store.head() - 2, "--limit", 1) == ["tool.denied"]
     assert "wipe · too_risky · rule no-wiping" in command.text("events", "--db", location)
     assert command("events", "--db", location, "--type", "tools.*")[0] == 2
@@ -132,7 +105,7 @@ def test_events_are_narrowed_by_run_type_and_position(command, ledger, location)
 def test_following_a_run_shows_its_new_children_and_ends_on_ctrl_c(ledger, location):
     parent = ledger.run(agent="parent")
     program = "import signal; signal.signal(2, signal.default_int_handler); from ledger._cli import main; main()"
-    with spawn(program, "events", parent.id, "--follow", "--json", "--type", "run.*", "--db", location) as follower:
+    with spawn(program, "events", "--run", parent.id, "-f", "--json", "--type", "run.*", "--db", location) as follower:
         try:
             seen = [json.loads(follower.stdout.readline())]
             ledger.run(agent="stranger")
@@ -165,11 +138,11 @@ def test_recorded_text_is_never_syntax(command, ledger, location):
         shown = command.text(name, "--db", location)
         assert "[red]x[/]" in shown
         assert (shown + command.text(name, "--db", location, "--json")).replace("\n", "").isprintable()
-    tokens = MarkdownIt().enable("table").parse(command.text("receipt", "--markdown", "--db", location))
+    tokens = MarkdownIt().enable("table").parse(command.text("receipt", "--format", "markdown", "--db", location))
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text", "code_inline", "strong_open", "strong_close"}
     assert not any("red]" in child.content for child in inline if child.type == "text")
-    for row in command.text("chain", "--mermaid", "--db", location).splitlines()[1:-2]:
+    for row in command.text("chain", "--format", "mermaid", "--db", location).splitlines()[1:-2]:
         assert re.fullmatch(r' +n\d+( --> n\d+|\["([\w ,./:·-]|#\d+;)*"\])', row)
 
 

@@ -34,7 +34,7 @@ def test_the_api_gives_what_the_commands_give(viewer, scene, sqlite_path, capsys
         "runs/last": ["receipt", "last"],
         "runs/last/timeline": ["timeline", "last"],
         "runs/last/diff": ["diff", "last"],
-        "runs/last/events": ["events", "last"],
+        "runs/last/events": ["events", "--run", "last"],
         f"chain/{scene.asked}": ["chain", scene.asked],
         "approvals": ["approvals"],
         "doubts": ["doubts"],

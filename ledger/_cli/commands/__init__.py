@@ -1,5 +1,5 @@
-"""One module for each command, named after it (with a trailing underscore where that is a keyword).
+"""One module for each command that `app.TASKS` lists, with a trailing underscore where its name is a keyword.
 
-A module has `GROUP`, its heading in `ledger --help`, and either a function `command` or a `typer.Typer` named `app`.
-`ledger --help` imports them all, so each imports what is heavy inside its function.
+A module has a function `command` or a `typer.Typer` named `app`. A docstring's first line is its row in
+`ledger --help`. That imports them all, so each imports what is heavy inside its function.
 """

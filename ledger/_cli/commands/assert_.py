@@ -2,28 +2,32 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli import options
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+    RunId,
+)
 from ledger._cli.terminal import plain, print_json
-
-GROUP = "Investigate"
 
 
 def command(
-    run: options.RunId,
+    run: RunId = "last",
     writes: Annotated[
         list[str] | None,
-        typer.Option("--writes", metavar="GLOB", help="Every write must fit one of these. Give it once for each."),
+        typer.Option("--writes", metavar="GLOB", help="Every write must fit one of these."),
     ] = None,
     denials: Annotated[bool, typer.Option("--allow-denials", help="Pass although calls were denied.")] = False,
     skipped: Annotated[bool, typer.Option("--allow-skipped-checks", help="Pass although checks were skipped.")] = False,
     unknown: Annotated[
         bool, typer.Option("--allow-unknown-effects", help="Pass although effects are unknown.")
     ] = False,
-    db: options.Db = options.DEFAULT_DB,
-    as_json: options.Json = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
 ) -> None:
-    """Fail if a run had a denial, a skipped check, an unknown effect, or a write outside given targets.
+    """Check a run's conduct, as a gate for CI.
 
+    It fails on a denial, a skipped check, an unknown effect, or a write outside --writes.
     Exits with 0 if it passed, 1 if it failed, and 3 if that cannot be told.
     """
     from projections._conduct import conduct
@@ -32,12 +36,12 @@ def command(
     waived = {"denials": denials, "skipped_checks": skipped, "unknown_effects": unknown}
     found = conduct(db, run, allow=[rule for rule in waived if waived[rule]], writes=writes or None)
     if as_json:
-        print_json(found.model_dump())
+        print_json(found)
     else:
         for finding in found.findings:
             print(plain(f"{finding.rule}: {finding.message}  [{short(finding.action_id or finding.run_id)}]"))
         for doubt in found.doubts:
-            print(f"cannot tell: {doubt}")
+            print(f"cannot tell: {plain(doubt)}")
         checked = ", ".join(found.checked).replace("_", " ") or "nothing"
         print(f"{found.verdict}: run {short(found.run_id)}, calls: {found.calls:,}; checked for {checked}")
     raise typer.Exit({"passed": 0, "failed": 1, "unproven": 3}[found.verdict])

@@ -1,16 +1,10 @@
-from typing import Annotated
-
-import typer
-
-from ledger._cli.options import DEFAULT_DB, Db, RunId
-
-GROUP = "Recover"
+from ledger._cli.options import DEFAULT_DB, Db, OptionalBy, Reason, RunId
 
 
 def command(
     run: RunId,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this. It is recorded as given.")] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")] = None,
+    by: OptionalBy = None,
+    reason: Reason = None,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Stop a run and its children, from any process."""

@@ -1,24 +1,31 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.views import chosen_format, show
-
-GROUP = "Read"
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+    chosen_format,
+)
+from ledger._cli.terminal import show
 
 
 def command(
-    id: Annotated[
-        str, typer.Argument(metavar="ID", help="A run, cause, action, invocation or check: its id, or 'last'.")
+    link: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID", help="A run, cause, action, invocation or check: its id, a short form, or 'last'."
+        ),
     ] = "last",
     db: Db = DEFAULT_DB,
-    json: Json = False,
-    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
-    format: Annotated[str | None, typer.Option("--format", metavar="NAME", help="tree, json or mermaid.")] = None,
+    form: Annotated[
+        Literal["text", "json", "mermaid"], typer.Option("--format", metavar="NAME", help="text, json or mermaid.")
+    ] = "text",
+    as_json: Json = False,
 ) -> None:
     """Show why something happened, and what came of it."""
     import projections
 
-    form = chosen_format("tree", format, json=json, mermaid=mermaid)
-    show(projections.chain(db, id), form)
+    form = chosen_format(form, as_json)
+    show(projections.chain(db, link), form)

@@ -1,18 +1,21 @@
-"""`ledger checkpoint`."""
-
 import sys
 from contextlib import closing
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+)
 from ledger._cli.terminal import complain, print_json
 
-GROUP = "Prove"
 
+def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+    """Print the latest signed checkpoint, to keep elsewhere.
 
-def command(db: Db = DEFAULT_DB, json: Json = False) -> None:
-    """Print the latest checkpoint. Keep it where those who run the ledger cannot change it."""
+    Keep it where those who run the ledger cannot change it, and give it to `ledger verify --checkpoint`.
+    """
     from ledger._proof.home import Place
     from ledger._proof.tables import published
     from ledger._store import Store
@@ -25,7 +28,7 @@ def command(db: Db = DEFAULT_DB, json: Json = False) -> None:
                 complain("nothing is sealed yet; run `ledger seal`")
                 raise typer.Exit(3)
             complain("this machine did not sign it, so it comes from the store; check it with `ledger verify --key`")
-    if json:
+    if as_json:
         print_json(latest.as_json())
     else:
         # A signature line holds a dash that is not ASCII, and must come out as UTF-8 in any locale.

@@ -1,24 +1,27 @@
 import os
 import shlex
+import shutil
+import sys
 import tempfile
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ledger._cli.terminal import plain
-from ledger._cli.views import show
+from ledger._cli.terminal import plain, show
 
-GROUP = "Start"
-
-_DB = "Add the demo's runs to this ledger. By default it makes a new one here."
+_DB = "Add the demo's runs to this ledger. Default: LEDGER_DB, or a new ledger-demo.db."
 
 
 def command(
     db: Annotated[str | None, typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help=_DB)] = None,
 ) -> None:
-    """Watch a scripted agent do real work, and read its receipt. Needs no network or key."""
+    """Watch a scripted agent work, and read its receipt.
+
+    Its tools do real work in a temporary folder. It needs no network or key.
+    """
     import projections
     from ledger import Ledger
     from ledger._cli.demo_agent import POLICY, Workshop
@@ -34,9 +37,10 @@ def command(
             where = ledger._store.database.location
             on_server = ledger._store.database.dialect == "postgres"
     # A URL may hold a password, so it is never printed.
-    flag = "" if on_server else f" --db {shlex.quote(os.path.abspath(os.path.expanduser(where)))}"
+    flag = "" if on_server else f" --db {shlex.quote(os.path.expanduser(where))}"
     print(f"\nThe ledger is {plain(where)}. {'With LEDGER_DB set to its URL, try' if on_server else 'Try'}:\n")
-    for words in ("runs", f"receipt {short(run_id)} --json", f"chain {short(denied_id)}", "metrics", "verify"):
+    suggested = ["runs", f"receipt {short(run_id)} --json", f"chain {short(denied_id)}", "metrics", "verify"]
+    for words in suggested + ["serve"] * all(map(find_spec, ("jinja2", "starlette", "uvicorn"))):
         print(f"  {_program()} {words}{plain(flag)}")
 
 
@@ -47,9 +51,6 @@ def _unused_name() -> str:
 
 def _program() -> str:
     """How to call this very installation, whose folder may not be on the PATH."""
-    import shutil
-    import sys
-
     own = Path(sys.executable).with_name("ledger")
     if not own.exists():
         return f"{shlex.quote(sys.executable)} -m ledger"

@@ -1,17 +1,15 @@
 from ledger._cli.options import DEFAULT_DB, Agent, Db, Json
 from ledger._cli.terminal import print_json
 
-GROUP = "Recover"
-
 
 def command(db: Db = DEFAULT_DB, agent: Agent = None, as_json: Json = False) -> None:
     """List the writes whose effect is unknown."""
-    from ledger._cli.open_calls import print_open_call
+    from ledger._cli.views.open_calls import print_open_call
     from projections._oversight import doubts
 
     found = doubts(db, agent=agent)
     if as_json:
-        print_json([item.model_dump() for item in found])
+        print_json(found)
         return
     for item in found:
         ending = "no outcome was recorded" if item.status == "unknown" else item.status.replace("_", " ")

@@ -1,5 +1,3 @@
-"""`ledger erase`."""
-
 import sys
 from dataclasses import asdict
 from functools import partial
@@ -7,30 +5,37 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json, parse_duration
-from ledger._cli.terminal import complain, print_json
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+    OptionalBy,
+    parse_duration,
+)
+from ledger._cli.terminal import complain, counted, print_json
 from ledger._errors import ConfigurationError
 
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
 
-GROUP = "Prove"
-
 
 def command(
     db: Db = DEFAULT_DB,
     subject: Annotated[str | None, typer.Option(metavar="TEXT", help="The runs that name this subject.")] = None,
-    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="This run: its id, or a short form.")] = None,
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="This run.")] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Runs idle for this long, such as 180d.")
+        str | None, typer.Option(metavar="DURATION", help="Runs idle for this long, such as 180d.")
     ] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Needed except for a dry run.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this. It is recorded as given.")] = None,
+    by: OptionalBy = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be erased.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Destroy the content of runs and their children, for good. The ledger still verifies."""
+    """Destroy the content of runs and their children, for good.
+
+    Say which with one of --subject, --run and --older-than. The ledger still verifies afterwards.
+    """
     from ledger import Ledger
     from projections._query.ids import resolve
 
@@ -46,7 +51,7 @@ def command(
         if not (yes or dry_run) and (plan := erase(dry_run=True)).runs:
             _confirm(plan)
         done = erase(dry_run=dry_run)
-    if json:
+    if as_json:
         print_json(asdict(done))
     else:
         print(_summary(done), *(f"  {run_id}" for run_id in done.runs if dry_run), sep="\n")
@@ -71,11 +76,7 @@ def _confirm(plan: "Erasure") -> None:
 def _summary(done: "Erasure") -> str:
     if not done.runs:
         return "Nothing to erase: no run that matches has content" + (" and is free of holds." if done.held else ".")
-    text = f"the content of {_count(done.contents, 'event')} in {_count(len(done.runs), 'run')}"
+    text = f"the content of {counted(done.contents, 'event')} in {counted(len(done.runs), 'run')}"
     if done.approvals_expired:
-        text += f", and {'expire' if done.dry_run else 'expired'} {_count(done.approvals_expired, 'waiting approval')}"
+        text += f", and {'expire' if done.dry_run else 'expired'} {counted(done.approvals_expired, 'waiting approval')}"
     return f"{'Would erase' if done.dry_run else 'Erased'} {text}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -2,23 +2,26 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli import options
+from ledger._cli.options import (
+    DEFAULT_DB,
+    By,
+    Db,
+    Json,
+)
 from ledger._cli.terminal import print_json
-
-GROUP = "Investigate"
 
 
 def command(
     subject: Annotated[str, typer.Argument(metavar="ID", help="A run or an action: its id, a short form, or 'last'.")],
-    by: options.By,
+    by: By,
     score: Annotated[float | None, typer.Option("--score", metavar="NUMBER", help="On any scale.")] = None,
     note: Annotated[str | None, typer.Option("--note", metavar="TEXT", help="What the evaluator found.")] = None,
     attributed_to: Annotated[
         str | None,
         typer.Option("--attributed-to", metavar="ID", help="The reasoning, decision or behavior behind a missed goal."),
     ] = None,
-    db: options.Db = options.DEFAULT_DB,
-    as_json: options.Json = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
 ) -> None:
     """Attach a score or a note to a run or an action."""
     from ledger import Ledger

@@ -1,4 +1,3 @@
-import json as json_text
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,57 +7,59 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.terminal import print_json
-from ledger._errors import ConfigurationError
-
-GROUP = "Read"
+from ledger._cli.options import DEFAULT_DB, LARGEST, Db, Json, OnlyRun
+from ledger._cli.terminal import as_json_text, print_json
 
 
 def command(
-    of: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run and its children.")] = None,
-    db: Db = DEFAULT_DB,
-    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="The same as the argument.")] = None,
+    run: OnlyRun = None,
     types: Annotated[
         list[str] | None, typer.Option("--type", metavar="GLOB", help="Only these types, such as 'tool.*'.")
     ] = None,
-    after: Annotated[int, typer.Option("--after", min=0, max=2**62, help="Start after this position.")] = 0,
-    limit: Annotated[int, typer.Option("--limit", min=0, max=2**62, help="Stop after this many. 0 for all.")] = 0,
+    after: Annotated[
+        int, typer.Option("--after", min=0, max=LARGEST, metavar="N", help="Start after this position.")
+    ] = 0,
+    limit: Annotated[
+        int,
+        typer.Option("--limit", min=0, max=LARGEST, metavar="N", help="At most this many; 0, the default, for all."),
+    ] = 0,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events, until Ctrl-C.")] = False,
-    json: Json = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
 ) -> None:
-    """Print the log. As JSON it is a list, or with --follow one object to a line."""
+    """Print the log, or follow it.
+
+    As JSON it is a list, or with --follow one object to a line.
+    """
     import projections
     from projections._events import fields
     from projections._query.source import opened
 
-    if of is not None and run is not None:
-        raise ConfigurationError("name the run once: as the argument, or with --run")
     with opened(db) as store, suppress(*[KeyboardInterrupt] * follow):
-        found = projections.events(store, run=run if of is None else of, types=types or (), after=after, follow=follow)
+        found = projections.events(store, run=run, types=types or (), after=after, follow=follow)
         found = islice(found, limit or None)
-        if json and not follow:
-            return _print_list(map(fields, found))
-        from ledger._cli.listings import event_line
+        if as_json and not follow:
+            _print_list(map(fields, found))
+            return
+        from ledger._cli.views.events import event_line
 
         @lru_cache(maxsize=256)
         def imported(run_id: str | None) -> bool:
             return run_id is not None and store.run(run_id).started.provenance == "imported"
 
         for event in found:
-            if json:
+            if as_json:
                 print_json(fields(event), compact=True)
             else:
                 print(event_line(event, imported(event.run_id)))
             if follow:
                 sys.stdout.flush()
-    return None
 
 
 def _print_list(events: Iterable[object]) -> None:
     """Streamed, since a log may not fit in memory."""
     lead = "[\n"
     for event in events:
-        sys.stdout.write(lead + json_text.dumps(event).replace("\x7f", "\\u007f"))
+        sys.stdout.write(lead + as_json_text(event))
         lead = ",\n"
     print("[]" if lead == "[\n" else "\n]")

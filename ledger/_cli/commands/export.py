@@ -4,34 +4,43 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli import options
-from ledger._cli.terminal import complain, console
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Agent,
+    Db,
+    OnlyRun,
+    Since,
+    ToolId,
+    Until,
+    parse_time,
+)
+from ledger._cli.terminal import complain, counted, progress
 from ledger._errors import ConfigurationError
 from projections._exports import FORMATS, choose
 
-GROUP = "Prove"
-
 
 def command(
-    format: Annotated[
-        str | None, typer.Option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}. By default, jsonl.")
+    form: Annotated[
+        str | None,
+        typer.Option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}. Default: by the ending of -o, or jsonl."),
     ] = None,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, and not to standard output.")
     ] = None,
-    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run and its children.")] = None,
-    agent: options.Agent = None,
-    tool: options.ToolId = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    run: OnlyRun = None,
+    agent: Agent = None,
+    tool: ToolId = None,
+    since: Since = None,
+    until: Until = None,
     no_content: Annotated[
         bool, typer.Option("--no-content", help="Leave out inputs, outputs, targets and all other recorded text.")
     ] = False,
-    db: options.Db = options.DEFAULT_DB,
+    db: Db = DEFAULT_DB,
 ) -> None:
-    """Write the record for a spreadsheet, a SIEM, a learning pipeline or an auditor."""
-    from rich.progress import Progress
+    """Write the record as a bundle, a table, a page or a feed.
 
+    An auditor gets a bundle, a spreadsheet csv, a SIEM ocsf, and a learning pipeline episodes or parquet.
+    """
     from ledger._domain.text import label
     from ledger._store import Store
     from projections._exports.destination import refuse_the_ledger, replacing
@@ -40,8 +49,8 @@ def command(
 
     path = None if output == "-" else output
     given = {"--run": run, "--agent": agent, "--tool": tool, "--since": since, "--until": until}
-    chosen = choose(format, path, [flag for flag in given if given[flag] is not None] + ["--no-content"] * no_content)
-    since, until = options.parse_time(since), options.parse_time(until)
+    chosen = choose(form, path, [flag for flag in given if given[flag] is not None] + ["--no-content"] * no_content)
+    since, until = parse_time(since), parse_time(until)
     if since and until and since >= until:
         raise ConfigurationError("--since must be earlier than --until")
     on_screen = path is None and sys.stdout.isatty()
@@ -62,14 +71,12 @@ def command(
             refuse_the_ledger(store, path)
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
         extract = Extract(store, selection)
-        if sys.stderr.isatty() and not on_screen:
-            bar = stack.enter_context(Progress(console=console(stderr=True), transient=True, redirect_stdout=False))
-            task = bar.add_task("Exporting", total=None)
-            extract.progress = lambda position: bar.update(task, completed=position, total=extract.head)
+        advance = stack.enter_context(progress("Exporting", wanted=not on_screen))
+        extract.progress = lambda position: advance(position, extract.head)
         count = chosen.write(extract, file)
     for note in extract.notes:
         complain(note)
     if path is not None:
-        complain(f"wrote {count:,} {chosen.unit}{'s' * (count != 1)} to {path}")
+        complain(f"wrote {counted(count, chosen.unit)} to {path}")
     elif count == 0:
         complain(f"there is no {chosen.unit} to export")

@@ -1,44 +1,50 @@
-"""`ledger hold`."""
-
 from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+    OptionalBy,
+    Reason,
+)
 from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError
-
-GROUP = "Prove"
 
 
 def command(
     run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run's id or a short form. Without it, list the holds.")
+        str | None,
+        typer.Argument(metavar="RUN", help="A run's id, a short form, or 'last'. Without it, list the holds."),
     ] = None,
     db: Db = DEFAULT_DB,
     lift: Annotated[bool, typer.Option("--lift", help="End the hold.")] = False,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this. It is recorded as given.")] = None,
-    json: Json = False,
+    reason: Reason = None,
+    by: OptionalBy = None,
+    as_json: Json = False,
 ) -> None:
-    """Keep a run and its children from being erased, until the hold is lifted."""
+    """Keep a run from being erased, or list the holds.
+
+    A hold covers the run's children too, and lasts until it is lifted.
+    """
     from ledger import Ledger
     from projections._query.ids import resolve
 
     if run is None:
         if lift or reason or by:
             raise ConfigurationError("name the run, as in `ledger hold RUN`")
-        return _list(db, json)
+        return _list(db, as_json)
     with Ledger(db, create=False) as ledger:
         run_id = resolve(ledger._store, run, "run")
         (ledger.lift_hold if lift else ledger.hold)(run_id, reason=reason, by=by)
-    if json:
+    if as_json:
         return print_json({"run_id": run_id, "held": not lift})
     return print(f"Lifted the hold on run {run_id}." if lift else f"Run {run_id} is on hold.")
 
 
-def _list(db: str, json: bool) -> None:
+def _list(db: str, as_json: bool) -> None:
     from ledger._proof.erasure import holds
     from ledger._store import Store
 
@@ -47,7 +53,7 @@ def _list(db: str, json: bool) -> None:
             {"run_id": hold.run_id, "since": hold.timestamp, "by": hold.said("by"), "reason": hold.said("reason")}
             for hold in holds(store)
         ]
-    if json:
+    if as_json:
         print_json(rows)
     else:
         lines = ("  ".join(plain(value) for value in row.values() if value) for row in rows)

@@ -11,7 +11,6 @@ from ledger._cli.options import DEFAULT_DB, Db
 from ledger._cli.terminal import plain
 from ledger._errors import ConfigurationError, StoreError
 
-GROUP = "Connect"
 app = typer.Typer(help="Govern and record the tool calls of Claude Code or Codex.")
 
 

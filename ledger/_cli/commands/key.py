@@ -1,23 +1,23 @@
-"""`ledger key`."""
-
 from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+)
 from ledger._cli.terminal import complain, print_json
-
-GROUP = "Prove"
 
 
 def command(
     db: Db = DEFAULT_DB,
     every: Annotated[bool, typer.Option("--all", help="Earlier keys too, one to a line, oldest first.")] = False,
     rotate: Annotated[bool, typer.Option("--rotate", help="Replace the signing key, and print the new key.")] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Print the public key that verifies this ledger's checkpoints and bundles."""
+    """Print the public key that verifies checkpoints and bundles."""
     from ledger._proof.errors import NoKeyError
     from ledger._proof.home import Home
     from ledger._proof.sealer import Sealer
@@ -35,7 +35,7 @@ def command(
             "or run `ledger seal` to make one"
         )
     current = str(home.signing_key().verifier) if home.can_sign else keys[-1]
-    if json:
+    if as_json:
         print_json({"key": current, "earlier": [key for key in keys if key != current], "folder": str(home.folder)})
     else:
         print(*(keys if every else [current]), sep="\n")

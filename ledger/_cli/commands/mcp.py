@@ -11,8 +11,6 @@ from ledger._cli.options import DEFAULT_DB, Db, parse_duration
 from ledger._cli.terminal import complain
 from ledger._errors import ConfigurationError
 
-GROUP = "Connect"
-
 
 class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:

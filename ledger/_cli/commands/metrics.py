@@ -1,11 +1,19 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import Agent, Json, Since, ToolId, Until, parse_time
-from ledger._cli.views import Dbs, chosen_format, locations, show
-
-GROUP = "Read"
+from ledger._cli.options import (
+    Agent,
+    Dbs,
+    Json,
+    Since,
+    ToolId,
+    Until,
+    chosen_format,
+    locations,
+    parse_time,
+)
+from ledger._cli.terminal import show
 
 
 def command(
@@ -14,13 +22,15 @@ def command(
     tool: ToolId = None,
     since: Since = None,
     until: Until = None,
-    json: Json = False,
-    prometheus: Annotated[bool, typer.Option("--prometheus", help="Print Prometheus's text format.")] = False,
-    format: Annotated[str | None, typer.Option("--format", metavar="NAME", help="text, json or prometheus.")] = None,
+    form: Annotated[
+        Literal["text", "json", "prometheus"],
+        typer.Option("--format", metavar="NAME", help="text, json or prometheus."),
+    ] = "text",
+    as_json: Json = False,
 ) -> None:
     """Count actions, tool calls and goals, by how they ended."""
     import projections
 
-    form = chosen_format("text", format, json=json, prometheus=prometheus)
+    form = chosen_format(form, as_json)
     found = projections.metrics(locations(db), agent=agent, tool=tool, since=parse_time(since), until=parse_time(until))
     show(found, form)

@@ -4,11 +4,18 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Since, Until, parse_time
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Agent,
+    Db,
+    Json,
+    Since,
+    Until,
+    parse_time,
+)
 from ledger._cli.terminal import complain, plain, print_json
 from ledger._errors import ConfigurationError
 
-GROUP = "Govern"
 app = typer.Typer(help="Check, explain, replay or suggest a policy file.")
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A policy file.")]
@@ -19,7 +26,10 @@ Cwd = Annotated[
 
 @app.command()
 def check(file: File, as_json: Json = False) -> None:
-    """Load a policy file. Exit 1, with the place and the cause, if it is refused."""
+    """Load a policy file, and say what is wrong with it.
+
+    Exits with 1, naming the place and the cause, if it is refused.
+    """
     from ledger._policy.authority import text_digest
     from ledger._policy.rules import Rules, contents
 
@@ -44,15 +54,16 @@ def check(file: File, as_json: Json = False) -> None:
 @app.command()
 def explain(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A policy file. With --action, the default is the one used.")
+        str | None, typer.Argument(metavar="FILE", help="A policy file. With --action, the default is the one used.")
     ] = None,
     action: Annotated[str | None, typer.Option(metavar="ID", help="A recorded call, in place of the flags.")] = None,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="Who calls.")] = None,
     tool: Annotated[str | None, typer.Option(metavar="ID", help="The tool that is called.")] = None,
     given: Annotated[str | None, typer.Option("--input", metavar="JSON", help="Its input, as an object.")] = None,
-    target: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Its target. Can be repeated.")] = None,
+    target: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Its target.")] = None,
     action_class: Annotated[
-        Literal["read", "write", "delete", "execute"] | None, typer.Option("--class", help="Its class; else write.")
+        Literal["read", "write", "delete", "execute"] | None,
+        typer.Option("--class", metavar="CLASS", help="read, write, delete or execute. Default: write."),
     ] = None,
     surface: Annotated[str | None, typer.Option(metavar="NAME", help="Its surface.")] = None,
     server: Annotated[str | None, typer.Option(metavar="NAME", help="Its server.")] = None,
@@ -61,15 +72,18 @@ def explain(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Show how each rule judges one call, described or recorded. Nothing runs."""
+    """Show how each rule judges one call.
+
+    Describe the call with FILE, --agent and --tool, or name a recorded one with --action. Nothing runs.
+    """
     from ledger import PolicyRequest, Rules
-    from ledger._cli import policy_reports
+    from ledger._cli.views import policy as view
     from projections._policy import explanation as policy_explanation
 
     rules = Rules.load(file) if file else None
     if action and not any((agent, tool, given, target, action_class, surface, server, ancestor)):
         past = policy_explanation.explain_recorded(db, action, rules=rules, cwd=_folder(cwd))
-        print_json(past.model_dump()) if as_json else policy_reports.print_past(past, with_text=rules is None)
+        print_json(past) if as_json else view.print_past(past, with_text=rules is None)
         return
     if action or not (rules and agent and tool):
         raise ConfigurationError("describe a call with FILE --agent NAME --tool ID, or name one with only --action ID")
@@ -85,7 +99,7 @@ def explain(
         cwd=_folder(cwd),
     )
     explanation = policy_explanation.explain(rules, request)
-    print_json(explanation.model_dump(exclude={"text"})) if as_json else policy_reports.print_explanation(explanation)
+    print_json(explanation.model_dump(exclude={"text"})) if as_json else view.print_explanation(explanation)
 
 
 @app.command()
@@ -101,15 +115,18 @@ def replay(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what a policy file would have decided differently. Nothing runs."""
+    """Show what a policy file would have decided differently.
+
+    Nothing runs.
+    """
     from ledger import Rules
-    from ledger._cli import policy_reports
+    from ledger._cli.views import policy as view
     from projections._policy import replay as policy_replay
 
     report = policy_replay.replay(
         db, Rules.load(file), agent=agent, since=parse_time(since), until=parse_time(until), cwd=_folder(cwd)
     )
-    print_json(report.model_dump()) if as_json else policy_reports.print_replay(report)
+    print_json(report) if as_json else view.print_replay(report)
     if exit_code and (report.changed or report.undecidable):
         raise typer.Exit(1 if report.changed else 3)
 
@@ -118,7 +135,7 @@ def replay(
 def suggest(
     db: Db = DEFAULT_DB, agent: Agent = None, since: Since = None, until: Until = None, as_json: Json = False
 ) -> None:
-    """Print a least-privilege policy file, from what each agent really used."""
+    """Print a least-privilege policy, from what each agent used."""
     from projections._policy import suggestion as policy_suggestion
 
     text = policy_suggestion.suggest(db, agent=agent, since=parse_time(since), until=parse_time(until))

@@ -1,16 +1,17 @@
 from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.terminal import console, print_json
-
-GROUP = "Maintain"
+from ledger._cli.terminal import counted, print_json, progress
 
 
-def command(db: Db = DEFAULT_DB, json: Json = False) -> None:
-    """Make the index behind runs and metrics again, from the log. Writers may go on meanwhile."""
+def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+    """Rebuild the index behind runs and metrics, from the log.
+
+    Writers may go on meanwhile.
+    """
     import projections
 
-    with console(stderr=True).status("Reading the log"):
+    with progress("Reading the log"):
         events = projections.rebuild(db)
-    if json:
+    if as_json:
         print_json({"events": events})
     else:
-        print(f"Rebuilt the index from {events:,} events.")
+        print(f"Rebuilt the index from {counted(events, 'event')}.")

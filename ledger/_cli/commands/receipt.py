@@ -1,22 +1,27 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json, RunId
-from ledger._cli.views import chosen_format, show
-
-GROUP = "Read"
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+    RunId,
+    chosen_format,
+)
+from ledger._cli.terminal import show
 
 
 def command(
     run: RunId = "last",
     db: Db = DEFAULT_DB,
-    json: Json = False,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
-    format: Annotated[str | None, typer.Option("--format", metavar="NAME", help="text, json or markdown.")] = None,
+    form: Annotated[
+        Literal["text", "json", "markdown"], typer.Option("--format", metavar="NAME", help="text, json or markdown.")
+    ] = "text",
+    as_json: Json = False,
 ) -> None:
     """Show what a run read, changed, checked and was refused."""
     import projections
 
-    form = chosen_format("text", format, json=json, markdown=markdown)
+    form = chosen_format(form, as_json)
     show(projections.receipt(db, run), form)

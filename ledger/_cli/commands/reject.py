@@ -2,10 +2,13 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, ActionId, By, Db
-from ledger._cli.terminal import plain
-
-GROUP = "Govern"
+from ledger._cli.answering import answering
+from ledger._cli.options import (
+    DEFAULT_DB,
+    ActionId,
+    By,
+    Db,
+)
 
 
 def command(
@@ -15,10 +18,6 @@ def command(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Refuse a waiting call."""
-    from ledger import Ledger
-    from projections._query.ids import resolve
-
-    with Ledger(db, create=False) as ledger:
-        call = ledger._store.call(resolve(ledger._store, action, "action"))
-        ledger.reject(call.id, by=by, reason=reason)
-    print(f"Rejected {plain(call.started.tool_id)} ({call.id}). It will not run.")
+    with answering(db, action) as (ledger, action_id, name):
+        ledger.reject(action_id, by=by, reason=reason)
+    print(f"Rejected {name}. It will not run.")

@@ -2,13 +2,20 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import Agent, Json, Since, ToolId, Until, parse_time
-from ledger._cli.terminal import complain, print_json
-from ledger._cli.views import Dbs, locations, show
+from ledger._cli.options import (
+    LARGEST,
+    Agent,
+    Dbs,
+    Json,
+    Since,
+    ToolId,
+    Until,
+    locations,
+    parse_time,
+)
+from ledger._cli.terminal import complain, print_json, show
 
-GROUP = "Read"
-
-_STATUSES = "running, pending, completed, failed, cancelled or unknown."
+_STATUSES = "Only runs that are running, pending, completed, failed, cancelled or unknown."
 
 
 def command(
@@ -22,17 +29,25 @@ def command(
     search: Annotated[
         str | None, typer.Option("--search", metavar="TEXT", help="Text in the task, agent, id or a tool's id.")
     ] = None,
-    before: Annotated[str | None, typer.Option("--before", metavar="RUN", help="Go on after this run.")] = None,
+    before: Annotated[
+        str | None, typer.Option("--before", metavar="RUN", help="Only runs older than this one, for the next page.")
+    ] = None,
     limit: Annotated[
         int | None,
-        typer.Option("--limit", min=0, max=2**62, help="At most this many; 0 for all. Default: 50, or all as JSON."),
+        typer.Option(
+            "--limit",
+            min=0,
+            max=LARGEST,
+            metavar="N",
+            help="At most this many; 0 for all. Default: 50, or all as JSON.",
+        ),
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
     import projections
 
-    size = (0 if json else 50) if limit is None else limit
+    size = (0 if as_json else 50) if limit is None else limit
     found = projections.runs(
         locations(db),
         agent=agent,
@@ -46,10 +61,10 @@ def command(
         limit=size + 1 if size else None,
     )
     page = found[: size or None]
-    if json:
-        print_json([run.model_dump(mode="json") for run in page])
+    if as_json:
+        print_json(page)
     elif page:
-        from ledger._cli.listings import draw_runs
+        from ledger._cli.views.runs import draw_runs
 
         show(draw_runs(page))
     else:

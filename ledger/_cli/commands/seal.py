@@ -1,17 +1,19 @@
-"""`ledger seal`."""
-
 import signal
+import sys
 import time
 from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json, parse_duration
-from ledger._cli.terminal import complain, print_json
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Json,
+    parse_duration,
+)
+from ledger._cli.terminal import complain, counted, print_json
 from ledger._errors import ConfigurationError, StoreBusyError
-
-GROUP = "Prove"
 
 _SMALL = 50_000
 """Rereading a log of up to this many events takes less time than starting the command."""
@@ -24,9 +26,12 @@ def command(
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="First reread every event, however long the log is.")] = False,
     adopt: Annotated[bool, typer.Option("--adopt", help="Accept a ledger that took the place of another.")] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Sign the log as it stands. Makes the signing key if this machine has none."""
+    """Sign the log as it stands.
+
+    Writers that hold the key seal by themselves. This makes the signing key if this machine has none.
+    """
     from ledger._proof.checkpoint import Checkpoint
     from ledger._proof.home import Home
     from ledger._proof.sealer import Sealer
@@ -39,11 +44,11 @@ def command(
         raise ConfigurationError("--every must be longer than zero and at most a week")
 
     def show(checkpoint: Checkpoint) -> None:
-        if json:
+        if as_json:
             print_json(checkpoint.as_json(), compact=pause is not None)
         else:
-            print(f"Sealed {checkpoint.size:,} event{'s' * (checkpoint.size != 1)}.")
-        print(end="", flush=True)
+            print(f"Sealed {counted(checkpoint.size, 'event')}.")
+        sys.stdout.flush()
 
     with closing(Store(db, "write")) as store:
         sealer, home = Sealer(store), Home(store.ledger_id)

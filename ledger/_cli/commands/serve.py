@@ -6,11 +6,9 @@ import typer
 from ledger._cli.options import DEFAULT_DB, Db
 from ledger._cli.terminal import complain
 
-GROUP = "Read"
-
 
 def command(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 is any free port.")] = 0,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. Default: any free port.")] = 0,
     read_only: Annotated[bool, typer.Option("--read-only", help="Take no answers, and write nothing at all.")] = False,
     db: Db = DEFAULT_DB,
 ) -> None:

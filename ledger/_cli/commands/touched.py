@@ -1,45 +1,33 @@
-import sys
 from typing import Annotated
 
 import typer
 
-from ledger._cli import options
-from ledger._cli.terminal import complain, console, print_json
-
-GROUP = "Investigate"
+from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Since, Until, parse_time
+from ledger._cli.terminal import complain, print_json, print_lines, progress
 
 
 def command(
     target: Annotated[str, typer.Argument(metavar="TARGET", help="A glob, such as '*.env'. A * also spans slashes.")],
-    agent: options.Agent = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    db: options.Db = options.DEFAULT_DB,
-    as_json: options.Json = False,
+    agent: Agent = None,
+    since: Since = None,
+    until: Until = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
 ) -> None:
-    """Show who read or changed a target: when, under which decision, and for which goal."""
-    from rich.progress import Progress
+    """Show who read or changed a target.
 
-    from ledger._cli.forensic_views import touch_lines
+    Each touch has its time, its decision, and the goal that it served.
+    """
+    from ledger._cli.views.touches import touch_lines
     from projections._touched import touched
 
-    bar = Progress(console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-    with bar:
-        task = bar.add_task("Searching", total=None)
-        found = touched(
-            db,
-            target,
-            agent=agent,
-            since=options.parse_time(since),
-            until=options.parse_time(until),
-            progress=lambda position, head: bar.update(task, completed=position, total=head),
-        )
+    with progress("Searching") as advance:
+        found = touched(db, target, agent=agent, since=parse_time(since), until=parse_time(until), progress=advance)
     if as_json:
-        print_json([touch.model_dump() for touch in found.touches])
+        print_json(found.touches)
     else:
         for touch in found.touches:
-            for line in touch_lines(touch):
-                console().print(line, soft_wrap=True)
+            print_lines(touch_lines(touch))
     if not found.touches:
         complain(f"no recorded target fits {target!r}")
     if found.near_misses:

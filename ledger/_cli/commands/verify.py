@@ -1,23 +1,19 @@
-"""`ledger verify`."""
-
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.terminal import console, plain, print_json
+from ledger._cli.terminal import counted, plain, print_json, progress
 
 if TYPE_CHECKING:
     from ledger._proof.report import Verification
 
-GROUP = "Prove"
 
 _EXIT_CODES = {"intact": 0, "broken": 1, "unanchored": 3, "empty": 3}
 
 
 def command(
-    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A bundle to check instead of a store.")] = None,
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help="A bundle to check instead of a store.")] = None,
     db: Db = DEFAULT_DB,
     key: Annotated[
         list[str] | None,
@@ -27,12 +23,15 @@ def command(
         list[str] | None,
         typer.Option(metavar="FILE", help="A checkpoint kept elsewhere, which the log must continue."),
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Check that nothing sealed was changed, removed or cut off. Exits 0 intact, 1 broken, 3 nothing proven."""
-    with console(stderr=True).status("Verifying…") if console(stderr=True).is_terminal else nullcontext():
+    """Check that nothing sealed was changed, removed or cut off.
+
+    It never writes. Exits with 0 if intact, 1 if broken, and 3 if nothing is proven.
+    """
+    with progress("Verifying"):
         report = _verify(file, db, key or [], checkpoint or [])
-    if json:
+    if as_json:
         print_json(report.as_json())
     else:
         print(*map(plain, [*_summary(report), *report.notes]), sep="\n")
@@ -72,12 +71,13 @@ def _summary(report: "Verification") -> list[str]:
         return ["empty: there are no events, so nothing is proven."]
     if report.verdict == "unanchored":
         return [
-            f"unanchored: {_events(report.events)} read and no fault found, but nothing trusted vouches for them.",
+            f"unanchored: {counted(report.events, 'event')} read and no fault found, "
+            "but nothing trusted vouches for them.",
             "Pass the signer's key with --key, or a checkpoint kept elsewhere with --checkpoint.",
         ]
-    lines = [f"intact: {_events(report.sealed)} sealed and unchanged, {report.unsealed:,} newer not sealed yet."]
-    return lines + [f"The content of {_events(report.erased)} was erased, and that is on record."] * bool(report.erased)
-
-
-def _events(count: int) -> str:
-    return f"{count:,} event{'s' * (count != 1)}"
+    lines = [
+        f"intact: {counted(report.sealed, 'event')} sealed and unchanged, {report.unsealed:,} newer not sealed yet."
+    ]
+    return lines + [f"The content of {counted(report.erased, 'event')} was erased, and that is on record."] * bool(
+        report.erased
+    )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ledger._cli.terminal import plain
+from ledger._cli.terminal import counted, plain
 from projections._policy.explanation import Explanation, PastDecision
 from projections._policy.replay import Replay, Replayed
 from projections._query.ids import short
@@ -53,7 +53,7 @@ def print_replay(report: Replay) -> None:
     if groups:
         print()
     print(
-        f"{report.calls} call{'s' * (report.calls != 1)}: "
+        f"{counted(report.calls, 'call')}: "
         f"{report.unchanged} unchanged, {report.changed} changed, {report.undecidable} undecidable."
     )
     if report.calls and report.unused_rules:

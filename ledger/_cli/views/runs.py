@@ -1,20 +1,15 @@
-"""Runs and events on a terminal."""
+"""The list of runs."""
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from ledger._domain.event import Event
 from projections._display.inert import clock_time, line, marked, width
 from projections._display.page import Page, joined, padded
 from projections._query.ids import short
-from projections._receipt.words import verdict_word
 from projections._runs import RunSummary
 
 _TASK_ROOM = 40
 _INDENT = 10
-_FACTS = ("agent", "tool_id", "kind", "change_type", "status", "error_code", "reason")
-_NAMED_FACTS = ("rule", "effect", "score")
-_WORDS = ("task", "summary", "name", "target", "targets", "description", "by", "message")
 
 
 def draw_runs(runs: list[RunSummary]) -> Page:
@@ -40,14 +35,3 @@ def draw_runs(runs: list[RunSummary]) -> Page:
         if trouble:
             page.add(Text(f"{'':{_INDENT}}└ ", "dim"), joined(*trouble))
     return page
-
-
-def event_line(event: Event, imported: bool) -> str:
-    when = event.source_time or (None if imported else event.timestamp)
-    facts = [str(value) for name in _FACTS if (value := getattr(event, name, None)) is not None]
-    facts += (f"{name} {value}" for name in _NAMED_FACTS if (value := getattr(event, name, None)) is not None)
-    facts += filter(None, [verdict_word(getattr(event, "achieved", None))])
-    for said in (event.said(name) for name in _WORDS):
-        facts += map(str, said if isinstance(said, list) else [said] if said else [])
-    head = f"{event.position:>6}  {clock_time(when):19}  {short(event.originator_id)}  {event.type:19}"
-    return f"{head} {line(' · '.join(facts + ['[erased]'] * event.erased), 160)}".rstrip()
