@@ -2,17 +2,12 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    RunId,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json, RunId
 from ledger._cli.terminal import plain, print_json
 
 
 def command(
-    run: RunId = "last",
+    run: RunId,
     writes: Annotated[
         list[str] | None,
         typer.Option("--writes", metavar="GLOB", help="Every write must fit one of these."),
@@ -40,8 +35,8 @@ def command(
     else:
         for finding in found.findings:
             print(plain(f"{finding.rule}: {finding.message}  [{short(finding.action_id or finding.run_id)}]"))
-        for doubt in found.doubts:
-            print(f"cannot tell: {plain(doubt)}")
+        for reason in found.unproven:
+            print(f"cannot tell: {plain(reason)}")
         checked = ", ".join(found.checked).replace("_", " ") or "nothing"
         print(f"{found.verdict}: run {short(found.run_id)}, calls: {found.calls:,}; checked for {checked}")
     raise typer.Exit({"passed": 0, "failed": 1, "unproven": 3}[found.verdict])

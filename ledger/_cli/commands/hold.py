@@ -3,13 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    OptionalBy,
-    Reason,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json, OptionalBy, Reason
 from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError
 
@@ -35,13 +29,15 @@ def command(
     if run is None:
         if lift or reason or by:
             raise ConfigurationError("name the run, as in `ledger hold RUN`")
-        return _list(db, as_json)
+        _list(db, as_json)
+        return
     with Ledger(db, create=False) as ledger:
         run_id = resolve(ledger._store, run, "run")
         (ledger.lift_hold if lift else ledger.hold)(run_id, reason=reason, by=by)
     if as_json:
-        return print_json({"run_id": run_id, "held": not lift})
-    return print(f"Lifted the hold on run {run_id}." if lift else f"Run {run_id} is on hold.")
+        print_json({"run_id": run_id, "held": not lift})
+    else:
+        print(f"Lifted the hold on run {run_id}." if lift else f"Run {run_id} is on hold.")
 
 
 def _list(db: str, as_json: bool) -> None:

@@ -3,12 +3,7 @@ from typing import Annotated, Literal
 import typer
 
 from ledger._cli.answering import answering
-from ledger._cli.options import (
-    DEFAULT_DB,
-    ActionId,
-    By,
-    Db,
-)
+from ledger._cli.options import DEFAULT_DB, ActionId, By, Db
 
 
 def command(

@@ -1,0 +1,19 @@
+"""Every command and its parameters, as the parser has them."""
+
+from typer.main import get_command
+
+from ledger._cli.app import build
+
+
+def _walk(command, words):
+    if not hasattr(command, "commands"):
+        yield " ".join(words), command
+    for name, below in getattr(command, "commands", {}).items():
+        yield from _walk(below, [*words, name])
+
+
+COMMANDS = dict(_walk(get_command(build()), []))
+
+
+def flags(name):
+    return {flag: option for option in COMMANDS[name].params for flag in option.opts if flag.startswith("-")}
