@@ -7,12 +7,13 @@ from typing import Literal, get_args
 
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError
-from projections._history.fold import History, load
+from projections._history.fold import History, load, text
 from projections._query import ids
 from projections._query.globs import fits
+from projections._query.ids import RunId
 from projections._query.source import Source, opened
-from projections._receipt.calls import text, tool_calls
-from projections._receipt.model import View
+from projections._receipt.calls import tool_calls
+from projections._view import View
 
 Rule = Literal["denials", "skipped_checks", "unknown_effects", "writes"]
 
@@ -32,14 +33,13 @@ class Conduct(View):
     checked: list[Rule]
     calls: int
     findings: list[Finding]
-    doubts: list[str]
-    """Why a run with no findings cannot pass."""
+    unproven: list[str]
+    """Why the run cannot pass, even with no findings."""
 
 
-def conduct(
-    source: Source, run_id: str, *, allow: Collection[str] = (), writes: Sequence[str] | None = None
-) -> Conduct:
+def conduct(source: Source, run: RunId, *, allow: Collection[str] = (), writes: Sequence[str] | None = None) -> Conduct:
     """Check a run and its descendants. `allow` waives rules by name. Each write must fit a glob of `writes`."""
+    allow = [allow] if isinstance(allow, str) else allow
     if unknown := set(allow) - set(get_args(Rule)):
         raise ConfigurationError(
             f"cannot allow {', '.join(sorted(unknown))}: the rules are {', '.join(get_args(Rule))}"
@@ -47,28 +47,30 @@ def conduct(
     globs = [writes] if isinstance(writes, str) else writes
     checked = [rule for rule in get_args(Rule) if rule not in allow and (rule != "writes" or globs is not None)]
     with opened(source) as store:
-        root, now = load(store, ids.resolve(store, run_id, "run")), clock.now()
-    findings, doubts = [], []
+        root, now = load(store, ids.resolve(store, run, "run")), clock.now()
+    findings, unproven = [], []
     for member in root.family():
         for rule, action_id, message in _faults(member, now):
             findings.append(Finding(rule=rule, run_id=member.id, action_id=action_id, message=message))
         for action_id, who, target, cwd, command in _writes(member) if "writes" in checked else ():
             if target is None and any(event.erased for event in member.events):
-                doubts.append(f"the targets of run {member.id} are erased")
+                unproven.append(f"the targets of run {member.id} are erased")
             elif not any(_permits(glob, target, cwd, command) for glob in globs or ()):
                 message = f"{who} wrote to {target}" if target else f"{who} wrote, and named no target"
                 message = f"{who} ran {target}" if command and target else message
                 findings.append(Finding(rule="writes", run_id=member.id, action_id=action_id, message=message))
         if {"running", "pending"} & {member.status(now), *(call.status(now) for call in member.tool_calls)}:
-            doubts.append(f"run {member.id} is not over")
+            unproven.append(f"run {member.id} is not over")
+        elif not (member.finished or member.cancellation or member.started.provenance == "imported"):
+            unproven.append(f"run {member.id} has no recorded end")
     findings = [finding for finding in findings if finding.rule in checked]
     return Conduct(
         run_id=root.id,
-        verdict="failed" if findings else "unproven" if doubts else "passed",
+        verdict="failed" if findings else "unproven" if unproven else "passed",
         checked=checked,
         calls=sum(len(member.tool_calls) for member in root.family()),
         findings=findings,
-        doubts=list(dict.fromkeys(doubts)),
+        unproven=list(dict.fromkeys(unproven)),
     )
 
 

@@ -10,6 +10,7 @@ from ledger._domain.event import Event
 from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError
 from projections._query import ids
+from projections._query.ids import RunId
 from projections._query.source import Source, opened
 
 _POLL_SECONDS = 0.2
@@ -18,10 +19,9 @@ _POLL_SECONDS = 0.2
 def events(
     source: Source,
     *,
-    run: str | None = None,
+    run: "RunId | None" = None,
     types: Iterable[str] = (),
     after: int = 0,
-    content: bool = True,
     follow: bool = False,
 ) -> Iterator[Event]:
     """Events in the order of the log, from the position after `after`. With `follow`, it waits for more for ever.
@@ -32,18 +32,18 @@ def events(
     with opened(source) as store:
         head, family = store.head(), set[str | None]()
         if run is None:
-            yield from store.read(after, head, topics=topics, content=content)
+            yield from store.read(after, head, topics=topics, content=True)
         else:
             members = store.family(ids.resolve(store, run, "run"))
             family.update(members)
-            own = (event for member in members for event in store.run_events(member, content=content))
+            own = (event for member in members for event in store.run_events(member))
             for event in sorted(own, key=lambda event: event.position or 0):
                 if after < (event.position or 0) <= head and (not topics or event.type in topics):
                     yield event
         while follow:
             time.sleep(_POLL_SECONDS)
             after, head = max(after, head), store.head()
-            for event in store.read(after, head, topics=topics and [*topics, "run.started"], content=content):
+            for event in store.read(after, head, topics=topics and [*topics, "run.started"], content=True):
                 if run is not None and isinstance(event, RunStarted) and event.parent_run_id in family:
                     family.add(event.run_id)
                 if (run is None or event.run_id in family) and (not topics or event.type in topics):

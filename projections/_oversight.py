@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
-
 from ledger import _clock as clock
 from ledger._domain.call import Call
 from ledger._domain.invocation import ToolApproved, ToolEscalated, ToolEvent, ToolStarted
@@ -12,7 +10,9 @@ from ledger._domain.result import ActionClass, Provenance, Status
 from ledger._store import Store
 from ledger._store.mapper import decode
 from projections._history.fold import said, time_of
+from projections._query.names import named
 from projections._query.source import Source, opened
+from projections._view import View
 
 # An attempt with one of these events has a known effect.
 _UNSETTLED = """WHERE e.topic = 'tool.requested' AND NOT EXISTS (
@@ -21,7 +21,7 @@ _UNSETTLED = """WHERE e.topic = 'tool.requested' AND NOT EXISTS (
 ) ORDER BY e.position"""
 
 
-class OpenCall(BaseModel, frozen=True):
+class OpenCall(View):
     action_id: str
     run_id: str
     agent: str
@@ -33,26 +33,27 @@ class OpenCall(BaseModel, frozen=True):
     targets: list[str]
     cwd: str | None
     input: Any
-    """As the tool gets it, defaults included, less its secrets. None if it is erased."""
+    """As the tool gets it, defaults included, less its secrets. Null if it is erased."""
     redacted: bool
     erased: bool
     idempotency_key: str | None
 
 
-class Approval(OpenCall, frozen=True):
+class Approval(OpenCall):
     state: Literal["waiting", "approved"]
     """An approved call is listed until it is resumed or expires."""
     approved_by: str | None
     rule: str | None
     message: str | None
+    """Why the policy asks."""
     requested_at: str
     expires_at: str | None
 
 
-class InDoubt(OpenCall, frozen=True):
+class InDoubt(OpenCall):
     status: Status
     error_code: str | None
-    message: str | None
+    error_message: str | None
     started_at: str | None
     runner: str | None
     """`host:pid` of the process that ran the last attempt."""
@@ -70,7 +71,7 @@ def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
         )
         calls = (call for call in map(store.call, ids) if call.status(now) == "pending")
         found = (_approval(store, call) for call in calls if call.started.provenance != "imported")
-        return [item for item in found if agent in (None, item.agent)]
+        return [item for item in found if named(agent) in (None, item.agent)]
 
 
 def doubts(source: Source, *, agent: str | None = None) -> list[InDoubt]:
@@ -80,7 +81,7 @@ def doubts(source: Source, *, agent: str | None = None) -> list[InDoubt]:
         requests = (decode(row.state, None, row.id) for row in store.recorder.select(_UNSETTLED, (), content=False))
         ids = dict.fromkeys(event.action_id for event in requests if isinstance(event, ToolEvent))
         found = (_doubt(store, call, now) for call in map(store.call, ids) if call.in_doubt(now))
-        return [item for item in found if agent in (None, item.agent)]
+        return [item for item in found if named(agent) in (None, item.agent)]
 
 
 def _approval(store: Store, call: Call) -> Approval:
@@ -103,9 +104,9 @@ def _doubt(store: Store, call: Call, now: str) -> InDoubt:
         **_open_call(store, call),
         status=call.status(now),
         error_code=failure.code if failure else None,
-        message=failure.message or None if failure else None,
+        error_message=failure.message or None if failure else None,
         started_at=time_of(started or call.started, call.started.provenance),
-        runner=started.runner if started else None,
+        runner=started.runner.rpartition(":")[0] if started and started.runner else None,
         attempts=len(call.attempts),
     )
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, get_args
@@ -10,18 +10,18 @@ from typing import Any, get_args
 from ledger import _clock as clock
 from ledger._domain.result import Provenance, Status
 from ledger._domain.run import RunStarted
-from ledger._domain.text import label
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
 from ledger._store.mapper import decode
-from projections._history.fold import RunStatus, run_status, verdict
+from projections._history.fold import RunStatus, run_status, text, verdict
 from projections._index import Index, consult
 from projections._index.rows import CallRow, GoalRow, RunRow
 from projections._query import ids
+from projections._query.ids import RunId
+from projections._query.names import named
 from projections._query.period import Period, Time, period
 from projections._query.source import Source, all_opened
-from projections._receipt.calls import text
-from projections._receipt.model import View
+from projections._view import View
 
 _PAGE = 64
 _LONGEST_PAGE = 1000
@@ -41,9 +41,11 @@ class RunSummary(View):
     started_at: str | None
     finished_at: str | None
     recorded_at: str
+    """When the ledger learned of it, which for an import is not when it started."""
     calls: int
     """Its own tool calls, refused ones too."""
     by_status: dict[Status, int]
+    """Of those calls. A status that none has is left out."""
     applied: int
     """Calls that changed something."""
     in_doubt: int
@@ -70,7 +72,7 @@ def runs(
     since: Time = None,
     until: Time = None,
     search: str | None = None,
-    before: str | None = None,
+    before: "RunId | None" = None,
     limit: int | None = None,
 ) -> list[RunSummary]:
     """Runs, child runs too, the last recorded first. For the next page, give the last one's id as `before`.
@@ -79,9 +81,9 @@ def runs(
     """
     if status not in (None, *get_args(RunStatus)):
         raise ConfigurationError(f"a run's status is one of {', '.join(get_args(RunStatus))}, not {status!r}")
-    if limit is not None and limit < 1:
-        raise ConfigurationError(f"limit must be at least 1, not {limit}")
-    agent, tool, task_key = (name and label(name) for name in (agent, tool, task_key))
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise ConfigurationError(f"limit must be a whole number of at least 1, not {limit!r}")
+    agent, tool, task_key = map(named, (agent, tool, task_key))
     wanted = _Filter(agent, status, tool, task_key, period(since, until), (search or "").strip().casefold())
 
     def answer(indexes: list[Index]) -> list[RunSummary]:
@@ -103,11 +105,11 @@ def runs(
         return consult(stores, answer, floor=floor)
 
 
-def _start_of(store: Store, run: str) -> RunStarted:
+def _start_of(store: Store, run: RunId) -> RunStarted:
     return store.run(ids.resolve(store, run, "run")).started
 
 
-def _bounds(indexes: list[Index], before: str | None) -> list[int | None]:
+def _bounds(indexes: list[Index], before: "RunId | None") -> list[int | None]:
     """For each ledger, the position below which the page starts."""
     if before is None or not indexes:
         return [None] * len(indexes)
@@ -165,7 +167,7 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
                 agent_version=getattr(started, "agent_version", None),
                 task=task,
                 status=status,
-                achieved=verdict(judged(goals_of[run.run_id])),
+                achieved=verdict(outcomes_of(goals_of[run.run_id])),
                 calls=len(calls),
                 by_status=dict(Counter(call.status for call in calls)),
                 applied=sum(call.effect == "applied" for call in calls),
@@ -173,7 +175,7 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
             )
 
 
-def judged(goals: Sequence[GoalRow]) -> dict[str | None, bool | None]:
+def outcomes_of(goals: Iterable[GoalRow]) -> dict[str | None, bool | None]:
     """The latest word on each goal, from rows that are oldest first."""
     return {goal.goal_id: None if goal.achieved is None else bool(goal.achieved) for goal in goals}
 

@@ -7,17 +7,17 @@ from functools import lru_cache
 from ledger._domain.event import Event
 from ledger._domain.findings import ChangeRecorded
 from ledger._domain.result import Effect
-from ledger._domain.text import label
 from ledger._errors import ConfigurationError
 from ledger._store.mapper import decode
-from projections._exports.extract import Extract, Selection
-from projections._history.fold import time_of
+from projections._exports.extract import Extract, select
+from projections._history.fold import text, time_of
 from projections._history.motives import MotiveFinder
 from projections._query.globs import fits
-from projections._query.period import Time, period
+from projections._query.period import Time
 from projections._query.source import Source, opened
-from projections._receipt.calls import text, tool_call
-from projections._receipt.model import ToolCall, View
+from projections._receipt.calls import tool_call
+from projections._receipt.model import ToolCall
+from projections._view import View
 
 
 class Touch(View):
@@ -44,39 +44,33 @@ class Touches(View):
 
 
 def touched(
-    source: Source,
-    target: str,
-    *,
-    agent: str | None = None,
-    since: Time = None,
-    until: Time = None,
-    progress: Callable[[int, int], object] | None = None,
+    source: Source, target: str, *, agent: str | None = None, since: Time = None, until: Time = None
 ) -> Touches:
     """Every call and state change whose target fits the glob, denied ones too, in the order of the log."""
+    with opened(source) as store:
+        return touches_in(Extract(store, select(store, agent=agent, since=since, until=until)), target)
+
+
+def touches_in(extract: Extract, target: str) -> Touches:
     if not isinstance(target, str) or not target.strip():
         raise ConfigurationError("the target must be a glob, such as '*.env'")
-    within = period(since, until)
     found: dict[tuple[str, str], Touch] = {}
     unsearched = near_misses = 0
-    with opened(source) as store:
-        extract = Extract(store, Selection(agent=agent and label(agent), since=within.since, until=within.until))
-        if progress:
-            extract.progress = lambda position: progress(position, extract.head)
-        finder = MotiveFinder(store)
-        task = lru_cache(256)(lambda run_id: text(store.run(run_id).started, "task"))
-        for row in extract.rows(["action.started", "change.recorded"], content=True):
-            event = decode(row.state, row.content, row.id)
-            if event is None or not extract.covers(event):
-                continue
-            unsearched += event.erased
-            named = [event.said("target")] if isinstance(event, ChangeRecorded) else event.said("targets") or []
-            for name in (str(name) for name in named if name is not None):
-                if fnmatchcase(name, target) or fits(name, target, event.said("cwd")):
-                    # A change that a call reported of its own target is the same touch, told better.
-                    owner = getattr(event, "action_id", None) or event.originator_id
-                    found[owner, name] = _touch(extract, event, name, finder, task)
-                else:
-                    near_misses += fnmatchcase(name, f"*{target}*")
+    finder = MotiveFinder(extract.store)
+    task = lru_cache(256)(lambda run_id: text(extract.store.run(run_id).started, "task"))
+    for row in extract.rows(["action.started", "change.recorded"], content=True):
+        event = decode(row.state, row.content, row.id)
+        if event is None or not extract.covers(event):
+            continue
+        unsearched += event.erased
+        named = [event.said("target")] if isinstance(event, ChangeRecorded) else event.said("targets") or []
+        for name in (str(name) for name in named if name is not None):
+            if fnmatchcase(name, target) or fits(name, target, event.said("cwd")):
+                # A change that a call reported of its own target is the same touch, told better.
+                owner = getattr(event, "action_id", None) or event.originator_id
+                found[owner, name] = _touch(extract, event, name, finder, task)
+            else:
+                near_misses += fnmatchcase(name, f"*{target}*")
     touches = sorted(found.values(), key=lambda touch: touch.position)
     return Touches(touches=touches, unsearched=unsearched + extract.untimed, near_misses=near_misses)
 

@@ -20,8 +20,11 @@ from ledger._domain.invocation import (
     evolve,
 )
 from ledger._domain.result import Effect, Failure, Status
+from ledger._domain.times import shifted
 
 EXPIRED = "approval_expired"
+SILENCE_SECONDS = 24 * 3600
+"""How long what has no deadline, a run or an action without a tool, may say nothing and still read as running."""
 
 
 class Call(NamedTuple):
@@ -54,7 +57,9 @@ class Call(NamedTuple):
     def status(self, now: str) -> Status:
         if self.ended:
             return self.ended.status if isinstance(self.ended, ActionFailed) else "succeeded"
-        return self.latest.status(now) if self.latest else "running"
+        if self.latest:
+            return self.latest.status(now)
+        return "running" if now <= shifted(self.started.timestamp, SILENCE_SECONDS) else "unknown"
 
     @property
     def effect(self) -> Effect:

@@ -8,20 +8,22 @@ from ledger import _clock as clock
 from ledger._domain.lookups import consequences_key
 from ledger._errors import UnknownIdError
 from ledger._store import Store
-from projections._chain.nodes import Evaluation, Node, evaluation, nodes_of
+from projections._chain.nodes import ChainNode, nodes_of
+from projections._evaluation import Evaluation, evaluation
 from projections._history.fold import History, load
 from projections._query import ids
+from projections._query.ids import Id
 from projections._query.source import Source, opened
-from projections._receipt.model import View
+from projections._view import Drawn
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-class Chain(View):
+class Chain(Drawn):
     focus: str
     """The id that was asked about."""
-    nodes: list[Node]
+    nodes: list[ChainNode]
     """Each comes after its causes, and names only causes that are in this list."""
 
     def __rich__(self) -> "RenderableType":
@@ -29,18 +31,14 @@ class Chain(View):
 
         return draw(self)
 
-    def __str__(self) -> str:
-        from projections._display.inert import as_text
-
-        return as_text(self)
-
     def mermaid(self) -> str:
+        """As a Mermaid flowchart. Recorded text cannot act as its syntax."""
         from projections._chain.mermaid import write
 
         return write(self)
 
 
-def chain(source: Source, id: str) -> Chain:
+def chain(source: Source, id: Id) -> Chain:
     """All that led to a run, cause, action, invocation or check, and all that followed from it."""
     with opened(source) as store:
         focus = ids.resolve(store, id.removesuffix(":result") if isinstance(id, str) else id, "any")
@@ -74,7 +72,7 @@ class _Graph:
         self._store, self._now, self._head = store, now, store.head()
         self._histories: dict[str, History] = {}
         self._following: dict[str, list[str]] = defaultdict(list)
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, ChainNode] = {}
 
     def take_in(self, run_id: str) -> None:
         if run_id in self._histories:
@@ -114,7 +112,7 @@ class _Graph:
         following = (self.nodes.get(other) for other in self._following[node_id])
         return [node.id for node in following if node and node.kind in ("invocation", "result")]
 
-    def ordered(self, found: set[str]) -> list[Node]:
+    def ordered(self, found: set[str]) -> list[ChainNode]:
         blame: dict[str | None, list[Evaluation]] = defaultdict(list)
         for history in self._histories.values():
             for event in history.evaluations:

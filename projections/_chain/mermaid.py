@@ -1,7 +1,7 @@
 """A chain as a Mermaid flowchart."""
 
 from projections._chain.build import Chain
-from projections._chain.nodes import Node
+from projections._chain.nodes import ChainNode
 from projections._display.inert import line
 
 
@@ -14,7 +14,7 @@ def write(chain: Chain) -> str:
     return "".join(["flowchart TD\n", *(f"    {row}\n" for row in rows)])
 
 
-def _label(node: Node) -> str:
+def _label(node: ChainNode) -> str:
     parts = (
         node.agent if node.kind == "run" else None,
         node.kind == "action" and " ".join(filter(None, (node.tool, node.target))),

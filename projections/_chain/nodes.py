@@ -5,27 +5,21 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from ledger._domain.call import Call
-from ledger._domain.causes import CauseKind, EvaluationRecorded
+from ledger._domain.causes import CauseKind
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Layer, Provenance
-from projections._history.fold import History
-from projections._receipt.calls import text, tool_call
-from projections._receipt.model import ToolCall, View
+from projections._evaluation import Evaluation, evaluation
+from projections._history.fold import History, text
+from projections._receipt.calls import tool_call
+from projections._receipt.model import ToolCall
+from projections._view import View
 
 NodeKind = Literal["run", CauseKind, "action", "invocation", "result", "check"]
 
 _VERDICTS = {True: "achieved", False: "missed", None: None}
 
 
-class Evaluation(View):
-    evaluation_id: str
-    evaluator: str | None
-    score: float | None
-    note: str | None
-    attributed_to: str | None
-
-
-class Node(View):
+class ChainNode(View):
     id: str
     """A result has no id of its own, so it has its invocation's or its action's, followed by `:result`."""
     kind: NodeKind
@@ -41,7 +35,7 @@ class Node(View):
     achieved: bool | None = None
     tool: str | None = None
     target: str | None = None
-    decision: str | None = None
+    decision: Literal["allowed", "denied", "escalated"] | None = None
     rule: str | None = None
     effect: Effect | None = None
     error_code: str | None = None
@@ -51,17 +45,7 @@ class Node(View):
     """The evaluations that attribute a missed goal to this."""
 
 
-def evaluation(event: EvaluationRecorded) -> Evaluation:
-    return Evaluation(
-        evaluation_id=event.originator_id,
-        evaluator=text(event, "evaluator"),
-        score=event.score,
-        note=text(event, "note"),
-        attributed_to=event.attributed_to,
-    )
-
-
-def nodes_of(history: History, now: str) -> Iterator[Node]:
+def nodes_of(history: History, now: str) -> Iterator[ChainNode]:
     return _Links(history, now).all()
 
 
@@ -73,7 +57,7 @@ class _Links:
         for event in history.evaluations:
             self.evaluations[event.action_id or history.id].append(evaluation(event))
 
-    def all(self) -> Iterator[Node]:
+    def all(self) -> Iterator[ChainNode]:
         history, started = self.history, self.history.started
         parent, status = started.parent_action_id or started.parent_run_id, history.status(self.now)
         causes = [parent] if parent else []
@@ -92,7 +76,7 @@ class _Links:
         named = list(causes or ())
         return named if self.own.intersection(named) else [*named, self.history.id]
 
-    def _call(self, call: Call) -> Iterator[Node]:
+    def _call(self, call: Call) -> Iterator[ChainNode]:
         started, whole = call.started, tool_call(call, self.now)
         causes = self._rooted((*(started.causes or ()), *filter(None, [started.compensates])))
         facts = {"tool": started.tool_id, "target": whole.target if started.tool_id else None}
@@ -106,14 +90,14 @@ class _Links:
         if not call.attempts:
             yield self._result(call.ended or started, whole)
 
-    def _result(self, event: Event, row: ToolCall) -> Node:
+    def _result(self, event: Event, row: ToolCall) -> ChainNode:
         facts = row.model_dump(include={"status", "effect", "error_code", "failure_layer"})
         owner = event.originator_id
         return self._node(event, "result", [owner], row.error_message, id=f"{owner}:result", **facts)
 
-    def _node(self, event: Event, kind: NodeKind, causes: list[str], summary: str | None, **facts: Any) -> Node:
+    def _node(self, event: Event, kind: NodeKind, causes: list[str], summary: str | None, **facts: Any) -> ChainNode:
         facts.setdefault("id", event.originator_id)
-        return Node(
+        return ChainNode(
             kind=kind,
             causes=causes,
             summary=summary,

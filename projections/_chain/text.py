@@ -5,9 +5,10 @@ from collections import defaultdict
 from rich.text import Text
 
 from projections._chain.build import Chain
-from projections._chain.nodes import Evaluation, Node
+from projections._chain.nodes import ChainNode
 from projections._display.inert import line, marked
 from projections._display.page import Page, joined, padded
+from projections._evaluation import Evaluation
 from projections._query.ids import short
 
 _STYLES = {"run": "bold", "goal": "bold magenta", "action": "bold", "invocation": "dim", "result": "dim"}
@@ -18,7 +19,7 @@ _LENGTH = 120
 
 def draw(chain: Chain) -> Page:
     by_id = {node.id: node for node in chain.nodes}
-    under: dict[str | None, list[Node]] = defaultdict(list)
+    under: dict[str | None, list[ChainNode]] = defaultdict(list)
     for node in chain.nodes:
         under[node.causes[0] if node.causes else None].append(node)
     page, waiting = Page(), [(root, "", "") for root in reversed(under[None])]
@@ -40,7 +41,7 @@ def draw(chain: Chain) -> Page:
     return page
 
 
-def _describe(node: Node, causes: list[Node]) -> Text:
+def _describe(node: ChainNode, causes: list[ChainNode]) -> Text:
     status, summary = marked(node.status) if node.status else None, line(node.summary, _LENGTH)
     if node.kind == "result":
         where = node.failure_layer and Text(f"{node.failure_layer} layer", "bold")
@@ -53,7 +54,7 @@ def _describe(node: Node, causes: list[Node]) -> Text:
     return joined(Text(line(node.agent), "bold") if elsewhere else None, status, call or None, summary)
 
 
-def _remarks(node: Node, causes: list[Node]) -> list[Text]:
+def _remarks(node: ChainNode, causes: list[ChainNode]) -> list[Text]:
     others = ", ".join(
         f"{cause.kind.replace('_', ' ')} {short(cause.id)}" for cause in causes[1:] if cause.kind != "run"
     )

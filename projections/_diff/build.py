@@ -13,24 +13,25 @@ from ledger._domain.invocation import ToolDecision
 from ledger._errors import UnknownIdError
 from ledger._store import Store
 from projections._diff.alignment import align
-from projections._diff.model import Change, CheckChange, ComparedCall, Diff, Row, Side
-from projections._history.fold import ERASED, History, load
+from projections._diff.model import CheckChange, ComparedCall, ComparedRun, Diff, DiffRow, FieldChange
+from projections._history.fold import ERASED, History, load, text
 from projections._history.motives import MotiveFinder
 from projections._query import ids
+from projections._query.ids import RunId
 from projections._query.source import Source, opened
 from projections._receipt.call_detail import call_detail
-from projections._receipt.calls import text
 from projections._runs import runs
 
 _COMPARED = ("decision", "rule", "status", "effect", "error_code")
 _ABSENT = object()
 
 
-def diff(source: Source, run_id: str, other: str | None = None) -> Diff:
+def diff(source: Source, run: RunId, *, other: "RunId | None" = None) -> Diff:
     """Compare a run, with its descendants, against another: by default the last successful run of the same task."""
-    with opened(source) as store:
+    # Finding the last success may catch the index up.
+    with opened(source, "write" if other is None else "read") as store:
         head, now = store.head(), clock.now()
-        after = load(store, ids.resolve(store, run_id, "run"), through=head)
+        after = load(store, ids.resolve(store, run, "run"), through=head)
         before = load(store, _last_success(store, after) if other is None else ids.resolve(store, other, "run"))
         old, new = _calls(store, before, now), _calls(store, after, now)
     blind = any(call.erased for call in (*old, *new))
@@ -48,7 +49,7 @@ def diff(source: Source, run_id: str, other: str | None = None) -> Diff:
     return Diff(
         before=_side(before, old, now),
         after=_side(after, new, now),
-        identical=counts["same"] == len(rows) and not checks and not setup,
+        identical=counts["same"] == len(rows) and not (checks or setup or blind),
         first_divergence=next((index for index, row in enumerate(rows) if row.kind != "same"), None),
         counts={kind: counts[kind] for kind in ("same", "changed", "added", "dropped")},
         changed_decisions=[i for i, row in enumerate(rows) if any(c.field == "decision" for c in row.changes)],
@@ -106,15 +107,17 @@ def _keys(call: ComparedCall, blind: bool) -> tuple[Hashable, ...]:
     return (call.name, orjson.dumps(call.input, option=orjson.OPT_SORT_KEYS)), (call.name, call.target), call.name
 
 
-def _row(before: ComparedCall | None, after: ComparedCall | None) -> Row:
+def _row(before: ComparedCall | None, after: ComparedCall | None) -> DiffRow:
     if before is None or after is None:
-        return Row(kind="added" if after else "dropped", before=before, after=after, changes=[], output_differs=False)
+        return DiffRow(
+            kind="added" if after else "dropped", before=before, after=after, changes=[], output_differs=False
+        )
     readable = not (before.erased or after.erased)
     changes = list(_changes("input", before.input, after.input)) if readable else []
     for name in _COMPARED:
         changes += _changes(name, getattr(before, name), getattr(after, name))
     kind: Any = "changed" if changes else "same"
-    return Row(
+    return DiffRow(
         kind=kind,
         before=before,
         after=after,
@@ -123,7 +126,7 @@ def _row(before: ComparedCall | None, after: ComparedCall | None) -> Row:
     )
 
 
-def _changes(path: str, before: Any, after: Any) -> Iterator[Change]:
+def _changes(path: str, before: Any, after: Any) -> Iterator[FieldChange]:
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
             yield from _changes(f"{path}.{key}" if path else key, before.get(key, _ABSENT), after.get(key, _ABSENT))
@@ -131,13 +134,13 @@ def _changes(path: str, before: Any, after: Any) -> Iterator[Change]:
         for index, pair in enumerate(zip(before, after, strict=True)):
             yield from _changes(f"{path}[{index}]", *pair)
     elif before != after or isinstance(before, bool) != isinstance(after, bool):
-        yield Change(
+        yield FieldChange(
             field=path, before=None if before is _ABSENT else before, after=None if after is _ABSENT else after
         )
 
 
-def _side(history: History, calls: list[ComparedCall], now: str) -> Side:
-    return Side(
+def _side(history: History, calls: list[ComparedCall], now: str) -> ComparedRun:
+    return ComparedRun(
         run_id=history.id,
         agent=history.started.agent,
         task=text(history.started, "task"),
@@ -167,6 +170,6 @@ def _setup(history: History) -> dict[str, Any]:
     return {
         "agent": started.agent,
         "agent_version": started.agent_version,
-        "policy": ", ".join(dict.fromkeys(filter(None, policies))) or None,
+        "policy_digest": ", ".join(dict.fromkeys(filter(None, policies))) or None,
         "tools": {**(started.tools or {}), **own},
     }

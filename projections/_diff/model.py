@@ -5,10 +5,10 @@ from typing import Any, Literal
 from ledger._domain.findings import CheckStatus
 from projections._history.fold import RunStatus
 from projections._receipt.call_detail import CallDetail
-from projections._receipt.model import View
+from projections._view import View
 
 
-class Side(View):
+class ComparedRun(View):
     run_id: str
     agent: str
     task: str | None
@@ -19,7 +19,7 @@ class Side(View):
     calls: int
 
 
-class Change(View):
+class FieldChange(View):
     field: str
     before: Any
     after: Any
@@ -31,13 +31,13 @@ class ComparedCall(CallDetail):
     reasoning: str | None
 
 
-class Row(View):
+class DiffRow(View):
     """One line of a side-by-side view."""
 
     kind: Literal["same", "changed", "added", "dropped"]
     before: ComparedCall | None
     after: ComparedCall | None
-    changes: list[Change]
+    changes: list[FieldChange]
     """Arguments, such as `input.items[0].price`, then `decision`, `rule`, `status`, `effect` and `error_code`."""
     output_differs: bool
     """By itself this is no divergence: outputs hold times and ids."""
@@ -50,10 +50,10 @@ class CheckChange(View):
 
 
 class Diff(View):
-    before: Side
-    after: Side
+    before: ComparedRun
+    after: ComparedRun
     identical: bool
-    """The calls, the checks and the set-up are the same."""
+    """The calls, the checks and the set-up are known to be the same, so never where content is erased."""
     first_divergence: int | None
     """An index into `rows`."""
     counts: dict[str, int]
@@ -65,7 +65,7 @@ class Diff(View):
     skipped_checks: list[str]
     """Those that the run skipped, and those that only the other run made."""
     changed_checks: list[CheckChange]
-    setup: list[Change]
-    """`agent`, `agent_version`, `policy`, and `tools.ID` with the digest of each tool's description and schemas."""
+    setup: list[FieldChange]
+    """`agent`, `agent_version`, `policy_digest`, and `tools.ID` with each tool's digest."""
     notice: str | None
-    rows: list[Row]
+    rows: list[DiffRow]

@@ -5,25 +5,19 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from ledger._domain.call import Call
-from ledger._domain.causes import EvaluationRecorded
 from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
 from ledger._store import Store
-from projections._exports.extract import Extract, Selection
-from projections._history.fold import History, RunStatus, load
+from projections._evaluation import Evaluation, evaluation
+from projections._exports.extract import Extract, select
+from projections._history.fold import History, RunStatus, load, text
 from projections._history.motives import MotiveFinder, Motives
+from projections._query.ids import RunId
+from projections._query.period import Time
 from projections._query.source import Source, opened
-from projections._receipt.build import build
+from projections._receipt.build import checks_of, goals_of
 from projections._receipt.call_detail import call_detail
-from projections._receipt.calls import text
-from projections._receipt.model import Check, GoalOutcome, View
-
-
-class Evaluation(View):
-    evaluator: str | None
-    score: float | None
-    note: str | None
-    attributed_to: str | None
-    """The id of the reasoning, decision or behavior that the evaluator blames."""
+from projections._receipt.model import Check, GoalOutcome
+from projections._view import View
 
 
 class StepAction(View):
@@ -45,13 +39,14 @@ class StepResult(View):
     effect: Effect
     output: Any
     output_cut: bool
+    """The output was too large to keep, and this is the start of its JSON text."""
     error_code: str | None
     error_message: str | None
     attempts: int
     duration_ms: float | None
 
 
-class Step(View):
+class EpisodeStep(View):
     goal: str | None
     reasoning: str | None
     decision: str | None
@@ -85,16 +80,27 @@ class Episode(View):
     """How many steps have a failure layer."""
     erased: bool
     goals: list[GoalOutcome]
-    steps: list[Step]
+    steps: list[EpisodeStep]
     checks: list[Check]
     evaluations: list[Evaluation]
     """Those of the run as a whole."""
 
 
-def episodes(source: Source, *, agent: str | None = None) -> Iterator[Episode]:
-    """Every run, finished or not, in the order that they started. A child run is an episode of its own."""
+def episodes(
+    source: Source,
+    *,
+    run: "RunId | None" = None,
+    agent: str | None = None,
+    tool: str | None = None,
+    since: Time = None,
+    until: Time = None,
+) -> Iterator[Episode]:
+    """Every run, finished or not, in the order that they were recorded. A child run is an episode of its own.
+
+    `run` takes in that run's descendants. `tool` keeps whole runs that called it.
+    """
     with opened(source) as store:
-        yield from episodes_in(Extract(store, Selection(agent=agent)))
+        yield from episodes_in(Extract(store, select(store, run=run, agent=agent, tool=tool, since=since, until=until)))
 
 
 def episodes_in(extract: Extract) -> Iterator[Episode]:
@@ -111,10 +117,9 @@ def episode(store: Store, history: History, now: str) -> Episode:
     started, finder = history.started, MotiveFinder(store, history)
     evaluations: dict[str | None, list[Evaluation]] = defaultdict(list)
     for event in history.evaluations:
-        evaluations[event.action_id].append(_evaluation(event))
+        evaluations[event.action_id].append(evaluation(event))
     steps = [_step(call, now, finder.behind(call.started), evaluations[call.id]) for call in history.calls.values()]
-    receipt = build(history, now)
-    goals = receipt.goals
+    goals = goals_of(history)
     return Episode(
         run_id=history.id,
         parent_run_id=started.parent_run_id,
@@ -128,28 +133,19 @@ def episode(store: Store, history: History, now: str) -> Episode:
         goal=goals[0].summary if goals else text(started, "task"),
         outcome=None if history.achieved is None else "achieved" if history.achieved else "missed",
         score=history.score,
-        status=receipt.outcome.status,
+        status=history.status(now),
         operational_failures=sum(step.failure_layer is not None for step in steps),
         erased=any(event.erased for event in history.events),
         goals=goals,
         steps=steps,
-        checks=receipt.checks,
+        checks=checks_of(history),
         evaluations=evaluations[None],
     )
 
 
-def _evaluation(event: EvaluationRecorded) -> Evaluation:
-    return Evaluation(
-        evaluator=text(event, "evaluator"),
-        score=event.score,
-        note=text(event, "note"),
-        attributed_to=event.attributed_to,
-    )
-
-
-def _step(call: Call, now: str, motives: Motives, evaluations: list[Evaluation]) -> Step:
+def _step(call: Call, now: str, motives: Motives, evaluations: list[Evaluation]) -> EpisodeStep:
     row = call_detail(call, now)
-    return Step(
+    return EpisodeStep(
         goal=text(motives.get("goal"), "summary"),
         reasoning=text(motives.get("reasoning"), "summary"),
         decision=text(motives.get("decision"), "summary"),

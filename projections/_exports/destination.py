@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ledger._errors import ConfigurationError, LedgerError
-from ledger._proof import files
+from ledger import _files
 from ledger._store import Store
 
 
@@ -34,7 +34,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             with given.open("wb") as stream:
                 yield stream
         else:
-            with files.replacing(Path(os.path.realpath(given))) as file:
+            with _files.replacing(Path(os.path.realpath(given))) as file:
                 yield file
     except BrokenPipeError:
         raise

@@ -15,7 +15,9 @@ from ledger._store import Store
 from ledger._store.mapper import Stored, decode
 from projections._history.fold import ERASED
 from projections._history.times import happened
-from projections._query.period import Period
+from projections._query.ids import RunId, resolve
+from projections._query.names import named
+from projections._query.period import Period, Time, period
 from projections._receipt.call_detail import CallDetail, call_detail
 
 _REMEMBERED = 1024
@@ -32,6 +34,20 @@ class Selection:
     since: str | None = None
     until: str | None = None
     content: bool = True
+
+
+def select(
+    store: Store,
+    *,
+    run: "RunId | None" = None,
+    agent: str | None = None,
+    tool: str | None = None,
+    since: Time = None,
+    until: Time = None,
+) -> Selection:
+    """The selection that a caller's filters name."""
+    run_id, during = None if run is None else resolve(store, run, "run"), period(since, until)
+    return Selection(run_id=run_id, agent=named(agent), tool=named(tool), since=during.since, until=during.until)
 
 
 class Extract:
@@ -67,13 +83,13 @@ class Extract:
 
     def covers_time(self, kind: str, source_time: str | None, timestamp: str, run_id: str | None) -> bool:
         """What has no known time lies in no range. It is counted, so that leaving it out can be said."""
-        period = Period(self.selection.since, self.selection.until)
-        if not any(period):
+        during = Period(self.selection.since, self.selection.until)
+        if not any(during):
             return True
         run = self.run(run_id)
         time = happened(kind, source_time, timestamp, run.provenance if run else "enforced")
         self.untimed += time is None
-        return period.holds(time)
+        return during.holds(time)
 
     def covers_tool(self, tool_id: str | None, action_id: str | None) -> bool:
         """What a call reported, such as a state change, names only its action."""

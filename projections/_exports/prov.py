@@ -103,7 +103,8 @@ class _Graph:
         causes: list[str | None] = [*(getattr(event, "causes", None) or [event.run_id])]
         match event:
             case RunStarted():
-                facts = {"task_key": event.task_key, "provenance": event.provenance, "policy": event.policy_digest}
+                facts = {"task_key": event.task_key, "provenance": event.provenance}
+                facts["policy_digest"] = event.policy_digest
                 return "Run", self._said(event, "task"), facts, [event.parent_action_id or event.parent_run_id]
             case CauseRecorded():
                 return event.kind.title().replace("_", ""), self._said(event, "summary"), {}, causes

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ledger._domain.call import Call, fold_calls
+from ledger._domain.call import SILENCE_SECONDS, Call, fold_calls
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
@@ -14,13 +14,12 @@ from ledger._domain.run import CancelRequested, RunEnding, RunFinished, RunStart
 from ledger._domain.times import shifted
 from ledger._errors import UnknownIdError
 from ledger._store import Store
+from projections._history.times import happened
 
 RunStatus = Literal["running", "pending", "completed", "failed", "cancelled", "unknown"]
 
 ERASED = "[erased]"
 """What readers show in place of content that is gone."""
-SILENCE_SECONDS = 24 * 3600
-"""How long an unfinished run may begin no action and still read as running."""
 
 
 def said(event: Event, key: str) -> Any:
@@ -28,9 +27,18 @@ def said(event: Event, key: str) -> Any:
     return ERASED if event.erased else event.said(key)
 
 
+def text(event: Event | None, key: str) -> str | None:
+    value = said(event, key) if event else None
+    return None if value is None else str(value)
+
+
 def time_of(event: Event, provenance: str) -> str | None:
-    """When it happened. When we imported something says nothing about that."""
-    return event.source_time or (None if provenance == "imported" else event.timestamp)
+    return happened(event.type, event.source_time, event.timestamp, provenance)
+
+
+def is_main_goal(cause: CauseRecorded) -> bool:
+    """A goal that serves no other, so that the run's task is not known to be done until it is judged."""
+    return cause.kind == "goal" and not cause.causes
 
 
 def run_status(
@@ -80,13 +88,19 @@ class History:
         return [call for call in self.calls.values() if call.started.tool_id is not None]
 
     @property
+    def main_goals(self) -> list[str | None]:
+        return [goal_id for goal_id, cause in self.causes.items() if is_main_goal(cause)]
+
+    @property
     def achieved(self) -> bool | None:
-        return verdict({goal_id: judged.achieved for goal_id, judged in self.judgements.items()})
+        judged = {goal_id: judged.achieved for goal_id, judged in self.judgements.items()}
+        return verdict(dict.fromkeys(self.main_goals) | judged)
 
     @property
     def score(self) -> float | None:
-        """That of the task as a whole, or else of the goal that was judged last."""
-        judged = self.judgements.get(None) or next(reversed(self.judgements.values()), None)
+        """That of the task as a whole, or else of the only goal. Of several goals, none speaks for the run."""
+        goals = self.main_goals or list(self.judgements)
+        judged = self.judgements.get(None) or (self.judgements.get(goals[0]) if len(goals) == 1 else None)
         return judged.score if judged else None
 
     def time(self, event: Event) -> str | None:
@@ -110,11 +124,11 @@ class History:
             waiting += reversed(member.children)
 
 
-def verdict(judged: dict[str | None, bool | None]) -> bool | None:
-    """Whether a run did its task: as judged for the whole, or else if every judged goal was achieved."""
-    if None in judged:
-        return judged[None]
-    outcomes = set(judged.values())
+def verdict(goals: dict[str | None, bool | None]) -> bool | None:
+    """Whether a run did its task: as judged for the whole, under None, or else if each of the goals was achieved."""
+    if None in goals:
+        return goals[None]
+    outcomes = set(goals.values())
     return False if False in outcomes else True if outcomes == {True} else None
 
 

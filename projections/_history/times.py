@@ -1,4 +1,4 @@
-"""When an event happened, for readers that place every event and not only calls."""
+"""When an event happened. When we imported it says nothing about that."""
 
 # These are made here even when their run was imported, so we know when they happened.
 MADE_HERE = ("evaluation.", "tool.resolved", "cancel.", "erasure.", "hold.")

@@ -35,7 +35,7 @@ def sift(stretch: Iterable[Placed]) -> tuple[list[tuple[int, Envelope, Envelope]
         envelope = placed[1]
         if (owner := _OWNER.get(envelope["type"])) and envelope["v"] == 1:
             calls[envelope[owner]].append(placed)
-        elif envelope["type"] in _ALSO_INDEXED:
+        elif envelope["type"] in _ALSO_INDEXED or envelope.get("kind") == "goal":
             rest.append(placed)
     for call in calls.values():
         if [envelope["type"] for _, envelope in call] in _ROUTINES:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ledger._domain.call import Call, fold_calls
-from ledger._domain.causes import GoalJudged
+from ledger._domain.call import SILENCE_SECONDS, Call, fold_calls
+from ledger._domain.causes import CauseRecorded, GoalJudged
 from ledger._domain.event import Event
 from ledger._domain.invocation import GRACE_SECONDS, Invocation, ToolEscalated, ToolOutcome, ToolReplayed, ToolStarted
 from ledger._domain.result import Effect, Provenance, Status
@@ -15,7 +15,7 @@ from ledger._domain.run import RunEnding, RunFinished, RunStarted, cancellation_
 from ledger._domain.times import shifted
 from ledger._store import Store
 from ledger._store.mapper import decode
-from projections._history.fold import time_of
+from projections._history.fold import is_main_goal, time_of
 from projections._index.routine import Envelope, sift
 
 BATCH = 2000
@@ -24,6 +24,8 @@ BATCH = 2000
 _STRETCH = "SELECT position, state FROM stored_events WHERE position > ? AND position <= ? ORDER BY position"
 _DAWN = ""
 """Earlier than any stamp: nothing has expired yet."""
+_INSTANT = 1e-6
+"""The last instant of a grace still counts as running."""
 _TURNS: dict[str, Status] = {"running": "unknown", "pending": "denied"}
 
 
@@ -66,8 +68,9 @@ class CallRow(NamedTuple):
         """The row as it reads at this time."""
         if self.turns_at is None or now < self.turns_at:
             return self
-        attempts = orjson.loads(self.attempts)
-        attempts[-1][0] = status = _TURNS[self.status]
+        attempts, status = orjson.loads(self.attempts), _TURNS[self.status]
+        if attempts:
+            attempts[-1][0] = status
         turned = self._replace(status=status, turns_at=None)
         if status == "denied":
             turned = turned._replace(ended=1, error_code="authorization_denied", layer="authorization")
@@ -75,9 +78,12 @@ class CallRow(NamedTuple):
 
 
 class GoalRow(NamedTuple):
+    """A judgement, or the setting of a main goal. Of each goal, the latest row counts."""
+
     position: int
     run_id: str
     goal_id: str | None
+    judged: int
     achieved: int | None
 
 
@@ -115,7 +121,9 @@ def _folded(store: Store, events: list[Event], last: int, *, current: bool) -> l
             runs.setdefault(event.run_id or "", []).append(event)
         elif isinstance(event, GoalJudged):
             achieved = None if event.achieved is None else int(event.achieved)
-            rows.append(GoalRow(event.position or 0, event.run_id, event.goal_id, achieved))
+            rows.append(GoalRow(event.position or 0, event.run_id, event.goal_id, 1, achieved))
+        elif isinstance(event, CauseRecorded) and is_main_goal(event):
+            rows.append(GoalRow(event.position or 0, event.run_id, event.originator_id, 0, None))
     for action_id in actions:
         if call := calls.get(action_id) or fold_calls(_owned(store, action_id, last)).get(action_id):
             rows.append(_call_row(call))
@@ -167,7 +175,7 @@ def _call_row(call: Call) -> CallRow:
         source_time=started.source_time,
         imported=int(started.provenance == "imported"),
         status=status,
-        turns_at=_turns_at(call.latest, status) if call.latest else None,
+        turns_at=_turns_at(call, status),
         ended=int(call.ended is not None),
         effect=call.effect,
         error_code=failure.code if failure else None,
@@ -195,12 +203,13 @@ def _routine_row(position: int, started: Envelope, outcome: Envelope) -> CallRow
     )
 
 
-def _turns_at(attempt: Invocation, status: Status) -> str | None:
+def _turns_at(call: Call, status: Status) -> str | None:
+    if (attempt := call.latest) is None:
+        return shifted(call.started.timestamp, SILENCE_SECONDS + _INSTANT) if status == "running" else None
     if status == "pending" and (asked := attempt.find(ToolEscalated)):
         return asked.expires_at
     if status == "running" and (started := attempt.find(ToolStarted)) and started.deadline:
-        # The last instant of the grace still counts as running.
-        return shifted(started.deadline, GRACE_SECONDS + 1e-6)
+        return shifted(started.deadline, GRACE_SECONDS + _INSTANT)
     return None
 
 

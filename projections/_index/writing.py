@@ -9,10 +9,11 @@ from ledger._store.recorder import track
 from projections._index.rows import BATCH, TABLES, Row, implied
 from projections._query.source import Source, opened
 
-CURSOR = "projections._index"
+CURSOR = "cache:index:1"
+"""A release that changes what the rows hold must give this, and the tables, new names: releases share a store."""
 READ_CURSOR = f"SELECT notification_id FROM tracking WHERE application_name = '{CURSOR}'"
 
-_NUMBERS = ("cancelled", "imported", "ended", "achieved")
+_NUMBERS = ("cancelled", "imported", "ended", "judged", "achieved")
 _IDS = ("run_id", "parent_run_id", "goal_id")
 _INDEXES = (
     "index_runs_by_agent ON index_runs (agent, position)",

@@ -11,7 +11,6 @@ import orjson
 
 from ledger import _clock as clock
 from ledger._domain.run import RunStarted
-from ledger._domain.text import label
 from ledger._store import Store
 from ledger._store.mapper import decode
 from projections._history.fold import RunStatus, verdict
@@ -19,9 +18,10 @@ from projections._index import Index, consult
 from projections._index.rows import TABLES, CallRow, GoalRow, Row, RunRow
 from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, Metrics, ToolCounts
 from projections._metrics.statistics import Buckets, Durations, pass_k
+from projections._query.names import named
 from projections._query.period import Period, Time, period
 from projections._query.source import Source, all_opened
-from projections._runs import judged, status_of
+from projections._runs import outcomes_of, status_of
 
 _ROWS_AT_ONCE = 2000
 _RANKED = 10
@@ -42,7 +42,7 @@ def metrics(
     during = period(since, until)
 
     def answer(indexes: list[Index]) -> Metrics:
-        tally = _Tally(during, agent and label(agent), tool and label(tool), clock.now())
+        tally = _Tally(during, named(agent), named(tool), clock.now())
         for index in indexes:
             tally.add_ledger(index)
         return tally.metrics()
@@ -110,10 +110,13 @@ class _Tally:
         if not self.during.holds(run.started_at) or (self.tool is not None and not seen.called):
             return
         self.runs[status_of(run, seen.latest.values(), self.now)] += 1
-        outcomes = judged(list(seen.goals.values()))
-        if outcomes and run.task_key is not None:
+        outcomes = outcomes_of(goal for goal in seen.goals.values() if goal.judged)
+        achieved = verdict(outcomes_of(seen.goals.values()))
+        # A run whose verdict still waits on a goal has neither passed nor failed.
+        decided = achieved is not None or None in outcomes or 0 < len(outcomes) == len(seen.goals)
+        if decided and run.task_key is not None:
             self.trials[run.agent, run.task_key] += 1
-            self.passes[run.agent, run.task_key] += verdict(outcomes) is True
+            self.passes[run.agent, run.task_key] += achieved is True
         # A verdict on the whole task that only repeats those on its goals is not one more goal.
         if (whole := outcomes.pop(None, None)) != verdict(outcomes):
             outcomes[None] = whole

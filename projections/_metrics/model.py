@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 from projections._history.fold import RunStatus
-from projections._receipt.model import View
+from projections._view import Drawn, View
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -48,7 +48,7 @@ class Breakdown(ToolCounts):
     latency_ms: Latency | None
 
 
-class Bucket(ToolCounts):
+class TimeBucket(ToolCounts):
     start: str
 
 
@@ -57,7 +57,7 @@ class GoalCounts(View):
     missed: int = 0
 
 
-class Metrics(View):
+class Metrics(Drawn):
     since: str | None
     until: str | None
     runs: dict[RunStatus, int]
@@ -77,7 +77,7 @@ class Metrics(View):
     pass_k_tasks: dict[str, int]
     """How many tasks each of those rests on."""
     bucket: Literal["minute", "hour", "day", "month"]
-    over_time: list[Bucket]
+    over_time: list[TimeBucket]
     """Oldest first. Buckets with no calls are left out, and so are calls with no known time."""
     slowest_tools: list[str]
     """By their 95th percentile, at most ten."""
@@ -87,11 +87,6 @@ class Metrics(View):
         from projections._metrics.text import draw
 
         return draw(self)
-
-    def __str__(self) -> str:
-        from projections._display.inert import as_text
-
-        return as_text(self)
 
     def prometheus(self) -> str:
         """In Prometheus's text format."""

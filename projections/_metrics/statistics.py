@@ -8,7 +8,7 @@ from math import comb
 from typing import Any, Literal
 
 from ledger._domain.times import moment
-from projections._metrics.model import Bucket, Latency
+from projections._metrics.model import Latency, TimeBucket
 
 Unit = Literal["minute", "hour", "day", "month"]
 
@@ -80,8 +80,10 @@ class Buckets:
             for start, counts in finer.items():
                 self._counts[start[: _UNITS[unit][1]]].update(counts)
 
-    def listed(self) -> list[Bucket]:
-        return [Bucket(start=start + _ORIGIN[len(start) :], **self._counts[start]) for start in sorted(self._counts)]
+    def listed(self) -> list[TimeBucket]:
+        return [
+            TimeBucket(start=start + _ORIGIN[len(start) :], **self._counts[start]) for start in sorted(self._counts)
+        ]
 
 
 def pass_k(tasks: list[tuple[int, int]]) -> dict[str, Any]:

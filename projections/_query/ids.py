@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ledger._domain.ids import is_id
 from ledger._domain.lookups import RUNS, agent_key, ending_key
@@ -11,6 +11,12 @@ from ledger._errors import UnknownIdError
 from ledger._store import Store
 from ledger._store.mapper import decode
 
+if TYPE_CHECKING:
+    from ledger import Action, Cause, Result, Run
+
+RunId: TypeAlias = "str | Run"
+"""A run, its id, a unique start or end of that, or `last`."""
+Id: TypeAlias = "str | Run | Cause | Action | Result"
 Kind = Literal["run", "action", "any"]
 
 SHORT = 8

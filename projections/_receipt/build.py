@@ -12,10 +12,11 @@ from ledger._domain.run import RunStarted
 from ledger._errors import LedgerError
 from ledger._store import Store
 from ledger._store.mapper import decode
-from projections._history.fold import History, load, said
+from projections._history.fold import History, load, said, text
 from projections._query import ids
+from projections._query.ids import RunId
 from projections._query.source import Source, opened
-from projections._receipt.calls import state_changes, text, tool_calls
+from projections._receipt.calls import state_changes, tool_calls
 from projections._receipt.model import (
     Agent,
     Artifact,
@@ -39,10 +40,10 @@ _RUNS_LOOKED_BACK = 10
 _EVENTS_LOOKED_BACK = 1000
 
 
-def receipt(source: Source, run_id: str) -> Receipt:
+def receipt(source: Source, run: RunId) -> Receipt:
     """The receipt of a run, with those of its children. The id may be a short form, or `last`."""
     with opened(source) as store:
-        history = load(store, ids.resolve(store, run_id, "run"))
+        history = load(store, ids.resolve(store, run, "run"))
         return build(history, clock.now(), earlier=lambda member: earlier_digests(store, member))
 
 
@@ -75,10 +76,10 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
         policy_digest=started.policy_digest,
         trace_id=started.trace_id,
         span_id=started.span_id,
-        goals=_goals(history),
+        goals=goals_of(history),
         tools=rows,
         actions=_plain_actions(history, now),
-        checks=[Check(name=text(c, "name") or "", status=c.status, detail=said(c, "detail")) for c in history.checks],
+        checks=checks_of(history),
         state_changes=state_changes(history, rows),
         surfaces=sorted({call.started.surface for call in ran if call.started.surface and call.decision != "denied"}),
         artifacts=[
@@ -101,13 +102,21 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
     )
 
 
-def _goals(history: History) -> list[GoalOutcome]:
-    judged = {goal_id: judgement.achieved for goal_id, judgement in history.judgements.items()}
+def goals_of(history: History) -> list[GoalOutcome]:
     return [
-        GoalOutcome(goal_id=goal_id, summary=text(cause, "summary"), achieved=judged.get(goal_id))
+        GoalOutcome(
+            goal_id=goal_id,
+            summary=text(cause, "summary"),
+            achieved=judged.achieved if (judged := history.judgements.get(goal_id)) else None,
+            score=judged.score if judged else None,
+        )
         for goal_id, cause in history.causes.items()
         if cause.kind == "goal"
     ]
+
+
+def checks_of(history: History) -> list[Check]:
+    return [Check(name=text(c, "name") or "", status=c.status, detail=said(c, "detail")) for c in history.checks]
 
 
 def _plain_actions(history: History, now: str) -> list[PlainAction]:

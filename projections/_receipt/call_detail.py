@@ -4,8 +4,8 @@ from typing import Any
 
 from ledger._domain.call import Call
 from ledger._domain.event import Event
-from projections._history.fold import ERASED
-from projections._receipt.calls import text, tool_call
+from projections._history.fold import ERASED, text
+from projections._receipt.calls import tool_call
 from projections._receipt.model import ToolCall
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 from ledger._domain.call import Call
-from ledger._domain.event import Event
 from ledger._domain.findings import ChangeRecorded
 from ledger._domain.invocation import (
     Invocation,
@@ -15,15 +14,10 @@ from ledger._domain.invocation import (
     ToolResolved,
     ToolStarted,
 )
-from projections._history.fold import ERASED, History, said, time_of
+from projections._history.fold import ERASED, History, text, time_of
 from projections._receipt.model import Attempt, StateChange, ToolCall
 
 _MESSAGE_LENGTH = 500
-
-
-def text(event: Event | None, key: str) -> str | None:
-    value = said(event, key) if event else None
-    return None if value is None else str(value)
 
 
 def tool_calls(history: History, now: str) -> list[ToolCall]:

@@ -1,21 +1,14 @@
-"""The shape of a receipt. Its JSON Schema is published, so fields may be added but never changed."""
+"""The shape of a receipt."""
 
 from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import BaseModel, ConfigDict
 
 from ledger._domain.findings import CheckStatus
 from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
 from projections._history.fold import RunStatus
+from projections._view import Drawn, View
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-
-class View(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, defer_build=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
-    )
 
 
 class Agent(View):
@@ -48,6 +41,7 @@ class ToolCall(View):
     decision: Literal["allowed", "denied", "escalated"] | None
     """Null where no policy saw the call. For an imported call it is only what the source reported."""
     reason: str | None
+    """The decision's reason code."""
     rule: str | None
     approved_by: str | None
     rejected_by: str | None
@@ -55,6 +49,7 @@ class ToolCall(View):
     effect: Effect
     error_code: str | None
     error_message: str | None
+    """A receipt keeps its first 500 characters."""
     failure_layer: Layer | None
     attempts: list[Attempt]
     late_status: Status | None
@@ -68,9 +63,11 @@ class ToolCall(View):
     observe_only: bool
     """The call went ahead whatever the policy said."""
     unenforced_verdict: Literal["allow", "ask", "deny"] | None
+    """What the policy would have said of an observe-only call, in the words of a policy file."""
     erased: bool
     started_at: str | None
     duration_ms: float | None
+    """The sum over the attempts whose duration was measured."""
     action_id: str
     invocation_id: str | None
     run_id: str
@@ -120,6 +117,7 @@ class GoalOutcome(View):
     goal_id: str
     summary: str | None
     achieved: bool | None
+    score: float | None
 
 
 class ChangedTool(View):
@@ -134,15 +132,16 @@ class ChangedTool(View):
 class Unsettled(View):
     action_id: str
     run_id: str
-    name: str
+    tool: str
     needs: Literal["resolve", "approve", "resume", "wait"]
 
 
 class Recovered(View):
     action_id: str
-    name: str
+    tool: str
     how: Literal["retried", "repeated", "compensated", "resolved"]
     by_action_id: str | None
+    """The later call that repeated or compensated it."""
 
 
 class Recovery(View):
@@ -163,7 +162,7 @@ class Outcome(View):
     message: str | None
 
 
-class Receipt(View):
+class Receipt(Drawn):
     """What one run took responsibility for. Text that has been erased reads `[erased]`."""
 
     receipt_id: str
@@ -197,12 +196,8 @@ class Receipt(View):
 
         return draw(self)
 
-    def __str__(self) -> str:
-        from projections._display.inert import as_text
-
-        return as_text(self)
-
     def markdown(self) -> str:
+        """For a pull request or a ticket. Recorded text cannot act as Markdown."""
         from projections._receipt.markdown import write
 
         return write(self)

@@ -1,13 +1,16 @@
 """Where a run had to recover, and what must be settled before it goes on."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
+import orjson
+
+from ledger._domain.call import Call
 from ledger._domain.invocation import ToolApproved
 from projections._history.fold import History, RunStatus
 from projections._receipt.model import Receipt, Recovered, Recovery, ToolCall, Unsettled
 
-_SETBACKS = ("failed", "timed_out", "cancelled", "unknown")
+_FAILURES = ("failed", "timed_out", "cancelled")
 _NEEDS = {
     "resolve": "in doubt",
     "approve": "awaiting approval",
@@ -23,8 +26,8 @@ def recovery(
     unsettled = list(_unsettled(history, now))
     for child in children:
         unsettled += child.outcome.recovery.settle_first if child.outcome.recovery else ()
-    recovered = _recovered(rows)
-    troubled = any(row.status in _SETBACKS for row in rows) or status not in ("completed", "running")
+    recovered = _recovered(history, rows)
+    troubled = any(row.status in (*_FAILURES, "unknown") for row in rows) or status not in ("completed", "running")
     if not (unsettled or recovered or troubled):
         return None
     safe = all(item.needs == "resume" for item in unsettled)
@@ -38,22 +41,24 @@ def recovery(
 
 def _unsettled(history: History, now: str) -> Iterator[Unsettled]:
     for call in history.tool_calls:
-        status, where = call.status(now), {"action_id": call.id, "run_id": call.run_id}
-        name = call.started.tool_id or ""
+        status = call.status(now)
+        which = {"action_id": call.id, "run_id": call.run_id, "tool": call.started.tool_id or ""}
         if status == "pending":
             approved = call.latest and call.latest.find(ToolApproved)
-            yield Unsettled(name=name, needs="resume" if approved else "approve", **where)
+            yield Unsettled(needs="resume" if approved else "approve", **which)
         elif status == "running":
-            yield Unsettled(name=name, needs="wait", **where)
+            yield Unsettled(needs="wait", **which)
         elif call.in_doubt(now):
-            yield Unsettled(name=name, needs="resolve", **where)
+            yield Unsettled(needs="resolve", **which)
 
 
-def _recovered(rows: list[ToolCall]) -> list[Recovered]:
+def _recovered(history: History, rows: list[ToolCall]) -> list[Recovered]:
     found: list[Recovered] = []
-    next_success: dict[tuple[str, str | None], str] = {}
+    failed = {row.name for row in rows if row.status in _FAILURES}
+    next_success: dict[Hashable, str] = {}
     for row in reversed(rows):
-        which = {"action_id": row.action_id, "name": row.name}
+        aim = _aim(history.calls[row.action_id]) if row.name in failed else None
+        which = {"action_id": row.action_id, "tool": row.name}
         if row.compensated_by:
             found.append(Recovered(how="compensated", by_action_id=row.compensated_by, **which))
         if row.resolved_by:
@@ -61,9 +66,14 @@ def _recovered(rows: list[ToolCall]) -> list[Recovered]:
         if row.status == "succeeded":
             if len(row.attempts) > 1:
                 found.append(Recovered(how="retried", by_action_id=None, **which))
-            # Erased targets all look alike, so they cannot show that one call made up for another.
-            if not row.erased:
-                next_success[row.name, row.target] = row.action_id
-        elif row.status in _SETBACKS and (later := next_success.get((row.name, row.target))):
+            if aim:
+                next_success[aim] = row.action_id
+        elif row.status in _FAILURES and (later := next_success.get(aim)):
             found.append(Recovered(how="repeated", by_action_id=later, **which))
     return found[::-1]
+
+
+def _aim(call: Call) -> Hashable:
+    """What two calls must share for one to make up for the other: the tool, and its targets or else its input."""
+    aim = call.started.said("targets") or call.arguments
+    return None if aim is None else (call.started.tool_id, orjson.dumps(aim, option=orjson.OPT_SORT_KEYS))

@@ -95,9 +95,9 @@ def recovery_lines(receipt: Receipt) -> Iterator[str]:
 
 
 def _unsettled(item: Unsettled) -> str:
-    return f"{item.name} {_NEEDS[item.needs].format(short(item.action_id))}"
+    return f"{item.tool} {_NEEDS[item.needs].format(short(item.action_id))}"
 
 
 def _recovered(item: Recovered) -> str:
     by = f" ({short(item.by_action_id)})" if item.by_action_id else ""
-    return f"{item.name} ({short(item.action_id)}) {_HOW[item.how]}{by}."
+    return f"{item.tool} ({short(item.action_id)}) {_HOW[item.how]}{by}."

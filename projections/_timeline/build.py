@@ -9,18 +9,20 @@ from ledger._domain.event import Event
 from ledger._domain.invocation import ToolLateOutcome, ToolOutcome
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
-from projections._history.fold import History, RunStatus, fold, load
-from projections._history.times import MADE_HERE, happened
+from projections._history.fold import History, RunStatus, fold, load, text
+from projections._history.times import MADE_HERE
 from projections._query import ids
+from projections._query.ids import RunId
 from projections._query.period import period
 from projections._query.source import Source, opened
 from projections._receipt.call_detail import input_of, output_of
-from projections._receipt.calls import text, tool_calls
-from projections._receipt.model import ToolCall, View
+from projections._receipt.calls import tool_calls
+from projections._receipt.model import ToolCall
 from projections._timeline.summaries import is_routine, summary
+from projections._view import View
 
 
-class Entry(View):
+class TimelineEntry(View):
     position: int
     time: str | None
     """Null where the source of an import gave none."""
@@ -48,15 +50,15 @@ class Timeline(View):
     """The position or time that was asked for."""
     status: RunStatus
     achieved: bool | None
-    entries: list[Entry]
+    entries: list[TimelineEntry]
     calls: list[ToolCall]
     """Each call of the run and its descendants, as it stood."""
 
 
-def timeline(source: Source, run_id: str, *, at: int | str | datetime | None = None, content: bool = False) -> Timeline:
+def timeline(source: Source, run: RunId, *, at: int | str | datetime | None = None, content: bool = False) -> Timeline:
     """With `at`, a position or a time, only what was known then. `content` adds inputs and outputs."""
     with opened(source) as store:
-        whole = load(store, ids.resolve(store, run_id, "run"))
+        whole = load(store, ids.resolve(store, run, "run"))
         events, now = [event for _, event in _ordered(whole)], clock.now()
         if isinstance(at, int):
             events, now = [event for event in events if (event.position or 0) <= at], _recorded_at(store, at)
@@ -85,10 +87,6 @@ def timeline(source: Source, run_id: str, *, at: int | str | datetime | None = N
     )
 
 
-def _time(event: Event, history: History) -> str | None:
-    return happened(event.type, event.source_time, event.timestamp, history.started.provenance)
-
-
 def _ordered(root: History) -> list[tuple[tuple[Any, ...], Event]]:
     """The log's order. An import writes a child apart from its parent, so there the source's times interleave them.
 
@@ -104,7 +102,7 @@ def _ordered(root: History) -> list[tuple[tuple[Any, ...], Event]]:
         latest = max(times[0], launches.get(f"start of {member.started.parent_run_id}", ("",))[0]) if times else ""
         for event in member.events:
             if by_time:
-                latest = max(latest, _time(event, member) or "")
+                latest = max(latest, member.time(event) or "")
             key = (*follows, latest, event.position)
             placed.append((key, event))
             if event.type == "run.started":
@@ -120,7 +118,7 @@ def _known_by(events: list[Event], at: str, root: History) -> list[Event]:
     """An event with no time was known only once a later one had happened, or once we had recorded it."""
     members, known = {member.id: member for member in root.family()}, 0
     for count, event in enumerate(events, 1):
-        time = _time(event, members[event.run_id or ""])
+        time = members[event.run_id or ""].time(event)
         if time and time > at:
             break
         if time or event.timestamp <= at:
@@ -135,14 +133,14 @@ def _recorded_at(store: Store, position: int) -> str:
     return event.timestamp if event else clock.now()
 
 
-def _entry(event: Event, history: History, depth: int, content: bool) -> Entry:
+def _entry(event: Event, history: History, depth: int, content: bool) -> TimelineEntry:
     call = history.calls.get(getattr(event, "action_id", None) or "")
     answers = isinstance(event, ToolOutcome | ToolLateOutcome) or (
         isinstance(event, ActionCompleted | ActionFailed) and event.tool_id is None
     )
-    return Entry(
+    return TimelineEntry(
         position=event.position or 0,
-        time=_time(event, history),
+        time=history.time(event),
         recorded_at=event.timestamp,
         run_id=history.id,
         agent=history.started.agent,

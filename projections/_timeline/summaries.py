@@ -7,8 +7,7 @@ from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
 from ledger._domain.invocation import ToolDecision, ToolEvent, ToolOutcome, ToolRequested, ToolStarted
 from ledger._domain.run import RunFinished, RunStarted
-from projections._history.fold import ERASED, History
-from projections._receipt.calls import text
+from projections._history.fold import ERASED, History, text
 
 _LENGTH = 300
 

@@ -11,7 +11,7 @@ from ledger._proof.errors import ProofError
 from ledger._proof.tables import sealed_size
 from ledger._store import Store
 from projections._chain.build import chain
-from projections._chain.nodes import Node, nodes_of
+from projections._chain.nodes import ChainNode, nodes_of
 from projections._history.fold import History
 from projections._receipt import build as receipts
 from projections._receipt.model import Receipt
@@ -84,7 +84,7 @@ def run_view(
     }
 
 
-def _links_to(lines: Sequence[Line], root: History, now: str) -> list[Node]:
+def _links_to(lines: Sequence[Line], root: History, now: str) -> list[ChainNode]:
     """The chain of only these calls. That of thousands would take seconds, and could not be read."""
     wanted = {line.call.action_id for line in lines if line.call}
     runs = {root.id, *(line.history.id for line in lines)}

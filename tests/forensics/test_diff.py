@@ -34,8 +34,8 @@ def test_the_second_of_two_equal_refunds_is_the_one_added(open_ledger):
 
     assert found.before.run_id == once
     assert ([row.kind for row in found.rows], found.first_divergence) == (["same", "same", "added"], 2)
-    assert projections.diff(ledger, once, twice).counts["dropped"] == 1
-    assert projections.diff(ledger, once, once).identical
+    assert projections.diff(ledger, once, other=twice).counts["dropped"] == 1
+    assert projections.diff(ledger, once, other=once).identical
 
 
 def test_it_names_each_kind_of_change(open_ledger):
@@ -49,7 +49,13 @@ def test_it_names_each_kind_of_change(open_ledger):
     assert [(c.field, c.before, c.after) for c in found.rows[1].changes] == [("input.amount", 10, 99)]
     assert (found.changed_decisions, found.new_surfaces, found.new_targets) == ([0], ["shell"], ["ls"])
     assert found.skipped_checks == ["lint", "tests"]
-    assert {c.field for c in found.setup} == {"agent_version", "policy", "tools.write", "tools.remove", "tools.shell"}
+    assert {c.field for c in found.setup} == {
+        "agent_version",
+        "policy_digest",
+        "tools.write",
+        "tools.remove",
+        "tools.shell",
+    }
 
 
 def test_where_goals_are_judged_only_an_achieved_one_is_a_success(open_ledger):
@@ -72,7 +78,7 @@ def test_a_childs_calls_count_and_erased_arguments_are_not_compared(open_ledger)
     trial(ledger, PAY, parent=second)
     ledger.erase(run_id=first, reason="asked")
 
-    found = projections.diff(ledger, second, first)
+    found = projections.diff(ledger, second, other=first)
 
     assert [row.kind for row in found.rows] == ["same", "added"]
     assert ("erased" in found.notice, found.new_targets, found.skipped_checks) == (True, [], [])

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import projections
@@ -26,7 +28,7 @@ def test_it_says_what_it_could_not_search_and_what_nearly_fitted(open_ledger, lo
 
     done = command(capsys, "touched", "1.json", "--db", location, "--json")
 
-    assert (done.code, done.out) == (0, "[]\n")
+    assert (done.code, json.loads(done.out)) == (0, {"touches": [], "unsearched": 1, "near_misses": 1})
     assert "search for '*1.json*'" in done.err
     assert "erased or of no known time: 1" in done.err
 

@@ -67,7 +67,7 @@ class Player:
     """Plays steps in any order. One that the ledger refuses does nothing."""
 
     STEPS = (*(tool.id for tool in TOOLS), "look", "save", "absent")
-    STEPS += ("_run", "_child", "_finish", "_cancel", "_judge", "_plain", "_keyed", "_stopped")
+    STEPS += ("_run", "_child", "_finish", "_cancel", "_judge", "_goal", "_plain", "_keyed", "_stopped")
     STEPS += ("_approve", "_reject", "_resolve", "_read", "_read")
 
     def __init__(self, ledger):
@@ -82,6 +82,7 @@ class Player:
             "_finish": run.finish,
             "_cancel": lambda: ledger.cancel(run.id),
             "_judge": run.achieved if choice % 2 else run.missed,
+            "_goal": lambda: (goal := run.goal("Win"), choice % 3 and goal.achieved()),
             "_plain": lambda: run.action("Think").__enter__().complete(),
             "_keyed": lambda: run.execute("save", X, idempotency_key="k"),
             "_stopped": lambda: run.execute("save", X, cancel=cancelled()),
@@ -234,7 +235,7 @@ def test_a_receipt_and_a_page_read_no_more_rows_as_the_log_grows(ledger, locatio
         ("UPDATE index_calls SET effect = 'none' WHERE tool_id = 'save'", "differs from the log in effect"),
         ("UPDATE index_runs SET agent = 'b'", "differs from the log in agent"),
         ("DELETE FROM index_calls WHERE tool_id = 'look'", "lacks a row"),
-        ("INSERT INTO index_goals SELECT position, run_id, NULL, 1 FROM index_runs", "the log does not imply"),
+        ("INSERT INTO index_goals SELECT position, run_id, NULL, 1, 1 FROM index_runs", "the log does not imply"),
         ("UPDATE tracking SET notification_id = 9999", "no position of the log"),
     ],
 )

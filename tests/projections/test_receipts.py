@@ -15,9 +15,10 @@ from ledger.adapters._hooks import entry
 from projections._history import fold as history
 from projections._receipt import build as receipts
 from tests.projections.conftest import X, look
-from tests.support import ROOT, AskAlways
+from tests.projections.schemas import published
+from tests.support import AskAlways
 
-SCHEMA = json.loads((ROOT / "docs/schemas/receipt.schema.json").read_text())
+SCHEMA = published("receipt")
 
 
 def receipt(ledger, run="last"):
@@ -34,10 +35,6 @@ def words(view):
 def needs(found):
     recovery = found.outcome.recovery
     return recovery.safe_to_resume, [(item.action_id, item.needs) for item in recovery.settle_first]
-
-
-def test_the_published_schema_is_current():
-    assert projections.Receipt.model_json_schema(mode="serialization") == SCHEMA
 
 
 def test_a_clean_run_says_what_it_read_changed_checked_and_was_refused(ledger):

@@ -14,7 +14,7 @@ def command(db: Db = DEFAULT_DB, agent: Agent = None, as_json: Json = False) -> 
     for item in found:
         ending = "no outcome was recorded" if item.status == "unknown" else item.status.replace("_", " ")
         source = "" if item.provenance == "enforced" else f" ({item.provenance})"
-        error = ": ".join(filter(None, (item.error_code, item.message))) or None
+        error = ": ".join(filter(None, (item.error_code, item.error_message))) or None
         details = {"started": item.started_at, "runner": item.runner, "error": error}
         print_open_call(item, ending + source, {**details, "attempts": item.attempts if item.attempts > 1 else None})
     if found:

@@ -19,12 +19,16 @@ def command(
     Each touch has its time, its decision, and the goal that it served.
     """
     from ledger._cli.views.touches import touch_lines
-    from projections._touched import touched
+    from projections._exports.extract import Extract, select
+    from projections._query.source import opened
+    from projections._touched import touches_in
 
-    with progress("Searching") as advance:
-        found = touched(db, target, agent=agent, since=parse_time(since), until=parse_time(until), progress=advance)
+    with opened(db) as store, progress("Searching") as advance:
+        extract = Extract(store, select(store, agent=agent, since=parse_time(since), until=parse_time(until)))
+        extract.progress = lambda position: advance(position, extract.head)
+        found = touches_in(extract, target)
     if as_json:
-        print_json(found.touches)
+        print_json(found)
     else:
         for touch in found.touches:
             print_lines(touch_lines(touch))

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ledger._cli.terminal import plain
 from ledger._cli.views.words import GOAL_OUTCOMES, json_excerpt, styled
-from projections._diff.model import ComparedCall, Diff, Row, Side
+from projections._diff.model import ComparedCall, ComparedRun, Diff, DiffRow
 
 _KINDS = {"same": (" ", "dim"), "changed": ("~", "yellow"), "added": ("+", "green"), "dropped": ("-", "red")}
 _CONTEXT = 2
@@ -56,17 +56,17 @@ def diff_lines(diff: Diff, *, width: int | None, every_row: bool) -> Iterator[Te
                 yield styled(f"  … {hidden:,} more calls are the same", "dim")
 
 
-def _side(side: Side) -> str:
+def _side(side: ComparedRun) -> str:
     return f"run {side.run_id}  {side.agent}, {side.status}{GOAL_OUTCOMES[side.achieved]}, calls: {side.calls:,}"
 
 
-def _what(row: Row) -> str:
+def _what(row: DiffRow) -> str:
     if row.before and row.after:
         return f"{row.after.name} differs in {', '.join(change.field for change in row.changes[:4])}"
     return f"{row.after.name} was added" if row.after else f"{row.before and row.before.name} was dropped"
 
 
-def _decisions(row: Row) -> str:
+def _decisions(row: DiffRow) -> str:
     assert row.before and row.after
     return f"call {row.after.number}, {row.after.name}: {row.before.decision} → {row.after.decision}"
 
@@ -78,7 +78,7 @@ def _call(call: ComparedCall | None) -> str:
     return plain(f"{call.number:>3} {call.name}{status} {json_excerpt(call.input, 160)}")
 
 
-def _row_lines(row: Row, width: int | None) -> Iterator[Text]:
+def _row_lines(row: DiffRow, width: int | None) -> Iterator[Text]:
     sign, style = _KINDS[row.kind]
     if width is None:
         yield Text(f"{sign} {_call(row.after or row.before)}{'  (another output)' * row.output_differs}", style)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from projections._chain.nodes import Node
+from projections._chain.nodes import ChainNode
 from projections._web.wording import clip
 
 WIDTH, HEIGHT = 244, 60
@@ -18,7 +18,7 @@ _INDENT = 24
 
 @dataclass
 class Box:
-    node: Node
+    node: ChainNode
     causes: list[str]
     status: str | None
     authority: str | None = None
@@ -56,7 +56,7 @@ class Graph(NamedTuple):
     box_height: int = HEIGHT
 
 
-def draw(nodes: list[Node], *, narrow: bool = False) -> Graph:
+def draw(nodes: list[ChainNode], *, narrow: bool = False) -> Graph:
     """`nodes` come after their causes. `narrow` gives each box a row of its own, for a phone."""
     every = _boxes(nodes)
     boxes = {box.node.id: box for box in every[:MOST_BOXES]}
@@ -81,7 +81,7 @@ def draw(nodes: list[Node], *, narrow: bool = False) -> Graph:
     return Graph(list(boxes.values()), edges, width, rows * _DOWN, len(every) - len(boxes))
 
 
-def _boxes(nodes: list[Node]) -> list[Box]:
+def _boxes(nodes: list[ChainNode]) -> list[Box]:
     """An action, its invocations and its result are one box."""
     boxes: dict[str, Box] = {}
     owners: dict[str, Box] = {}
