@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 from ledger._domain.text import describe, storable
 from ledger._errors import ConfigurationError
@@ -18,7 +19,8 @@ class Authority:
     """Deny beats ask and ask beats allow; of each limit, the lowest holds. With no policy, all is denied."""
 
     def __init__(self, policy: Policy | Sequence[Policy] | None) -> None:
-        self._policies = list(policy) if isinstance(policy, list | tuple) else [] if policy is None else [policy]
+        given: Sequence[Any] = policy if isinstance(policy, list | tuple) else [] if policy is None else [policy]
+        self._policies: list[Policy] = list(given)
         for member in self._policies:
             if not callable(getattr(member, "decide", None)):
                 raise ConfigurationError(
@@ -62,9 +64,9 @@ def _text(policy: object) -> str:
     return json.dumps({"python": f"{type(policy).__module__}.{type(policy).__qualname__}"})
 
 
-def _ask(policy: object, request: PolicyRequest) -> Decision:
+def _ask(policy: Policy, request: PolicyRequest) -> Decision:
     try:
-        decision = policy.decide(request)  # type: ignore[attr-defined]
+        decision = policy.decide(request)
     except (Exception, SystemExit) as error:
         return Decision.deny("policy_error", message=f"the policy raised {describe(error)}")
     if isinstance(decision, Decision):

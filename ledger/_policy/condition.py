@@ -11,7 +11,8 @@ from typing import Any
 from ledger._errors import ConfigurationError
 from ledger._policy.expression import bound_names, depth_bound, input_fields, tokens_of, with_strict_equality
 from ledger._policy.protocol import PolicyRequest
-from ledger._policy.rule import CannotTell, Gaps, suggestion
+from ledger._policy.rule import CannotTell, Gaps
+from ledger._policy.toml_file import suggestion
 
 _VARIABLES = {
     "input": "input",
@@ -60,7 +61,13 @@ class Condition:
         return any(map(gaps.field, self.fields)) or (gaps.targets and bool(self.variables & {"target", "targets"}))
 
     def holds(self, request: PolicyRequest, *, allowing: bool) -> bool:
-        context = {name: getattr(request, _VARIABLES[name]) for name in self.variables}
+        """`target` stands for each target in turn: to allow, all must pass, and to ask or deny, one is enough."""
+        context = {name: getattr(request, _VARIABLES[name]) for name in self.variables - {"target"}}
+        targets = request.targets if "target" in self.variables else ()
+        answers = (self._evaluate({**context, "target": target}) for target in targets or (None,))
+        return all(answers) if allowing else any(answers)
+
+    def _evaluate(self, context: dict[str, Any]) -> bool:
         try:
             result = self._program.execute({**context, "_equal": _equal, "_member": _member})
         except (KeyboardInterrupt, SystemExit):

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ledger._policy.protocol import ToolFacts
-from ledger._policy.rule import FieldPath, Rule, suggestion
+from ledger._policy.rule import FieldPath, Rule
+from ledger._policy.toml_file import suggestion
 
 Schema = Mapping[str, Any]
 

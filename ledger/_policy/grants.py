@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ledger._errors import ConfigurationError
 from ledger._policy.protocol import Decision, PolicyRequest
@@ -17,13 +18,12 @@ class Grants:
             raise ConfigurationError("Grants takes a mapping from each agent's name to a list of tool ids")
         self._grants: dict[str, frozenset[str]] = {}
         for agent, tools in grants.items():
-            listed = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [None]
-            ids = frozenset(tool for tool in listed if isinstance(tool, str))
+            listed: list[Any] = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [None]
             if not isinstance(agent, str) or not all(isinstance(tool, str) for tool in listed):
                 raise ConfigurationError(
                     f"Grants needs an agent's name and a list of tool ids, not {agent!r}: {tools!r}"
                 )
-            self._grants[agent] = ids
+            self._grants[agent] = frozenset(listed)
         self.text = json.dumps({"grants": {agent: sorted(ids) for agent, ids in sorted(self._grants.items())}})
 
     def decide(self, request: PolicyRequest) -> Decision:

@@ -1,8 +1,8 @@
 """What a policy is asked, and what it answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self, runtime_checkable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Protocol, Self, TypedDict, Unpack, runtime_checkable
 
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
@@ -39,7 +39,18 @@ class PolicyRequest:
 
     @property
     def target(self) -> str | None:
+        """The only target. If there are several it raises, so that judging one cannot let the rest through."""
+        if len(self.targets) > 1:
+            raise ConfigurationError(f"this call has {len(self.targets)} targets; judge each of request.targets")
         return self.targets[0] if self.targets else None
+
+
+class _Details(TypedDict, total=False):
+    rule: str | None
+    message: str | None
+    timeout_ms: int | None
+    max_calls: int | None
+    approval_ttl_ms: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +59,7 @@ class Decision:
 
     verdict: Verdict
     reason: str
+    _: KW_ONLY
     rule: str | None = None
     message: str | None = None
     timeout_ms: int | None = None
@@ -69,15 +81,15 @@ class Decision:
                 positive(value, name)
 
     @classmethod
-    def allow(cls, reason: str = "allowed", **details: Any) -> Self:
+    def allow(cls, reason: str = "allowed", **details: Unpack[_Details]) -> Self:
         return cls("allow", reason, **details)
 
     @classmethod
-    def ask(cls, reason: str = "approval_required", **details: Any) -> Self:
+    def ask(cls, reason: str = "approval_required", **details: Unpack[_Details]) -> Self:
         return cls("ask", reason, **details)
 
     @classmethod
-    def deny(cls, reason: str = "denied", **details: Any) -> Self:
+    def deny(cls, reason: str = "denied", **details: Unpack[_Details]) -> Self:
         return cls("deny", reason, **details)
 
 

@@ -92,13 +92,3 @@ def matches(name: str, globs: Iterable[str]) -> bool:
 
 def is_glob(text: str) -> bool:
     return "*" in text or "?" in text or "[" in text
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word."""
-    from difflib import get_close_matches
-
-    choices = sorted(known)
-    if near := get_close_matches(word.lower(), choices, 1):
-        return f"; did you mean {near[0]!r}?"
-    return f"; choose from {', '.join(choices)}" if choices else ""

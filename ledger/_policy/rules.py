@@ -9,7 +9,8 @@ from typing import Self
 from ledger._errors import ConfigurationError
 from ledger._policy.protocol import Decision, PolicyRequest, ToolFacts, Verdict
 from ledger._policy.rule import NO_GAPS, Finding, Gaps, Rule, matches
-from ledger._policy.rules_file import RulesFile, parse, read_text
+from ledger._policy.rules_file import RulesFile, parse
+from ledger._policy.toml_file import read_text
 
 STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
@@ -19,23 +20,33 @@ _ANCHORS = "\n# Folders as loaded: "
 class Rules:
     """The rules of one TOML file, as they were when `Rules.load` read it."""
 
-    def __init__(self, file: RulesFile, text: str) -> None:
-        self._file = file
-        self.text = text
-        """What the ledger keeps: the file, and a last line that says where its relative folders were."""
+    _file: RulesFile
+    text: str
+    """What the ledger keeps: the file, and a last line that says where its relative folders were."""
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise ConfigurationError("rules come from a file: call Rules.load(path)")
+
+    @classmethod
+    def _of(cls, file: RulesFile, text: str) -> Self:
+        rules = cls.__new__(cls)
+        rules._file, rules.text = file, text
+        return rules
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Raises `ConfigurationError`, with the place and the cause, unless all of the file is understood."""
         name = os.fspath(path)
-        text, home = read_text(name), os.path.dirname(os.path.abspath(name))
+        text, home = read_text(name, "policy file"), os.path.dirname(os.path.abspath(name))
         anchors: dict[str, str] = {}
 
         def anchor(folder: str) -> str:
-            return anchors.setdefault(folder, os.path.join(home, os.path.expanduser(folder)))
+            if (expanded := os.path.expanduser(folder)).startswith("~"):
+                raise ConfigurationError(f"{folder!r} starts at a home folder that is not known here; write the path")
+            return anchors.setdefault(folder, os.path.join(home, expanded))
 
         file = parse(text, name, anchor)
-        return cls(file, f"{text}{_ANCHORS}{json.dumps(anchors)}\n" if anchors else text)
+        return cls._of(file, f"{text}{_ANCHORS}{json.dumps(anchors)}\n" if anchors else text)
 
     def __repr__(self) -> str:
         return f"<Rules {self._file.name}>"
@@ -75,7 +86,7 @@ def restore(text: str, name: str) -> Rules:
         except (ValueError, LookupError, TypeError):
             raise ConfigurationError(f"the record does not say where the folder {folder!r} was") from None
 
-    return Rules(parse(text, name, anchor), text)
+    return Rules._of(parse(text, name, anchor), text)
 
 
 def trusts(rules: Rules, server: str | None) -> bool:
@@ -101,8 +112,8 @@ def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decis
         winner = min(applying, key=lambda finding: (STRICTEST_FIRST.index(finding.rule.decision), finding.failed))
         rule = winner.rule
         if winner.failed:
-            return Decision(rule.decision, "rule_error", rule.id, f"{_message(rule)}, as its {winner.why}")
-        return Decision(rule.decision, _REASONS[rule.decision], rule.id, _message(rule))
+            return Decision(rule.decision, "rule_error", rule=rule.id, message=f"{_message(rule)}, as its {winner.why}")
+        return Decision(rule.decision, _REASONS[rule.decision], rule=rule.id, message=_message(rule))
     near = [finding for finding in found if finding.rule.decision == "allow" and _is_for(finding.rule, agent, request)]
     hints = "".join(f"; in rule {finding.rule.id!r}, {finding.why}" for finding in near[:3])
     message = f"no rule allows this call of {request.tool_id!r} by {agent!r}{hints}"

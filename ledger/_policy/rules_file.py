@@ -1,10 +1,8 @@
 """Reading a policy file. Whatever is not understood is refused, with its place."""
 
-import codecs
 import os
 import re
-import tomllib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, get_args
 
@@ -13,7 +11,8 @@ from ledger._domain.text import LABEL_LENGTH
 from ledger._errors import ConfigurationError
 from ledger._policy.folders import Folders
 from ledger._policy.protocol import Verdict, positive
-from ledger._policy.rule import Rule, suggestion
+from ledger._policy.rule import Rule
+from ledger._policy.toml_file import choose, parse_toml
 
 _LIMITS = ("timeout_ms", "max_calls", "approval_ttl_ms")
 _FILE_KEYS = ("rule", *_LIMITS, "tool_timeouts_ms", "confine_children", "trusted_servers")
@@ -33,32 +32,9 @@ class RulesFile(NamedTuple):
     trusted_servers: tuple[str, ...] = ()
 
 
-def read_text(path: str) -> str:
-    """UTF-8, or UTF-16 with a byte order mark, as Windows tools write it."""
-    try:
-        with open(path, "rb") as file:
-            data = file.read()
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except OSError as error:
-        raise ConfigurationError(f"cannot read the policy file {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ConfigurationError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-    if "\0" in text:
-        raise ConfigurationError(f"{path}: this is not UTF-8 text; save the file as UTF-8")
-    return text.replace("\r\n", "\n")
-
-
 def parse(text: str, name: str, anchor: Callable[[str], str]) -> RulesFile:
     """`anchor` makes a relative folder absolute."""
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        found = re.search(r"at line (\d+), column (\d+)", str(error))
-        # The cause is often invisible, such as a no-break space or a curly quote.
-        near = text.split("\n")[int(found[1]) - 1][int(found[2]) - 1 :][:20] if found else ""
-        place, hint = f"{name}:{found[1]}" if found else name, f", at {near!a}" if near else ""
-        raise ConfigurationError(f"{place}: this is not valid TOML: {error}{hint}") from None
+    document = parse_toml(text, name)
     places = _Places(name, text)
     settings: dict[str, Any] = {"tool_timeouts_ms": {}}
     for key, value in document.items():
@@ -103,7 +79,7 @@ class _Places:
 def _setting(key: str, value: Any) -> Any:
     if key in _RULE_KEYS:
         raise ConfigurationError(f"the key {key!r} belongs to a rule; put a [[rule]] line above it")
-    _choose(key, _FILE_KEYS, "key")
+    choose(key, _FILE_KEYS, "key")
     if key in _LIMITS:
         return positive(value, key)
     if key == "trusted_servers":
@@ -135,14 +111,14 @@ def _rule(table: dict[str, Any], index: int, places: _Places, anchor: Callable[[
 def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
     if key in _FILE_KEYS:
         raise ConfigurationError(f"the key {key!r} is for the whole file; move it above the first [[rule]]")
-    _choose(key, _RULE_KEYS, "key")
+    choose(key, _RULE_KEYS, "key")
     if key in _GLOB_KEYS:
         names = _texts(key, value)
         for name in names if key == "classes" else ():
-            _choose(name, get_args(ActionClass), "class")
+            choose(name, get_args(ActionClass), "class")
         return names
     if key == "under":
-        return Folders([folder if os.path.isabs(folder) else anchor(folder) for folder in _texts(key, value)])
+        return Folders([_folder(folder, anchor) for folder in _texts(key, value)])
     if key == "commands":
         from ledger._policy.commands import Commands
 
@@ -154,7 +130,7 @@ def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
 
         return Condition(value)
     if key == "decision":
-        _choose(value, get_args(Verdict), "decision")
+        choose(value, get_args(Verdict), "decision")
     if key == "id" and not (value.isprintable() and len(value) <= LABEL_LENGTH):
         raise ConfigurationError(f"an id must be one line of at most {LABEL_LENGTH} printable characters")
     return value
@@ -170,6 +146,10 @@ def _texts(key: str, value: Any) -> tuple[str, ...]:
     return tuple(value)
 
 
-def _choose(word: str, known: Collection[str], what: str) -> None:
-    if word not in known:
-        raise ConfigurationError(f"unknown {what} {word!r}{suggestion(word, known)}")
+def _folder(folder: str, anchor: Callable[[str], str]) -> str:
+    """Taken literally, each of these would be a folder that nothing is in, and a deny rule would stop nothing."""
+    if "*" in folder:
+        raise ConfigurationError(f"{folder!r} is a glob; `under` takes a folder, and covers all that is in it")
+    if folder.startswith("$"):
+        raise ConfigurationError(f"`under` expands no variable, as in {folder!r}; write the path, or start it with ~")
+    return folder if os.path.isabs(folder) else anchor(folder)

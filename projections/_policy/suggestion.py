@@ -86,7 +86,7 @@ def _scopes(used: list[PastCall], refused: list[PastCall]) -> list[tuple[str, li
     for call in used:
         if commands := _patterns(call):
             patterns.update(commands)
-        elif places := _places(call):
+        elif (places := _places(call)) and not any("*" in place for place in places):
             folders.update(_folder(place, call.request.cwd, barred) for place in places)
         else:
             verbatim.append(call.request.targets)

@@ -97,6 +97,15 @@ def test_a_condition_sees_the_validated_input_and_never_a_rounded_decimal(tmp_pa
     assert statuses == ["succeeded", "succeeded", "denied", "denied"]
 
 
+def test_every_target_must_pass_to_allow_and_one_is_enough_to_deny(tmp_path):
+    allowing = load(tmp_path, when("allow", 'target.startsWith("src/")'))
+    denying = load(tmp_path, ALLOW_ALL, when("deny", 'target.startsWith("/etc/")'))
+
+    for rules in (allowing, denying):
+        assert verdict(rules, "src/a", "src/b") == "allow"
+        assert [verdict(rules, "src/a", "/etc/b"), verdict(rules)] == ["deny", "deny"]
+
+
 def test_a_failure_quotes_nothing_of_the_input(tmp_path):
     rules = load(tmp_path, when("deny", '{"a": true}[input.key]'), when("ask", "int(input.key) > 1"))
 

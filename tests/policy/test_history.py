@@ -194,6 +194,15 @@ def test_a_suggestion_quotes_whatever_was_recorded(tmp_path_factory, name, texts
         assert verdict(rules, "echo other", tool_id="shell", agent=agent) == "deny"
 
 
+def test_a_target_that_is_a_glob_is_suggested_as_written(tmp_path, sqlite_path):
+    with Ledger(sqlite_path, tools=[write], policy=AllowAll()) as ledger, ledger.run(agent="coder") as run:
+        run.execute("write", {"path": "/srv/app/**/*.py"})
+
+    rules = load(tmp_path, suggest(sqlite_path))
+
+    assert [verdict(rules, path, tool_id="write") for path in ("/srv/app/**/*.py", "/srv/app/a")] == ["allow", "deny"]
+
+
 def test_imported_calls_are_history_too(tmp_path, sqlite_path):
     call = {"id": "1", "type": "function", "function": {"name": "bash", "arguments": '{"command": "ls -l"}'}}
     chat = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "1", "content": "ok"}]

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from ledger import ConfigurationError, Grants, Rules, tool
+from ledger import ConfigurationError, Decision, Grants, Rules, tool
+from ledger._policy.authority import Authority
 from ledger._policy.rules import trusts
 from tests.policy.files import ALLOW_ALL, load, request, rule, verdict
 from tests.support import spawn
@@ -49,6 +50,22 @@ def test_an_empty_file_denies_and_trusts_nothing(tmp_path):
     assert (verdict(rules), trusts(rules, "git")) == ("deny", False)
 
 
+def test_rules_come_only_from_load():
+    with pytest.raises(ConfigurationError, match=r"call Rules\.load"):
+        Rules("policy.toml")
+
+
+def test_a_policy_that_judges_one_target_cannot_pass_a_call_with_several():
+    class Sources:
+        def decide(self, request):
+            return Decision.allow() if request.target.startswith("src/") else Decision.deny()
+
+    one, two = (Authority(Sources()).decide(request(*targets)) for targets in (["src/a"], ["src/a", "/etc/b"]))
+
+    assert (one.verdict, two.verdict) == ("allow", "deny")
+    assert "judge each of request.targets" in two.message
+
+
 def test_only_listed_servers_are_trusted(tmp_path):
     rules = load(tmp_path, 'trusted_servers = ["git", "corp-*"]')
 
@@ -66,6 +83,9 @@ def test_only_listed_servers_are_trusted(tmp_path):
         (rule("allow", 'tools = "x"'), "write tools = ['x']"),
         (rule("deny", "tools = []"), "tools is empty"),
         (rule("deny", "under = [1]"), "list of non-empty texts"),
+        (rule("deny", 'under = ["secrets/**"]'), "policy.toml:4: rule 'deny': 'secrets/**' is a glob"),
+        (rule("deny", 'under = ["$HOME/.ssh"]'), "expands no variable"),
+        (rule("deny", 'under = ["~no-such-user/.ssh"]'), "home folder that is not known"),
         (rule("allow", "max_calls = 3"), "move it above the first [[rule]]"),
         (rule("allow", 'when = "input.a <="'), "policy.toml:4: rule 'allow': `when` is not valid CEL"),
         (rule("allow", 'when = "inptu.a < 1"'), "did you mean 'input'?"),
