@@ -6,6 +6,7 @@ from ledger import _clock as clock
 from ledger._domain.claims import SourceClaimed
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolDenied, ToolOutcome
+from ledger._importers.identity import Key
 from ledger._importers.report import ImportReport
 from ledger._store import Store
 
@@ -21,7 +22,7 @@ class Batch:
         self._streams: dict[str, list[Event]] = {}
         self._bytes = 0
 
-    def key(self, *parts: str) -> str:
+    def key(self, parts: Key) -> str:
         """Blinded, since a digest of what was said would outlive its erasure and confirm a guess."""
         return self.store.blind("import", *parts)
 

@@ -9,9 +9,9 @@ from ledger._domain.call import Call
 from ledger._domain.invocation import OUTCOMES, Invocation, ToolDenied, ToolEvent, ToolRequested, ToolStarted
 from ledger._domain.result import Ending, Failure
 from ledger._domain.text import label
+from ledger._importers import identity
 from ledger._importers.batch import Batch
 from ledger._importers.contents import Contents
-from ledger._importers.exact import digest
 from ledger._importers.facts import Answered, Called, Noted
 from ledger._importers.runs import OpenRun, Runs
 from ledger._importers.scratch import Scratch
@@ -46,13 +46,12 @@ class Calls:
 
     def call(self, run: OpenRun, fact: Called) -> None:
         self._runs.start(run)
-        what = digest(fact.call_id, fact.tool, fact.arguments, fact.identity)
-        repeat = 0 if fact.identity else self._scratch.count("call", self._contents.file["sha256"], run.id, what)
-        # A span is the same call even if it now proves to be a sub-agent's.
-        key = self._batch.key("call", fact.trace_id or run.id, what, str(repeat))
+        first = identity.of_call(run.id, fact)
+        repeat = 0 if fact.identity else self._scratch.count(self._contents.file["sha256"], first)
+        key = self._batch.key(identity.of_call(run.id, fact, repeat) if repeat else first)
         action_id = self._batch.subject(key)
         if action_id is None and run.session.forked_from and (origin := self._runs.id_of(run.session.forked_from)):
-            action_id = self._batch.subject(self._batch.key("call", origin, what, str(repeat)))
+            action_id = self._batch.subject(self._batch.key(identity.of_call(origin, fact, repeat)))
             if action_id:
                 self._batch.claim(key, action_id)  # For a fork of this fork.
         if fact.turn != run.turn:

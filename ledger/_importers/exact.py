@@ -1,13 +1,16 @@
 """Parsing JSON without rounding or dropping anything, and making what was parsed storable."""
 
-import hashlib
 import json
 import math
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from ledger._domain.text import storable
 from ledger._domain.values import MAX_DEPTH
+
+# How deep the parser can go depends on the Python version. What a call's arguments are must not.
+_DEEPEST_UNPACKED = 300
 
 
 class Spelled(str):
@@ -50,16 +53,19 @@ DECODER = decoder()
 def unpacked(value: Any) -> Any:
     """The object or list that a text spells. Anything else comes back as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return DECODER.decode(value)
-        except (ValueError, RecursionError):
-            pass
+        with suppress(ValueError, RecursionError):
+            parsed = DECODER.decode(value)
+            if value.count("[") + value.count("{") <= _DEEPEST_UNPACKED or _depth(parsed) <= _DEEPEST_UNPACKED:
+                return parsed
     return value
 
 
-def digest(*values: Any) -> str:
-    """The same for equal values, however their files were formatted."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [inner for each in level for inner in (each.values() if isinstance(each, dict) else each)]
+    return depth
 
 
 def escaped(value: Any, changes: set[str], depth: int = 1) -> Any:

@@ -3,8 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-REMARKS_KEPT = 1000
-
 
 @dataclass(frozen=True, slots=True)
 class Remark:
@@ -35,9 +33,3 @@ class ImportReport:
     notes: int = 0
     remarks: list[Remark] = field(default_factory=list)
     """The first 1,000 problems and the first 1,000 notes."""
-
-    def add(self, remark: Remark) -> None:
-        self.problems += remark.problem
-        self.notes += not remark.problem
-        if (self.problems if remark.problem else self.notes) <= REMARKS_KEPT:
-            self.remarks.append(remark)

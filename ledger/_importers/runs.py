@@ -8,9 +8,9 @@ from ledger import _clock as clock
 from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
 from ledger._domain.imports import readings_id
 from ledger._domain.run import RunFinished, RunStarted
+from ledger._importers import identity
 from ledger._importers.batch import Batch
 from ledger._importers.contents import Contents
-from ledger._importers.exact import digest
 from ledger._importers.facts import Asked, Ended, Noted, Said, Session
 from ledger._importers.formats.fields import mapping
 from ledger._importers.scratch import Scratch
@@ -48,7 +48,7 @@ class Runs:
         if run := self._open.get(key):
             self.start(run)
             return run.id
-        return self._batch.subject(self._batch.key("run", *key))
+        return self._batch.subject(self._batch.key(identity.of_run(key)))
 
     def enter(self, session: Session) -> OpenRun:
         if run := self._open.get(session.key):
@@ -58,7 +58,7 @@ class Runs:
             return run
         if len(self._open) >= _MOST_OPEN:
             self._leave(self._open.popitem(last=False)[1])
-        key = self._batch.key("run", *session.key)
+        key = self._batch.key(identity.of_run(session.key))
         known = self._batch.subject(key)
         run = OpenRun(session, key, known or session.run_id or clock.new_id(), started=known is not None)
         if known and session.launched_by and not getattr(self._batch.stream(known)[0], "parent_run_id", None):
@@ -124,9 +124,9 @@ class Runs:
 
     def ask(self, run: OpenRun, request: Asked) -> None:
         self.start(run, request)
-        what = digest(request.text, request.identity)
-        repeat = 0 if request.identity else self._scratch.count("goal", self._contents.file["sha256"], run.id, what)
-        key = self._batch.key("goal", run.id, what, str(repeat))
+        first = identity.of_goal(run.id, request)
+        repeat = 0 if request.identity else self._scratch.count(self._contents.file["sha256"], first)
+        key = self._batch.key(identity.of_goal(run.id, request, repeat))
         run.goal = self._batch.subject(key)
         if run.goal is None:
             served = run.first_goal if request.follows_up else None
@@ -152,7 +152,7 @@ class Runs:
 
     def judge(self, run: OpenRun, score: float) -> None:
         self.start(run)
-        key = self._batch.key("score", run.id)
+        key = self._batch.key(identity.of_score(run.id))
         if self._batch.subject(key) is None:
             self._batch.claim(key, run.id)
             run.grew = True

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ledger._errors import ConflictError
+from ledger._errors import ConfigurationError, ConflictError
 from ledger._facade.ledger import Ledger
 from ledger._importers.batch import Batch
 from ledger._importers.detection import Detection
@@ -22,33 +22,29 @@ from ledger._importers.writer import Parent, Writer
 
 StrPath = str | os.PathLike[str]
 _MOST_RACES = 200
+_REMARKS_KEPT = 1000
 
 
-def import_logs(
-    ledger: Ledger,
-    paths: StrPath | Iterable[StrPath],
-    *,
-    tools: StrPath | None = None,
-    on_remark: Callable[[Remark], None] | None = None,
-    on_progress: Callable[[int, int], None] | None = None,
-) -> ImportReport:
+def import_logs(ledger: Ledger, paths: StrPath | Iterable[StrPath], *, tools: StrPath | None = None) -> ImportReport:
     """Import files, folders, and standard input for `-`. What cannot be read is a remark, and the rest goes on.
 
-    `tools` is a file that maps tools to their class, surface and target. `on_progress` gets bytes read and in all.
+    `tools` is a file that maps tools to their class, surface and target.
     """
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    job = _Import(ledger, ToolMap(tools), on_remark, on_progress)
-    job.run(given)
-    return job.report
+    if not isinstance(ledger, Ledger):
+        raise ConfigurationError(f"import_logs takes an open Ledger and then the logs, not {type(ledger).__name__}")
+    return Import(ledger, ToolMap(tools)).run([paths] if isinstance(paths, str | os.PathLike) else paths)
 
 
-class _Import:
+class Import:
+    """`on_remark` hears every remark as it is made, and `on_progress` the bytes read and the bytes in all."""
+
     def __init__(
         self,
         ledger: Ledger,
         tools: ToolMap,
-        on_remark: Callable[[Remark], None] | None,
-        on_progress: Callable[[int, int], None] | None,
+        *,
+        on_remark: Callable[[Remark], object] = lambda _: None,
+        on_progress: Callable[[int, int], object] = lambda *_: None,
     ) -> None:
         self.ledger, self.tools = ledger, tools
         self.report = ImportReport()
@@ -57,16 +53,18 @@ class _Import:
         self._done = self._total = 0
 
     def remark(self, remark: Remark) -> None:
-        self.report.add(remark)
-        if self._on_remark:
-            self._on_remark(remark)
+        report = self.report
+        report.problems += remark.problem
+        report.notes += not remark.problem
+        if (report.problems if remark.problem else report.notes) <= _REMARKS_KEPT:
+            report.remarks.append(remark)
+        self._on_remark(remark)
 
     def progress(self, position: int) -> None:
-        if self._on_progress:
-            self._on_progress(self._done + position, max(self._total, self._done + position))
+        self._on_progress(self._done + position, max(self._total, self._done + position))
 
-    def run(self, given: list[Path]) -> None:
-        paths = find_logs(given, self.ledger._store.database.location, self.remark)
+    def run(self, given: Iterable[StrPath]) -> ImportReport:
+        paths = find_logs(map(Path, given), self.ledger._store.database.location, self.remark)
         sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths]
         self._total = sum(sizes)
         for path, size in zip(paths, sizes, strict=True):
@@ -78,6 +76,7 @@ class _Import:
                         self._import(path, source)
             self._done += size
             self.progress(0)
+        return self.report
 
     def open(self, path: Path, stack: ExitStack) -> Source | None:
         try:
@@ -108,7 +107,7 @@ class _Import:
 class _Attempt:
     """A log and its children. It starts over if a rival wins a commit."""
 
-    def __init__(self, job: _Import, scratch: Scratch, said: dict[str, int]) -> None:
+    def __init__(self, job: Import, scratch: Scratch, said: dict[str, int]) -> None:
         self._job, self._scratch, self._said_before = job, scratch, said
         self.said = dict(said)
         """For each file, the last line that was remarked on."""

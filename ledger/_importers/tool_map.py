@@ -1,28 +1,20 @@
 """A user's own table of tools, which comes before the well-known ones."""
 
 import os
-import tomllib
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any, get_args
 
 from ledger._domain.known_tools import KnownTool, known_tool
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
+from ledger._policy.toml_file import choose, parse_toml, read_text
 
-_SETTINGS = ("action_class", "surface", "target", "server")
+_KEYS = ("action_class", "surface", "target", "server")
 
 
 class ToolMap:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._entries: dict[str, dict[str, Any]] = {}
-        if path is not None:
-            try:
-                self._entries = _entries(tomllib.loads(Path(path).read_text("utf-8-sig")))
-            except OSError as error:
-                raise ConfigurationError(f"{path}: {error.strerror}") from None
-            except (ValueError, RecursionError) as error:
-                raise ConfigurationError(f"{path}: {error}") from None
+        self._entries = {} if path is None else _load(os.fspath(path))
 
     def find(self, name: str, arguments: Any) -> KnownTool:
         """By its exact name, or else by the first glob that matches. What an entry leaves out stays as it is known."""
@@ -30,22 +22,30 @@ class ToolMap:
         return known_tool(name, arguments)._replace(**self._entries.get(name, next(globbed, {})))
 
 
-def _entries(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    if set(document) != {"tools"} or not isinstance(document["tools"], dict):
-        raise ValueError("it must hold only tables named [tools.NAME]")
-    return {name: _entry(name, table) for name, table in document["tools"].items()}
+def _load(path: str) -> dict[str, dict[str, Any]]:
+    document = parse_toml(read_text(path, "tool map"), path)
+    tools, entries = document.pop("tools", {}), {}
+    if document or not isinstance(tools, dict):
+        raise ConfigurationError(f"{path}: {next(iter(document), 'tools')!r} is not a table named [tools.NAME]")
+    for name, table in tools.items():
+        try:
+            entries[name] = _entry(name, table)
+        except ConfigurationError as error:
+            raise ConfigurationError(f"{path}: tool {name!r}: {error}") from None
+    return entries
 
 
 def _entry(name: str, table: Any) -> dict[str, Any]:
     if not isinstance(table, dict):
-        raise ValueError(f"tools.{name} must be a table")
-    for setting, value in table.items():
-        if setting not in _SETTINGS:
-            raise ValueError(f"tools.{name} has the unknown setting {setting!r}; it takes {', '.join(_SETTINGS)}")
-        if not isinstance(value, str) or not value:
-            raise ValueError(f"tools.{name}.{setting} must be text")
-        if setting == "action_class" and value not in get_args(ActionClass):
-            raise ValueError(f"tools.{name}.action_class must be one of {', '.join(get_args(ActionClass))}")
+        raise ConfigurationError('it must be a table, such as { action_class = "read" }')
+    for key, value in table.items():
+        if isinstance(value, dict):
+            raise ConfigurationError(f'a name with a dot needs quotes, as in [tools."{name}.{key}"]')
+        choose(key, _KEYS, "key")
+        if not isinstance(value, str) or not value or value != value.strip():
+            raise ConfigurationError(f"{key} must be text in quotes, with no space at either end; it is {value!r}")
+        if key == "action_class":
+            choose(value, get_args(ActionClass), "class")
     if "target" in table:
         table["target_from"] = (table.pop("target"),)
     return table

@@ -70,7 +70,8 @@ def atif(*more, session="s"):
 def span(number, parent, attributes, **more):
     pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
     ids = {"traceId": "ab" * 16, "spanId": f"{number:016x}", "parentSpanId": f"{parent:016x}" if parent else ""}
-    body = {**ids, "name": "s", "startTimeUnixNano": str(10**18 + number), "attributes": pairs, **more}
+    times = {"startTimeUnixNano": str(10**18 + number), "endTimeUnixNano": str(10**18 + 10**9)}
+    body = {**ids, **times, "name": "s", "attributes": pairs, **more}
     return {"resourceSpans": [{"scopeSpans": [{"spans": [body]}]}]}
 
 

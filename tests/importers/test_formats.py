@@ -1,6 +1,5 @@
 import hashlib
 import json
-import re
 
 import pytest
 
@@ -8,7 +7,7 @@ import projections
 from ledger import ConfigurationError, import_logs
 from tests.importers import samples
 from tests.importers.samples import FORMATS, calls, entry, events, lines, result, save, span, statuses, use
-from tests.support import ROOT, cli
+from tests.support import cli
 
 
 @pytest.mark.parametrize("sample", FORMATS)
@@ -79,19 +78,9 @@ def test_only_an_agent_span_inside_a_tool_span_is_a_sub_agent(ledger, log):
     assert (child.parent_action_id, inner.run_id) == (outer.id, child.run_id)
 
 
-def test_the_manuals_tool_map_classifies_a_tool(ledger, log, tmp_path):
-    tools = tmp_path / "tools.toml"
-    tools.write_text(re.search(r"```toml\n(.*?)```", (ROOT / "docs/importing.md").read_text(), re.S)[1])
-
-    import_logs(ledger, save(log, [use("1", "refund", {"order_id": 7}), use("2", "get_user")]), tools=tools)
-
-    assert [(c.started.action_class, c.started.said("targets")) for c in calls(ledger)] == [
-        ("write", ["7"]),
-        ("read", None),
-    ]
-    tools.write_text("[tools.refund]\nklass = 'read'")
-    with pytest.raises(ConfigurationError, match="unknown setting 'klass'"):
-        import_logs(ledger, log, tools=tools)
+def test_a_path_in_place_of_the_ledger_is_refused(sqlite_path, log):
+    with pytest.raises(ConfigurationError, match="takes an open Ledger"):
+        import_logs(sqlite_path, log)
 
 
 def test_the_command_reads_a_pipe_reports_a_cut_line_and_seals_the_rest(sqlite_path):

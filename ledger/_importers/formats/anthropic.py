@@ -6,7 +6,7 @@ from typing import Any
 from ledger._domain.result import Ending
 from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Called, Noted, damaged
-from ledger._importers.formats.fields import mapping, name, text
+from ledger._importers.formats.fields import flags_error, mapping, name, text
 
 USES = ("tool_use", "server_tool_use", "mcp_tool_use")
 
@@ -50,7 +50,7 @@ def answered(
     output = block.get("content")
     message = text(output)
     status: Ending = "cancelled" if interrupted else "succeeded"
-    if block.get("is_error") in (True, "true"):
+    if flags_error(block):
         status = error_status(message, stopped_by)
     elif str(name(mapping(output).get("type"))).endswith("_tool_result_error"):
         status = "failed"

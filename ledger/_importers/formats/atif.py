@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger._domain.text import label
-from ledger._importers.exact import digest, unpacked
+from ledger._importers.exact import unpacked
 from ledger._importers.facts import (
     Answered,
     Asked,
@@ -23,9 +23,10 @@ from ledger._importers.facts import (
     damaged,
 )
 from ledger._importers.formats.anthropic import error_status
-from ledger._importers.formats.fields import items, mapping, name, reads_as_error, text, time_of
+from ledger._importers.formats.fields import flags_error, items, mapping, name, reads_as_error, text, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.wrappers import score_of
+from ledger._importers.identity import digest
 from ledger._importers.records import Record, line_of
 
 _DEEPEST = 32
@@ -144,9 +145,8 @@ def _step(step: dict[str, Any], number: int, line: int) -> Iterator[Fact | tuple
             refs = _take(waiting, everything=left == 1)
         references = items(result.get("subagent_trajectory_ref"))
         yield from ((mapping(reference), refs[0] if refs else None) for reference in references)
+        flagged = flags_error(result.get("extra"))
         # The step's time is the call's. The format has none for a result.
-        extra = mapping(result.get("extra"))
-        flagged = extra.get("tool_result_is_error") is True or extra.get("is_error") is True
         answer = Answered(
             ref="",
             status=error_status(text(output)) if flagged or reads_as_error(output) else "succeeded",

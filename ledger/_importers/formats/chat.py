@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ledger._importers.exact import digest, unpacked
+from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Asked, Called, Conversation, Ended, Fact, Noted, Said, Session, damaged
 from ledger._importers.formats import anthropic, responses
-from ledger._importers.formats.fields import items, mapping, name, reads_as_error, text, time_of
+from ledger._importers.formats.fields import flags_error, items, mapping, name, reads_as_error, text, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.wrappers import HOLDERS, is_message, messages_in, score_of
+from ledger._importers.identity import digest
 from ledger._importers.records import Record, line_of
 
 _TRIAL = ("trial", "epoch", "seed", "id", "run_id", "session_id", "conversation_id", "model", "model_name")
@@ -146,7 +147,7 @@ def _results(message: dict[str, Any], line: int, time: str | None) -> Iterator[F
     if blocks := [block for block in items(output) if mapping(block).get("type") == "tool_result"]:
         yield from (anthropic.answered(block, line_of(block, line), time) for block in blocks)
         return
-    flagged = error or message.get("is_error") is True or message.get("status") == "error"
+    flagged = error or flags_error(message)
     said = text(output) or text(mapping(error).get("message", error))
     named = message.get("tool_call_id", message.get("id"))
     for ref in items(message.get("tool_call_ids")) or [named]:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ledger._importers.exact import digest
 from ledger._importers.facts import Asked, Ended, Fact, Noted, Referred, Said, Session, damaged
 from ledger._importers.formats import anthropic
 from ledger._importers.formats.fields import items, mapping, name, text, texts, time_of
 from ledger._importers.formats.reader import Reader
+from ledger._importers.identity import digest
 from ledger._importers.records import Record
 from ledger._importers.source import STDIN
 

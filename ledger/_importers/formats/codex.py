@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ledger._importers.exact import digest, unpacked
+from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, Noted, Said, Session, damaged
 from ledger._importers.formats import responses
 from ledger._importers.formats.fields import mapping, name, text, texts, time_of
 from ledger._importers.formats.reader import Reader
+from ledger._importers.identity import digest
 from ledger._importers.records import Record
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")

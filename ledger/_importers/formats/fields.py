@@ -1,12 +1,21 @@
 """Reading a log's fields, any of which may be absent or of another type than its format promises."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from ledger._domain.times import stamp
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Any earlier time is a placeholder for none, such as zero.
+_EARLIEST = _EPOCH + timedelta(seconds=10**8)
+# `fromisoformat` alone takes a day for its midnight, reads 1701011200123 as the year 1701, and varies by version.
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:Z|[+-]\d\d(?::?\d\d)?)?", re.ASCII
+)
+_UNIX = re.compile(r"\d{9,19}(?:\.\d+)?", re.ASCII)
 _ERROR = re.compile(r"\s*Error")
 
 
@@ -44,17 +53,31 @@ def reads_as_error(output: Any) -> bool:
     return _ERROR.match(text(output)) is not None
 
 
+def flags_error(result: Any) -> bool:
+    """Whether a result has one of the fields by which writers say that a call failed."""
+    found = mapping(result)
+    flags = [str(found.get(key)).lower() for key in ("is_error", "isError", "tool_result_is_error")]
+    status = (name(found.get("status")) or "").lower()
+    return "true" in flags or "1" in flags or status in ("error", "failed") or found.get("success") is False
+
+
 def time_of(value: Any) -> str | None:
-    """The stamp of an ISO 8601 time (UTC unless it says), or of a Unix time in seconds or milliseconds."""
-    try:
-        if isinstance(value, str):
-            given = datetime.fromisoformat(value.strip())
-            return stamp(given if given.tzinfo else given.replace(tzinfo=UTC))
-        if isinstance(value, int | float) and value > 1e8:
-            return stamp(_EPOCH + timedelta(seconds=value / 1000 if value > 1e11 else value))
-    except (ValueError, OverflowError):
-        pass
+    """The stamp of an ISO 8601 date and time (UTC unless it says), or of a Unix time in seconds or their fractions."""
+    given = (name(value) or "").strip().upper()
+    with suppress(ValueError, OverflowError):
+        if _UNIX.fullmatch(given):
+            seconds = Decimal(given)
+            while seconds > 10**11:
+                seconds /= 1000
+            return _plausible(_EPOCH + timedelta(microseconds=round(seconds * 10**6)))
+        if _ISO.fullmatch(given):
+            moment = datetime.fromisoformat(given[:11] + given[11:].replace(" ", ""))
+            return _plausible(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     return None
+
+
+def _plausible(moment: datetime) -> str | None:
+    return stamp(moment) if moment > _EARLIEST else None
 
 
 def time_of_nanoseconds(value: int | None) -> str | None:

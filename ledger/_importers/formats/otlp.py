@@ -4,11 +4,11 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
-from ledger._importers.exact import digest
 from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, Noted, Said, Session, damaged
 from ledger._importers.formats.fields import items, mapping, text, time_of_nanoseconds
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.spans import Span, attributes_of, field, read_span
+from ledger._importers.identity import digest
 from ledger._importers.records import Record, line_of
 
 _DEEPEST = 10_000
@@ -41,7 +41,9 @@ class Otlp(Reader):
                 line = line_of(given, record.line)
                 if span := read_span(given, about, line):
                     row = (span.trace, span.id, span.parent, span.kind, f"{span.start or 0:020}", pickle.dumps(span))
-                    self.scratch.rows("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?, ?, ?)", *row)
+                    # A span may be exported while it is open, and again when it has ended.
+                    on_repeat = "REPLACE" if span.over else "IGNORE"
+                    self.scratch.rows(f"INSERT OR {on_repeat} INTO spans VALUES (?, ?, ?, ?, ?, ?)", *row)
                 else:
                     yield damaged(line, "a span has no valid traceId and spanId")
 
@@ -111,6 +113,8 @@ class Otlp(Reader):
             trace_id=span.trace,
             span_id=span.id,
         )
+        if not span.over:
+            return
         yield Answered(
             ref=span.id,
             status="succeeded" if span.error is None else "failed",
@@ -159,4 +163,6 @@ class Otlp(Reader):
 
 
 def _ending(span: Span) -> Ended:
+    if not span.over:
+        return Ended(None)
     return Ended("completed" if span.error is None else "failed", time_of_nanoseconds(span.end))

@@ -8,7 +8,7 @@ from ledger._domain.result import Ending
 from ledger._domain.text import label
 from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Called, Fact, Noted, Said
-from ledger._importers.formats.fields import items, mapping, name, text
+from ledger._importers.formats.fields import flags_error, items, mapping, name, text
 
 _NAMED = ("function_call", "custom_tool_call")
 CALLS = (*_NAMED, "local_shell_call", "shell_call", "apply_patch_call", "computer_call")
@@ -16,11 +16,14 @@ RESULTS = tuple(f"{kind}_output" for kind in CALLS)
 
 _ARGUMENTS = ("arguments", "input", "action", "operation", "actions")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)", re.MULTILINE)
+_PROCESS = re.compile(r"^Process (?:exited|running)", re.MULTILINE)
 _BODY = re.compile(r"^Output:", re.MULTILINE)
+# Only where the result opens with it. Further on, these words are what a tool that ran has printed.
 _REFUSED = re.compile(
-    r"approval policy is [^\n]*; reject command|rejected by user"
-    r"|\A(?:Wall time:? [^\n]*\nOutput:\n)?(?:\[\{[^\n]{0,30}\")?"
-    r"(?:user rejected MCP tool call|rejected by configuration|automatic approval review denied)"
+    r"(?:(?:Script failed\n)?(?:Wall time:? [^\n]*\n)?Output:\s*)?(?:Script error:\s*)?"
+    r"(?:\[\{[^\n]{0,30}\"|(?:exec_command|write_stdin) failed[^\n]*?)?"
+    r"(?:approval policy is [^\n]*; reject command|(?:exec command |patch )?rejected by user"
+    r"|user rejected MCP tool call|rejected by configuration|automatic approval review denied)"
 )
 _ABORTED = re.compile(r"(?:Wall time:? [^\n]*\n)?aborted(?: by user|\Z)")
 _FAILED = re.compile(
@@ -38,11 +41,13 @@ def item_facts(item: dict[str, Any], line: int, time: str | None, cwd: str | Non
         cwd = name(mapping(arguments).get("workdir"), mapping(arguments).get("working_directory"), cwd)
         tool = _tool(item, kind)
         yield Called(ref=call_id or "", call_id=call_id, tool=tool, arguments=arguments, line=line, time=time, cwd=cwd)
+    if kind in RESULTS and item.get("status") in ("in_progress", "incomplete"):
+        yield Noted(line, f"a result that is marked {item['status']} is left out, so its call has no outcome")
     # The provider makes an MCP call itself, so one item holds its result too.
-    if kind in RESULTS or (kind == "mcp_call" and (item.get("error") or item.get("output") is not None)):
+    elif kind in RESULTS or (kind == "mcp_call" and (item.get("error") or item.get("output") is not None)):
         output = item.get("error") or item.get("output")
         status, message = _ending(output)
-        if status == "succeeded" and (item.get("error") or item.get("status") == "failed"):
+        if status == "succeeded" and (item.get("error") or flags_error(item)):
             status = "failed"
         yield Answered(ref=call_id or "", status=status, output=output, message=message, line=line, time=time)
     elif kind == "reasoning":
@@ -70,11 +75,11 @@ def _ending(output: Any) -> tuple[Ending, str]:
     wrapper = mapping(unpacked(output))
     code = name(mapping(wrapper.get("metadata")).get("exit_code"))
     message = text(wrapper.get("output", wrapper.get("content"))) or text(output)
-    if code is None and (found := _EXIT_CODE.search(_BODY.split(message[:2000], 1)[0])):
+    header = _BODY.split(message[:2000], 1)[0]
+    if code is None and (found := _EXIT_CODE.search(header)):
         code = found[1]
-    # What a command printed cannot make a refusal of a call that ran.
-    ran = code == "0" or "Process " in _BODY.split(message[:2000], 1)[0] or message.startswith("Script completed")
-    if not ran and _REFUSED.search(message[:200]):
+    ran = code == "0" or _PROCESS.search(header) or message.startswith("Script completed")
+    if not ran and _REFUSED.match(message[:2000]):
         return "denied", message
     if not ran and _ABORTED.match(message):
         return "cancelled", message

@@ -54,6 +54,11 @@ class Span(NamedTuple):
     arguments: Any = None
     result: Any = None
 
+    @property
+    def over(self) -> bool:
+        """A span that was exported while it was open says nothing of how it ended."""
+        return self.end is not None or self.error is not None or self.result is not None
+
 
 def field(holder: Any, camel: str) -> Any:
     """Protobuf's JSON may keep a field's own name, in snake case."""
