@@ -2,24 +2,21 @@
 
 import json
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 import projections
 from ledger import _clock as clock
 from ledger._store import Store
-from projections._diff.build import diff
 from projections._events import fields
-from projections._oversight import approvals, doubts
 from projections._query import ids
 from projections._receipt.call_detail import call_detail
-from projections._timeline.build import timeline
-from projections._web.pages import METRIC_FILTERS, RUN_FILTERS
-from projections._web.site import given, number, site_of
+from projections._web.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
+from projections._web.site import site_of
 
 
 def as_response(value: Any, status: int = 200) -> Response:
@@ -27,42 +24,44 @@ def as_response(value: Any, status: int = 200) -> Response:
     return Response(text, status, media_type="application/json")
 
 
-def _route(path: str, read: Callable[[Store, Request], Any]) -> Route:
-    return Route(f"/api{path}", lambda request: as_response(read(site_of(request).store, request)))
+def _json(path: str, read: Callable[..., Any], *parameters: str) -> Endpoint:
+    """`read` gets the store, the id in the path if there is one, and the parameters by name."""
+
+    def handler(request: Request) -> Response:
+        return as_response(read(site_of(request).store, *request.path_params.values(), **given(request)))
+
+    return Endpoint(path, handler, *parameters)
 
 
-def _id(request: Request) -> str:
-    return str(request.path_params["id"])
+def _runs(store: Store, **filters: Any) -> Any:
+    return projections.runs(store, **filters | {"limit": number(filters, "limit", 0) or None})
 
 
-def _runs(store: Store, request: Request) -> Any:
-    return projections.runs(store, **given(request, *RUN_FILTERS, "before"), limit=number(request, "limit", 0) or None)
+def _events(store: Store, run: str, **bounds: str) -> Any:
+    found = projections.events(store, run=run, after=number(bounds, "after", 0))
+    return list(map(fields, islice(found, number(bounds, "limit", 0) or None)))
 
 
-def _events(store: Store, request: Request) -> Any:
-    return list(map(fields, projections.events(store, run=_id(request), after=number(request, "after", 0))))
+def _call(store: Store, action: str) -> Any:
+    return call_detail(store.call(ids.resolve(store, action, "action")), clock.now())
 
 
-def _call(store: Store, request: Request) -> Any:
-    return call_detail(store.call(ids.resolve(store, _id(request), "action")), clock.now())
-
-
-def prometheus(request: Request) -> Response:
-    found = projections.metrics(site_of(request).store, **given(request, *METRIC_FILTERS))
+def _prometheus(request: Request) -> Response:
+    found = projections.metrics(site_of(request).store, **given(request))
     return Response(found.prometheus(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 ROUTES = [
-    _route("/runs", _runs),
-    _route("/runs/{id}", lambda store, request: projections.receipt(store, _id(request))),
-    _route("/runs/{id}/timeline", lambda store, request: timeline(store, _id(request))),
-    _route("/runs/{id}/diff", lambda store, request: diff(store, _id(request), **given(request, "other"))),
-    _route("/runs/{id}/events", _events),
-    _route("/chain/{id}", lambda store, request: projections.chain(store, _id(request))),
-    _route("/calls/{id}", _call),
-    _route("/approvals", lambda store, request: approvals(store, **given(request, "agent"))),
-    _route("/doubts", lambda store, request: doubts(store, **given(request, "agent"))),
-    _route("/metrics", lambda store, request: projections.metrics(store, **given(request, *METRIC_FILTERS))),
-    _route("/pulse", lambda _, request: site_of(request).pulse()),
-    Route("/metrics", prometheus),
+    _json("/api/runs", _runs, *RUN_FILTERS, "before", "limit"),
+    _json("/api/runs/{run}", projections.receipt),
+    _json("/api/runs/{run}/timeline", projections.timeline),
+    _json("/api/runs/{run}/diff", projections.diff, "other"),
+    _json("/api/runs/{run}/events", _events, "after", "limit"),
+    _json("/api/chain/{id}", projections.chain),
+    _json("/api/calls/{action}", _call),
+    _json("/api/approvals", projections.approvals, "agent"),
+    _json("/api/doubts", projections.doubts, "agent"),
+    _json("/api/metrics", projections.metrics, *METRIC_FILTERS),
+    Endpoint("/metrics", _prometheus, *METRIC_FILTERS),
+    Endpoint("/_pulse", lambda request: as_response(site_of(request).pulse())),
 ]

@@ -8,10 +8,11 @@ from urllib.parse import quote, urlencode
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from projections._web.rendering import STATIC, render
+from projections._web.routing import is_for_programs
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -52,8 +53,10 @@ def same(given: object, secret: str) -> bool:
     return isinstance(given, str) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
-def is_for_programs(path: str) -> bool:
-    return path in ("/metrics", "/api") or path.startswith("/api/")
+def _refusal(path: str, status: int, cause: str, headers: dict[str, str] | None = None) -> Response:
+    if is_for_programs(path):
+        return JSONResponse({"error": cause}, status, headers)
+    return PlainTextResponse(f"Refused: {cause}.\n", status, headers)
 
 
 class Guard:
@@ -76,9 +79,9 @@ class Guard:
         keys, headers, path = self._keys, request.headers, request.scope["path"]
         host, reads = headers.get("host", ""), request.method in _READS
         if not _LOOPBACK.fullmatch(host):
-            return PlainTextResponse("The viewer answers only as 127.0.0.1 or localhost.\n", 400)
+            return _refusal(path, 400, "the viewer answers only as 127.0.0.1 or localhost")
         if headers.get("origin", f"http://{host}").lower() != f"http://{host}".lower():
-            return PlainTextResponse("The viewer does not answer other sites.\n", 403)
+            return _refusal(path, 403, "the viewer does not answer other sites")
         if reads and path in self._assets:
             return None
         if reads and "token" in request.query_params:
@@ -90,7 +93,7 @@ class Guard:
         if not (carries or same(request.cookies.get(keys.cookie), keys.session)):
             return self._stranger(path)
         if not reads and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > _LARGEST_BODY):
-            return PlainTextResponse("A form must state its length, and be at most 1 MiB.\n", 413)
+            return _refusal(path, 413, "a form must state its length, and be at most 1 MiB")
         return None
 
     def _swap(self, request: Request) -> Response:
@@ -104,5 +107,5 @@ class Guard:
     def _stranger(self, path: str) -> Response:
         challenge = {"WWW-Authenticate": "Bearer"}
         if is_for_programs(path):
-            return PlainTextResponse("Send the viewer's token as `Authorization: Bearer TOKEN`.\n", 401, challenge)
+            return _refusal(path, 401, "send the viewer's token as `Authorization: Bearer TOKEN`", challenge)
         return HTMLResponse(render("locked.html"), 401, challenge)

@@ -1,12 +1,12 @@
 """The inbox, and the only routes that write."""
 
+from functools import partial
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
 
 from ledger import Ledger
 from ledger import _clock as clock
@@ -16,36 +16,32 @@ from projections._query import ids
 from projections._receipt.call_detail import call_detail
 from projections._web.guard import same
 from projections._web.paging import page_of
-from projections._web.site import given, live, number, respond, site_of
+from projections._web.routing import Endpoint, given, number
+from projections._web.site import live, respond, site_of
 
 _PER_PAGE = 20
-_ANSWERS = ("approve", "reject", "resolve")
 
 
 @live
 def inbox(request: Request) -> Response:
-    store, answered = site_of(request).store, None
-    if action := given(request, "answered").get("answered"):
+    store, query, answered = site_of(request).store, given(request), None
+    if action := query.get("answered"):
         answered = call_detail(store.call(ids.resolve(store, action, "action")), clock.now())
-    only = given(request, "only").get("only")
+    only = ids.resolve(store, query["only"], "action") if "only" in query else None
     pending = [one for one in approvals(store) if only in (None, one.action_id)]
     doubted = [one for one in doubts(store) if only in (None, one.action_id)]
     return respond(
         request,
         "inbox.html",
         answered=answered,
-        waiting=page_of([one for one in pending if one.state == "waiting"], number(request, "page", 1), _PER_PAGE),
-        approved=page_of(
-            [one for one in pending if one.state == "approved"], number(request, "approved", 1), _PER_PAGE
-        ),
-        doubts=page_of(doubted, number(request, "doubts", 1), _PER_PAGE),
+        waiting=page_of([one for one in pending if one.state == "waiting"], number(query, "page", 1), _PER_PAGE),
+        approved=page_of([one for one in pending if one.state == "approved"], number(query, "approved", 1), _PER_PAGE),
+        doubts=page_of(doubted, number(query, "doubts", 1), _PER_PAGE),
     )
 
 
-async def answer(request: Request) -> Response:
-    site, kind = site_of(request), request.path_params["answer"]
-    if kind not in _ANSWERS:
-        raise HTTPException(404)
+async def _answer(kind: str, request: Request) -> Response:
+    site = site_of(request)
     if site.ledger is None:
         raise HTTPException(403, "this viewer is read-only, so nothing was recorded")
     async with request.form(max_files=0, max_fields=8) as form:
@@ -70,4 +66,9 @@ def _record(ledger: Ledger, kind: str, action: str, fields: dict[str, Any]) -> s
     return action_id
 
 
-ROUTES = [Route("/inbox", inbox), Route("/inbox/{action}/{answer}", answer, methods=["POST"])]
+ROUTES = [
+    Endpoint("/inbox", inbox, "only", "answered", "page", "approved", "doubts"),
+    Endpoint("/inbox/{action}/approve", partial(_answer, "approve"), method="POST"),
+    Endpoint("/inbox/{action}/reject", partial(_answer, "reject"), method="POST"),
+    Endpoint("/inbox/{action}/resolve", partial(_answer, "resolve"), method="POST"),
+]

@@ -8,25 +8,23 @@ from typing import get_args
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route
 
 import projections
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError, UnknownIdError
 from projections._bundle import write_bundle
 from projections._diff.build import diff
-from projections._diff.model import Diff, Row
+from projections._diff.model import Diff, DiffRow
 from projections._history.fold import RunStatus
 from projections._query import ids
 from projections._web.call_view import call_view
 from projections._web.descendants import calls_below
 from projections._web.paging import page_of
 from projections._web.pictures import outcomes
+from projections._web.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
 from projections._web.run_view import MARKS, run_view
-from projections._web.site import given, live, number, respond, site_of
+from projections._web.site import live, respond, site_of
 
-RUN_FILTERS = ("search", "agent", "status", "tool", "task_key", "since", "until")
-METRIC_FILTERS = ("agent", "tool", "since", "until")
 _RUNS_PER_PAGE = 50
 _DIFF_ROWS_PER_PAGE = 100
 _CONTEXT = 2
@@ -34,8 +32,9 @@ _CONTEXT = 2
 
 @live
 def run_list(request: Request) -> Response:
-    filters = given(request, *RUN_FILTERS)
-    found = projections.runs(site_of(request).store, **filters, **given(request, "before"), limit=_RUNS_PER_PAGE + 1)
+    filters = given(request)
+    before = filters.pop("before", None)
+    found = projections.runs(site_of(request).store, **filters, before=before, limit=_RUNS_PER_PAGE + 1)
     shown = found[:_RUNS_PER_PAGE]
     older = shown[-1].run_id if len(found) > len(shown) else None
     below = calls_below(site_of(request).store, shown)
@@ -46,10 +45,10 @@ def run_list(request: Request) -> Response:
 
 @live
 def run(request: Request) -> Response:
-    store, show = site_of(request).store, given(request, "show").get("show")
+    store, show = site_of(request).store, given(request).get("show")
     if show not in (None, *MARKS):
         raise ConfigurationError(f"show must be one of {', '.join(MARKS)}")
-    page = number(request, "page", 1)
+    page = number(given(request), "page", 1)
     reading = site_of(request).recent.reading(ids.resolve(store, request.path_params["run"], "run"), clock.now())
     return respond(request, "run.html", **run_view(store, reading, show=show, page=page))
 
@@ -63,17 +62,17 @@ def call(request: Request) -> Response:
 
 
 def comparison(request: Request) -> Response:
-    store, other = site_of(request).store, given(request, "other").get("other")
+    store, other = site_of(request).store, given(request).get("other")
     run_id = ids.resolve(store, request.path_params["run"], "run")
     try:
-        found = diff(store, run_id, other)
+        found = diff(store, run_id, other=other)
     except UnknownIdError as error:
         return respond(request, "diff.html", status=404 if other else 200, run_id=run_id, diff=None, why=str(error))
-    rows = page_of(list(_folded(found)), number(request, "page", 1), _DIFF_ROWS_PER_PAGE)
+    rows = page_of(list(_folded(found)), number(given(request), "page", 1), _DIFF_ROWS_PER_PAGE)
     return respond(request, "diff.html", run_id=run_id, diff=found, rows=rows)
 
 
-def _folded(found: Diff) -> Iterator[tuple[int, Row | None, int]]:
+def _folded(found: Diff) -> Iterator[tuple[int, DiffRow | None, int]]:
     """Each row with its index. The middle of a long equal stretch is None, with how many it stands for."""
     for equal, group in groupby(enumerate(found.rows), lambda pair: pair[1].kind == "same"):
         rows = [(index, row, 1) for index, row in group]
@@ -84,7 +83,7 @@ def _folded(found: Diff) -> Iterator[tuple[int, Row | None, int]]:
 
 
 def overview(request: Request) -> Response:
-    found = projections.metrics(site_of(request).store, **given(request, *METRIC_FILTERS))
+    found = projections.metrics(site_of(request).store, **given(request))
     return respond(request, "metrics.html", metrics=found, chart=outcomes.draw(found))
 
 
@@ -107,11 +106,11 @@ def bundle(request: Request) -> Response:
 
 
 ROUTES = [
-    Route("/", run_list),
-    Route("/runs", run_list),
-    Route("/runs/{run}", run),
-    Route("/runs/{run}/diff", comparison),
-    Route("/runs/{run}/bundle", bundle),
-    Route("/calls/{action}", call),
-    Route("/metrics/overview", overview),
+    Endpoint("/", run_list, *RUN_FILTERS, "before"),
+    Endpoint("/runs", run_list, *RUN_FILTERS, "before"),
+    Endpoint("/runs/{run}", run, "show", "page"),
+    Endpoint("/runs/{run}/diff", comparison, "other", "page"),
+    Endpoint("/runs/{run}/bundle", bundle),
+    Endpoint("/calls/{action}", call),
+    Endpoint("/metrics/overview", overview, *METRIC_FILTERS),
 ]

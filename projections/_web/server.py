@@ -31,10 +31,12 @@ except ImportError as error:
     raise MissingExtraError("the viewer", "web") from error
 
 from projections._web import api, inbox, pages
-from projections._web.guard import Guard, Keys, is_for_programs
+from projections._web.guard import Guard, Keys
 from projections._web.rendering import STATIC
+from projections._web.routing import is_for_programs
 from projections._web.site import Site, respond
 
+ROUTES = (*pages.ROUTES, *inbox.ROUTES, *api.ROUTES)
 _STATUSES = {
     UnknownIdError: 404,
     ConfigurationError: 400,
@@ -63,7 +65,7 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
         listener = stack.enter_context(_listen(port))
         keys = Keys(listener.getsockname()[1])
         app = Starlette(
-            routes=[*pages.ROUTES, *inbox.ROUTES, *api.ROUTES, Mount("/static", StaticFiles(directory=STATIC))],
+            routes=[*ROUTES, Mount("/static", StaticFiles(directory=STATIC))],
             exception_handlers=dict.fromkeys((HTTPException, LedgerError, Exception), _explain),
         )
         app.state.site = Site(store, ledger if _may_write(store) else None, keys)

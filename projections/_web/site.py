@@ -1,4 +1,4 @@
-"""What the routes share: the store, the request's parameters, and the frame of a page."""
+"""What the routes share: the store, and the frame of a page."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ledger import Ledger
-from ledger._errors import ConfigurationError
 from ledger._store import Store
 from projections._oversight import approvals
 from projections._web.guard import Keys
@@ -35,21 +34,6 @@ class Site:
 def site_of(request: Request) -> Site:
     site: Site = request.app.state.site
     return site
-
-
-def given(request: Request, *names: str) -> dict[str, Any]:
-    """A form sends its empty fields too, and they mean no filter."""
-    found = {name: value for name in names if (value := request.query_params.get(name, "").strip())}
-    if any("\0" in value for value in found.values()):
-        raise ConfigurationError("a filter cannot hold a NUL character")
-    return found
-
-
-def number(request: Request, name: str, default: int) -> int:
-    text = request.query_params.get(name, "").strip()
-    if text and not (text.isascii() and text.isdecimal() and len(text) < 16):
-        raise ConfigurationError(f"{name} must be a whole number, not {text[:40]!r}")
-    return int(text) if text else default
 
 
 def live(page: Callable[[Request], Response]) -> Callable[[Request], Response]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from projections._oversight import approvals
-from projections._web import api, inbox, pages
+from projections._web.server import ROUTES
 from tests.support import cli, connect
 from tests.web.conftest import Viewer
 from tests.web.scenes import support
@@ -22,7 +22,7 @@ def csrf_of(viewer):
 
 
 def test_only_static_assets_answer_without_the_token(viewer, scene):
-    routes = [re.sub(r"\{\w+\}", "last", route.path) for route in (*pages.ROUTES, *inbox.ROUTES, *api.ROUTES)]
+    routes = [re.sub(r"\{\w+\}", "last", route.path) for route in ROUTES]
 
     for path in [*routes, "/nowhere", "/static/", "/static/nothing.css", "/static/%2e%2e/guard.py"]:
         for method in ("GET", "POST"):
@@ -31,6 +31,7 @@ def test_only_static_assets_answer_without_the_token(viewer, scene):
     for wrong in ("", "é", viewer.token[:-1], viewer.token + "x"):
         assert viewer.stranger("/", params={"token": wrong}).status_code == 401
         assert viewer.stranger("/metrics", headers={"Authorization": f"Bearer x{wrong}".encode()}).status_code == 401
+    assert "Bearer TOKEN" in viewer.stranger("/api/runs").json()["error"]
     assert viewer.stranger("/static/base.css").status_code == 200
 
 
@@ -75,11 +76,12 @@ def test_an_answer_needs_the_forms_secret_a_name_and_a_waiting_call(viewer, scen
         viewer.get(path, "POST", data=form, headers={"Origin": "https://example.com"}),
         viewer.get(path, params=form),
         viewer.get(path, "POST", data={**form, "by": " "}),
+        viewer.get(path, "POST", data={**form, "by": "support"}),
         viewer.get("/inbox/last/approve", "POST", data=form),
         viewer.get(f"/inbox/{scene.doubted}/resolve", "POST", data={**form, "effect": "maybe"}),
     ]
 
-    assert [answer.status_code for answer in refusals] == [403, 403, 403, 405, 400, 404, 400]
+    assert [answer.status_code for answer in refusals] == [403, 403, 403, 405, 400, 409, 404, 400]
     assert ledger._store.head() == head
     assert [viewer.get(path, "POST", data=form).status_code for _ in range(2)] == [303, 409]
     assert approvals(ledger)[0].approved_by == "dana"
@@ -105,7 +107,7 @@ def test_read_only_writes_nothing_at_all(serve, desk, sqlite_path, ledger_home):
         scene = support(ledger)
     before, viewer = files(), serve(sqlite_path, read_only=True)
 
-    for route in (*pages.ROUTES, *api.ROUTES, inbox.ROUTES[0]):
+    for route in (route for route in ROUTES if "GET" in route.methods):
         assert viewer.get(re.sub(r"\{\w+\}", "last", route.path)).status_code == 200, route.path
     refusal = viewer.get(f"/inbox/{scene.asked}/approve", "POST", data={"by": "dana"})
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import projections
-from projections._bundle import verify_bundle
+from projections import verify_bundle
 from tests.support import cli
 from tests.web.scenes import hostile
 

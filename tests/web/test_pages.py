@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from html import unescape
 from itertools import combinations
 
@@ -14,11 +12,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import projections
 from ledger._cli.app import run as command
-from projections._chain.nodes import Node
+from projections._chain.nodes import ChainNode
 from projections._web.pictures import graph
+from projections._web.server import ROUTES
 from projections._web.wording import as_json, duration, exact
 from tests.support import CORPUS, ROOT, needs_corpus
-from tests.test_docs import PLAYER
 from tests.web.scenes import long_run
 
 
@@ -35,6 +33,7 @@ def test_the_api_gives_what_the_commands_give(viewer, scene, sqlite_path, capsys
         "runs/last/timeline": ["timeline", "last"],
         "runs/last/diff": ["diff", "last"],
         "runs/last/events": ["events", "--run", "last"],
+        "runs/last/events?after=3&limit=2": ["events", "--run", "last", "--after", "3", "--limit", "2"],
         f"chain/{scene.asked}": ["chain", scene.asked],
         "approvals": ["approvals"],
         "doubts": ["doubts"],
@@ -63,6 +62,8 @@ def test_metrics_are_a_page_and_a_scrape(viewer, scene):
         ("/api/calls/nothing", 404, "no action with the id"),
         ("/?since=yesterday", 400, "is not a time"),
         ("/?status=fine", 400, "status is one of"),
+        ("/api/runs?agnet=support", 400, "unknown parameter 'agnet'; this route takes search, agent"),
+        ("/metrics?agent=a&agent=b", 400, "agent is given more than once"),
         ("/?agent=%00", 400, "NUL"),
         ("/runs/last?page=two", 400, "whole number"),
         ("/runs/last/diff?other=ffffffff", 404, "no run with the id"),
@@ -200,14 +201,13 @@ def test_an_imported_run_with_no_times_is_drawn_in_order(serve, sqlite_path, tmp
     assert not re.search(r"\d\d:\d\d", page)
 
 
-def test_the_manuals_examples_run(tmp_path):
-    played = subprocess.run(
-        [sys.executable, "-c", PLAYER, ROOT / "docs/viewer.md"], cwd=tmp_path, capture_output=True, text=True
-    )
+def test_the_manual_lists_every_route_that_reads_with_its_parameters():
+    rows = re.findall(r"^\|(`/.*?)\|.*\|(.*)\|$", (ROOT / "docs/viewer.md").read_text(), re.M)
 
-    assert played.returncode == 0, played.stderr
-    assert "ledger_tool_calls_total" in played.stdout
-    assert "Causal graph" in (tmp_path / "run.html").read_text()
+    listed = {path: re.findall("`(.*?)`", names) for paths, names in rows for path in re.findall("`(.*?)`", paths)}
+
+    public = (route for route in ROUTES if "GET" in route.methods and not route.path.startswith("/_"))
+    assert listed == {re.sub(r"\{(\w+)\}", lambda id: id[1].upper(), one.path): list(one.parameters) for one in public}
 
 
 @needs_corpus
@@ -226,7 +226,9 @@ def test_the_graph_draws_each_cause_and_no_box_on_another(picks, narrow):
     causes = [sorted({str(pick % index) for pick in own}) if index else [] for index, own in enumerate(picks)]
     same = {"kind": "decision", "summary": "", "run_id": "r", "agent": "a", "provenance": "enforced", "time": None}
 
-    drawn = graph.draw([Node(id=str(n), causes=own, position=n, **same) for n, own in enumerate(causes)], narrow=narrow)
+    drawn = graph.draw(
+        [ChainNode(id=str(n), causes=own, position=n, **same) for n, own in enumerate(causes)], narrow=narrow
+    )
 
     assert len(drawn.edges) == sum(map(len, causes))
     assert all(box.x + graph.WIDTH <= drawn.width and box.y + graph.HEIGHT <= drawn.height for box in drawn.boxes)

@@ -74,7 +74,7 @@ let shownHead = Number(document.body.dataset.head);
 let shownAt = Date.now();
 
 async function refresh() {
-  const { head, waiting } = await (await get("/api/pulse")).json();
+  const { head, waiting } = await (await get("/_pulse")).json();
   const count = document.getElementById("waiting");
   count.hidden = !waiting;
   count.textContent = waiting;

@@ -1,0 +1,51 @@
+"""Routes that declare their parameters, and reading those from a request."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starlette.requests import Request
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from ledger._errors import ConfigurationError
+
+RUN_FILTERS = ("search", "agent", "status", "tool", "task_key", "since", "until")
+METRIC_FILTERS = ("agent", "tool", "since", "until")
+
+
+class Endpoint(Route):
+    """`parameters` are those of its query. A path that starts with `/_` is not public."""
+
+    def __init__(self, path: str, handler: Callable[..., Any], *parameters: str, method: str = "GET") -> None:
+        super().__init__(path, handler, methods=[method])
+        self.parameters = parameters
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["parameters"] = self.parameters
+        await super().handle(scope, receive, send)
+
+
+def is_for_programs(path: str) -> bool:
+    return path in ("/metrics", "/api", "/_pulse") or path.startswith("/api/")
+
+
+def given(request: Request) -> dict[str, Any]:
+    """The route's parameters that have a value. A form sends its empty fields too, and they mean no filter."""
+    query, known = request.query_params, request.scope["parameters"]
+    # A program that misspells a filter must not take everything for the part that it asked for.
+    for name in query if is_for_programs(request.scope["path"]) else ():
+        if name not in (*known, "token"):
+            raise ConfigurationError(f"unknown parameter {name[:40]!r}; this route takes {', '.join(known) or 'none'}")
+        if len(query.getlist(name)) > 1:
+            raise ConfigurationError(f"{name} is given more than once")
+    found = {name: value for name in known if (value := query.get(name, "").strip())}
+    if any("\0" in value for value in found.values()):
+        raise ConfigurationError("a filter cannot hold a NUL character")
+    return found
+
+
+def number(parameters: dict[str, Any], name: str, default: int) -> int:
+    text = parameters.get(name, "")
+    if text and not (text.isascii() and text.isdecimal() and len(text) < 16):
+        raise ConfigurationError(f"{name} must be a whole number, not {text[:40]!r}")
+    return int(text) if text else default
