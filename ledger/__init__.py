@@ -24,6 +24,9 @@ __getattr__, __dir__, __all__ = _attach(
         "_policy.grants": "Grants",
         "_policy.protocol": "Decision Policy PolicyRequest",
         "_policy.rules": "Rules",
+        "_proof.checkpoint": "Checkpoint",
+        "_proof.erasure": "Erasure",
+        "_proof.errors": "ProofError",
         "_redaction": "Redaction",
     },
 )

@@ -32,4 +32,7 @@ from ledger._policy.protocol import Decision as Decision
 from ledger._policy.protocol import Policy as Policy
 from ledger._policy.protocol import PolicyRequest as PolicyRequest
 from ledger._policy.rules import Rules as Rules
+from ledger._proof.checkpoint import Checkpoint as Checkpoint
+from ledger._proof.erasure import Erasure as Erasure
+from ledger._proof.errors import ProofError as ProofError
 from ledger._redaction import Redaction as Redaction

@@ -18,7 +18,13 @@ class MissingExtraError(LedgerError, ImportError):
     """A feature needs a package that the base install leaves out."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(f"{feature} needs the '{extra}' extra: in a clone, run pip install '.[{extra}]'")
+        super().__init__(feature, extra)
+
+    def __str__(self) -> str:
+        from ledger._extras import how_to_install
+
+        feature, extra = self.args
+        return f"{feature} needs the '{extra}' extra. {how_to_install(extra)}"
 
 
 class UnknownIdError(LedgerError, LookupError):
@@ -31,6 +37,22 @@ class IllegalTransitionError(LedgerError):
 
 class StoreError(LedgerError):
     """The store could not be opened, read or written."""
+
+
+class NoLedgerError(StoreError):
+    """What is at this address, if anything, is not a ledger. `blank` is an empty file or database."""
+
+    def __init__(self, message: str, address: str = "", *, blank: bool = False) -> None:
+        super().__init__(message)
+        self.address, self.blank = address, blank
+
+
+class DamagedStoreError(StoreError):
+    """The store was a ledger, and can no longer be read as one."""
+
+
+class NewerFormatError(StoreError):
+    """A later release wrote this, in a format that this one does not read."""
 
 
 class StoreBusyError(StoreError):

@@ -1,33 +1,120 @@
-"""The whole check of a store: the log's proof, and the projection tables that queries rely on."""
+"""Checking a store or a bundle, and the verdict that this gives."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
+from typing import Literal
 
-from ledger._errors import StoreError
+from ledger._errors import ConfigurationError, DamagedStoreError, NoLedgerError, StoreError
+from ledger._proof.anchors import vanished
 from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.errors import ProofError
+from ledger._proof.findings import Fault, Findings
+from ledger._proof.given import GivenCheckpoint, GivenKey, read_checkpoints, read_keys
 from ledger._proof.notes import VerifierKey
-from ledger._proof.report import Problem, Verification
 from ledger._proof.verification import NO_VERDICT, verify_log
-from projections import _index as index
+from projections._bundle.reading import check_bundle
+from projections._index.checking import Audit
 from projections._query.source import Source, opened
+from projections._view import View
+
+Verdict = Literal["intact", "broken", "unanchored", "empty"]
+Keys = GivenKey | Iterable[GivenKey]
+Checkpoints = GivenCheckpoint | Iterable[GivenCheckpoint]
 
 
-def verify(source: Source, *, keys: Sequence[VerifierKey] = (), checkpoints: Sequence[Checkpoint] = ()) -> Verification:
-    """It never writes. With no `keys`, those under LEDGER_HOME are trusted; `checkpoints` were kept elsewhere."""
-    report = None
+class Problem(View):
+    position: int | None
+    """The event that it concerns, where one can be named."""
+    problem: str
+
+
+class Verification(View):
+    """Of a store or a bundle. In a broken one, the counts say only how far the check came."""
+
+    verdict: Verdict
+    """Only `intact` proves anything."""
+    position: int | None
+    """Of the first problem."""
+    problem: str | None
+    origin: str | None
+    """`execution-ledger/` and the ledger's id."""
+    events: int
+    sealed: int
+    """How many of the events a trusted checkpoint covers."""
+    unsealed: int
+    erased: int
+    """How many lack their content because of a recorded erasure."""
+    problems: list[Problem]
+    """By position. Those that name none come last."""
+    notes: list[str]
+
+    def __bool__(self) -> bool:
+        """True only if intact, so that `assert verify(...)` means what it says."""
+        return self.verdict == "intact"
+
+
+def verify(source: Source, *, keys: Keys = (), checkpoints: Checkpoints = ()) -> Verification:
+    """Check a ledger, without writing. With no `keys`, those under LEDGER_HOME are trusted.
+
+    The log must continue `checkpoints`, which were kept elsewhere. Give each key or checkpoint as text or as a path.
+    """
+    return _judge(partial(_check_store, source), keys, checkpoints)
+
+
+def verify_bundle(path: str | os.PathLike[str], *, keys: Keys = (), checkpoints: Checkpoints = ()) -> Verification:
+    """As `verify`, for an exported bundle. It needs no store, and can be held only to checkpoints of its own size."""
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigurationError(f"a bundle is given as a file's path, not {type(path).__name__}")
+    with open(os.path.expanduser(path), "rb") as file:
+        return _judge(partial(check_bundle, file), keys, checkpoints)
+
+
+def _judge(
+    check: Callable[[list[VerifierKey], list[Checkpoint]], Findings], keys: Keys, checkpoints: Checkpoints
+) -> Verification:
+    trusted = read_keys(keys)
+    try:
+        kept = read_checkpoints(checkpoints)
+    except ProofError as error:
+        return _report(Findings(problems=[Fault(None, f"the given checkpoint does not hold: {error}")]))
+    return _report(check(trusted, kept))
+
+
+def _check_store(source: Source, keys: list[VerifierKey], checkpoints: list[Checkpoint]) -> Findings:
+    found = None
     try:
         with opened(source) as store:
-            audit = index.Audit(store)
-            report = verify_log(store, keys=keys, checkpoints=checkpoints, listener=audit.add)
+            audit = Audit(store)
+            found = verify_log(store, keys=keys, checkpoints=checkpoints, listener=audit.add)
             # The tables are compared with the log, which must be sound for that.
-            if not report.problems:
-                report.problems += (Problem(found.position, found.problem) for found in islice(audit.differences(), 1))
+            for difference in () if found.problems else islice(audit.differences(), 1):
+                found.fault(difference.problem, difference.position)
     except NO_VERDICT:
         raise
+    except NoLedgerError as error:
+        return vanished(error, expected=bool(keys or checkpoints))
     except StoreError as error:
-        # A ledger that is absent, or of a newer format, gets no verdict.
-        if report is None and " is damaged: " not in str(error):
+        if found is None and not isinstance(error, DamagedStoreError):
             raise
-        report = report or Verification()
-        report.problems.append(Problem(None, str(error)))
-    return report
+        found = found or Findings()
+        found.fault(error)
+    return found
+
+
+def _report(found: Findings) -> Verification:
+    faults = sorted(found.problems, key=lambda fault: (fault.position is None, fault.position or 0))
+    position, problem = faults[0] if faults else (None, None)
+    return Verification(
+        verdict="broken" if faults else "empty" if not found.events else "intact" if found.sealed else "unanchored",
+        position=position,
+        problem=problem,
+        origin=found.origin,
+        events=found.events,
+        sealed=found.sealed,
+        unsealed=max(0, found.events - found.sealed),
+        erased=found.erased,
+        problems=[Problem(position=fault.position, problem=fault.problem) for fault in faults],
+        notes=found.notes,
+    )

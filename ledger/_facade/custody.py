@@ -5,13 +5,14 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from ledger import _clock as clock
-from ledger._domain.erasure import Basis, change_hold, custody_id
+from ledger._domain.erasure import Basis, change_hold
 from ledger._domain.times import shifted
 from ledger._errors import ConfigurationError, ConflictError
 from ledger._executor.context import required_text
 from ledger._executor.services import Services
 from ledger._proof.automatic import Sealing
 from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.later import custody
 
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
@@ -22,7 +23,7 @@ class Custody:
     _sealing: Sealing
 
     def seal(self) -> Checkpoint:
-        """Sign the log as it stands, making the key if need be. A history that contradicts a seal is refused."""
+        """Sign the log as it stands, making the key if need be. A log that contradicts a seal is a `ProofError`."""
         return self._sealing.seal()
 
     def erase(
@@ -55,6 +56,7 @@ class Custody:
         self._change_hold(run_id, True, reason, by)
 
     def lift_hold(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> None:
+        """End the hold that was placed on this run. One on an ancestor still applies."""
         self._change_hold(run_id, False, reason, by)
 
     def _change_hold(self, run_id: str, held: bool, reason: str | None, by: str | None) -> None:
@@ -62,9 +64,9 @@ class Custody:
         services.store.run(run_id)
         content = services.redaction.content(by=by, reason=reason)
         while True:
-            custody = services.store.stream(custody_id(run_id))
+            before = custody(services.store, run_id)
             with suppress(ConflictError):  # An erasure or another hold came first, so look again.
-                return services.journal.append([change_hold(run_id, custody, clock.now(), held, content)])
+                return services.journal.append([change_hold(run_id, before, clock.now(), held, content)])
 
 
 def _choice(subject: str | None, run_id: str | None, older_than: timedelta | None) -> tuple[Basis, str]:

@@ -6,9 +6,9 @@ import os
 import threading
 from contextlib import suppress
 
-from ledger._errors import ReadOnlyStoreError, StoreBusyError, StoreError
+from ledger._errors import LedgerError, ReadOnlyStoreError, StoreBusyError, StoreError
 from ledger._proof.checkpoint import Checkpoint
-from ledger._proof.errors import InconsistentHistoryError, ProofError
+from ledger._proof.errors import InconsistentHistoryError
 from ledger._proof.home import Home, Place, home_folder
 from ledger._proof.sealer import Sealer
 from ledger._store import Store
@@ -32,7 +32,7 @@ class Sealing:
         self._reset()
         # Seen empty, a ledger in the place of a deleted one is known to be a fresh start.
         with suppress(OSError, StoreError):
-            if not store.head() and (place := Place(store.database, self._root)).usurped(store.ledger_id):
+            if not store.head() and (place := Place(store.database.address, self._root)).usurped(store.ledger_id):
                 place.settle(store.ledger_id)
 
     def _reset(self) -> None:
@@ -84,7 +84,7 @@ class Sealing:
 
     def _just_sealed(self) -> bool:
         """Of many writers on one machine, one is enough to seal for all."""
-        with suppress(ProofError):
+        with suppress(LedgerError, OSError):
             return Home(self._store.ledger_id, self._root).sealed_within(0.9 * INTERVAL)
         return False
 

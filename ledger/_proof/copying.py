@@ -12,7 +12,6 @@ from ledger._store.database import Database, Transaction
 _EVENTS = "position, originator_id, originator_version, topic, state"
 _PAGE, _CONTENT_PAGE = 2000, 100
 _TRIES = 3
-_CACHE_CURSOR = "projections._index"
 
 Progress = Callable[[int, int], object]
 
@@ -25,11 +24,11 @@ def copy(source: Store, destination: str | os.PathLike[str], progress: Progress 
     """Copy the log as it stands, in one transaction, and return how many events that was. Caches are left out."""
     (secret,) = source.database.query("SELECT value FROM ledger_meta WHERE name = 'secret'")[0]
     with closing(Store(destination, secret=secret)) as target:
-        ledger_id, place = source.ledger_id, Place(target.database)
+        ledger_id, place = source.ledger_id, Place(target.database.address)
         # A backup that is put back where the ledger was sealed must not hide what was lost since.
         restored = place.ledger_ids()[:1] == [ledger_id]
         # Read first, so that a source which was cut short gives a copy that is found out too.
-        witnessed = Home(ledger_id).checkpoint() if restored else Place(source.database).witnessed(ledger_id)
+        witnessed = Home(ledger_id).checkpoint() if restored else Place(source.database.address).witnessed(ledger_id)
         for _ in range(_TRIES):
             try:
                 with target.database.transaction() as transaction:
@@ -58,7 +57,7 @@ def _transfer(source: Store, transaction: Transaction, progress: Progress) -> in
     # Each of these covers no more than what is read after it, so together they are a consistent past.
     _insert(transaction, "checkpoints", query("SELECT signer, note FROM checkpoints"))
     cursors = query("SELECT application_name, notification_id FROM tracking")
-    _insert(transaction, "tracking", [row for row in cursors if row[0] != _CACHE_CURSOR])
+    _insert(transaction, "tracking", [row for row in cursors if not row[0].startswith("cache:")])
     page = -1
     while marks := query("SELECT page, marks FROM leaf_marks WHERE page > ? ORDER BY page LIMIT 500", (page,)):
         _insert(transaction, "leaf_marks", marks)

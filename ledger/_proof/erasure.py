@@ -2,25 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 from ledger import _clock as clock
 from ledger._domain import approval
 from ledger._domain.call import EXPIRED, fold_calls
-from ledger._domain.erasure import (
-    Basis,
-    ErasureRecorded,
-    HoldLifted,
-    HoldPlaced,
-    custody_id,
-    next_version,
-    standing_hold,
-)
+from ledger._domain.erasure import Basis, ErasureRecorded, HoldPlaced, custody_id, next_version, standing_hold
 from ledger._domain.event import Content, Event
 from ledger._domain.lookups import HOLDS
 from ledger._domain.run import RunStarted
 from ledger._errors import IllegalTransitionError
+from ledger._proof.later import all_run_events, custody
 from ledger._proof.scrub import scrub
 from ledger._store import Store
 from ledger._store.committer import Write
@@ -31,17 +24,18 @@ _RUNS_PER_COMMIT = 100
 """Writers wait while a commit is made, so a large request is made in parts. Each run is erased whole or not at all."""
 
 
-@dataclass
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Erasure:
     """What a request erased, or with `dry_run` would erase."""
 
     dry_run: bool
-    runs: list[str] = field(default_factory=list)
-    contents: int = 0
-    approvals_expired: int = 0
-    held: list[str] = field(default_factory=list)
+    runs: list[str]
+    contents: int
+    """How many events lost their content."""
+    approvals_expired: int
+    held: list[str]
     """Runs that a hold kept from being erased."""
-    residue: str | None = None
+    residue: str | None
     """Why erased text may still be in SQLite's files. Erasing again clears it."""
 
 
@@ -57,11 +51,14 @@ class Eraser:
     def __init__(self, store: Store, basis: Basis, target: str, said: Content) -> None:
         self._store, self._basis, self._target, self._said = store, basis, target, said
         self._request_id = clock.new_id()
+        self._runs: list[str] = []
+        self._held: list[str] = []
+        self._contents = self._approvals = 0
         self.writes: list[Write] = []
         """What was committed, for observers."""
 
     def erase(self, *, dry_run: bool) -> Erasure:
-        store, done = self._store, Erasure(dry_run)
+        store = self._store
         chosen = list(dict.fromkeys(self._choose()))
         if self._basis == "run" and (held := next(filter(self._on_hold, chosen), None)):
             raise IllegalTransitionError(f"run {held} is on hold, so nothing was erased; see `ledger hold`")
@@ -70,15 +67,20 @@ class Eraser:
         waiting = iter(chosen)
         while part := list(islice(waiting, _RUNS_PER_COMMIT)):
             if dry_run:
-                self._erase_runs(part, done, None)
+                self._erase_runs(part, None)
                 continue
             # Nothing can be appended meanwhile, so what is read is what gets erased.
             with store.database.transaction() as transaction:
-                writes = self._erase_runs(part, done, transaction)
+                writes = self._erase_runs(part, transaction)
             self.writes += writes
-        if not dry_run:
-            done.residue = scrub(store.database)
-        return done
+        return Erasure(
+            dry_run=dry_run,
+            runs=self._runs,
+            contents=self._contents,
+            approvals_expired=self._approvals,
+            held=self._held,
+            residue=None if dry_run else scrub(store.database),
+        )
 
     def _choose(self) -> Iterator[str]:
         store = self._store
@@ -94,7 +96,7 @@ class Eraser:
 
     def _on_hold(self, run_id: str) -> bool:
         line = self._store.lineage(run_id)
-        return any(standing_hold(self._store.stream(custody_id(run.started.run_id))) for run in line)
+        return any(standing_hold(custody(self._store, run.started.run_id)) for run in line)
 
     def _without_subjects(self, run_ids: list[str]) -> Content:
         """A reason such as "asked by ann@example.com" must not put back what is being erased."""
@@ -108,42 +110,40 @@ class Eraser:
         pattern = re.compile("|".join(map(re.escape, sorted(subjects, key=len, reverse=True))), re.IGNORECASE)
         return {name: pattern.sub("[erased]", str(value)) for name, value in self._said.items()}
 
-    def _erase_runs(self, run_ids: list[str], done: Erasure, transaction: Transaction | None) -> list[Write]:
+    def _erase_runs(self, run_ids: list[str], transaction: Transaction | None) -> list[Write]:
         writes = []
         for run_id in run_ids:
-            events = self._store.run_events(run_id, content=False)
+            events = all_run_events(self._store, run_id, content=False)
             if self._basis == "age" and _last_active(events) >= self._target:
                 continue
-            custody = [event for event in events if isinstance(event, HoldPlaced | HoldLifted | ErasureRecorded)]
-            since = max((event.position or 0 for event in custody if isinstance(event, ErasureRecorded)), default=0)
+            since = max((event.position or 0 for event in events if isinstance(event, ErasureRecorded)), default=0)
             doomed = [event.position for event in events if event.content_digest and (event.position or 0) >= since]
             if since and self._basis != "age":  # Rows may have been put back from a backup.
-                earlier = (event for event in self._store.run_events(run_id) if (event.position or 0) < since)
-                doomed += (event.position for event in earlier if event.content is not None)
-            waiting = [call for call in fold_calls(events).values() if call.latest and call.latest.waiting]
+                present = (e for e in all_run_events(self._store, run_id, content=True) if e.content is not None)
+                doomed += (event.position for event in present if (event.position or 0) < since)
+            calls = fold_calls(event for event in events if type(event) is not Event)
+            waiting = [call for call in calls.values() if call.latest and call.latest.waiting]
             if doomed in ([], [since]) and not waiting:
                 continue
             if self._on_hold(run_id):
-                done.held.append(run_id)
+                self._held.append(run_id)
                 continue
             if transaction:
                 now = clock.now()
                 new = [event for call in waiting for event in approval.withdraw(call, now, clock.new_id(), EXPIRED)]
-                new.append(self._record(run_id, custody, now, len(doomed)))
+                new.append(self._record(run_id, now, len(doomed)))
                 writes.append(write := Write([encode(event) for event in new]))
                 transaction.execute_many("DELETE FROM contents WHERE position = ?", [(at,) for at in doomed])
                 write.position = transaction.append(write.rows)
-            done.runs.append(run_id)
-            done.contents += len(doomed)
-            done.approvals_expired += len(waiting)
+            self._runs.append(run_id)
+            self._contents += len(doomed)
+            self._approvals += len(waiting)
         return writes
 
-    def _record(
-        self, run_id: str, custody: list[HoldPlaced | HoldLifted | ErasureRecorded], now: str, count: int
-    ) -> Event:
+    def _record(self, run_id: str, now: str, count: int) -> Event:
         return ErasureRecorded(
             originator_id=custody_id(run_id),
-            originator_version=next_version(custody),
+            originator_version=next_version(custody(self._store, run_id)),
             timestamp=now,
             run_id=run_id,
             request_id=self._request_id,

@@ -4,7 +4,7 @@ from ledger._errors import LedgerError
 
 
 class ProofError(LedgerError):
-    """A key, checkpoint or proof is malformed, or does not hold."""
+    """A key, checkpoint or proof is missing or malformed, or the log contradicts it. Nothing was signed."""
 
 
 class NoKeyError(ProofError):

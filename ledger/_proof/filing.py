@@ -1,4 +1,4 @@
-"""Comparing the `lookups` table with what the envelopes say it should hold."""
+"""Comparing the `lookups` table, and the columns beside an envelope, with what the envelopes say they should hold."""
 
 import os
 from collections import defaultdict
@@ -8,11 +8,32 @@ from typing import Any
 import orjson
 
 from ledger._domain.lookups import lookup_keys
-from ledger._proof.report import Problem
+from ledger._proof.errors import ProofError
+from ledger._proof.findings import Fault
 from ledger._store import Store
 
 _SPAN = 1024
 _ROWS = 5000
+
+
+def check_columns(envelope: dict[str, Any], stream: object, version: object, topic: object) -> None:
+    copies = {"originator_id": stream, "originator_version": version, "topic": topic}
+    for column, value in copies.items():
+        if envelope["type" if column == "topic" else column] != value:
+            raise ProofError(f"its column {column} differs from its envelope")
+
+
+def check_filing(store: Store, through: int) -> Fault | None:
+    """The first fault in the columns and lookups, on a pass of its own over envelopes that are known to be sound."""
+    filing = Filing(store)
+    for row in store.scan(0, through):
+        envelope = orjson.loads(row.state)
+        try:
+            check_columns(envelope, row.originator_id, row.originator_version, row.topic)
+        except ProofError as error:
+            return Fault(row.id, str(error))
+        filing.expect([(key, row.id) for key in lookup_keys(envelope)])
+    return filing.compare(through)
 
 
 class Filing:
@@ -34,18 +55,18 @@ class Filing:
         for key, position in rows:
             balance[position // _SPAN] += sign * hash(f"{salt}{key} {position}")
 
-    def compare(self, through: int) -> Problem | None:
+    def compare(self, through: int) -> Fault | None:
         """The first fault, given that `expect` has had every row up to this position."""
         newest = 0
         for page in self._pages():
             if any(type(position) is not int for _, position in page):
-                return Problem(None, "the table lookups has a row whose position is not a number")
+                return Fault(None, "the table lookups has a row whose position is not a number")
             newest = max(newest, *(position for _, position in page))
             self._add([row for row in page if row[1] <= through], -1)
         if uneven := [span for span, balance in self._balance.items() if balance]:
             return self._locate(min(uneven) * _SPAN, min(min(uneven) * _SPAN + _SPAN - 1, through))
         if newest > self._store.head():
-            return Problem(newest, "the table lookups has a row for an event that does not exist")
+            return Fault(newest, "the table lookups has a row for an event that does not exist")
         return None
 
     def _pages(self) -> Iterator[list[Any]]:
@@ -58,13 +79,13 @@ class Filing:
             if page and page[-1] == last:  # Only a damaged index fails to move on.
                 yield [(None, None)]
 
-    def _locate(self, first: int, last: int) -> Problem:
+    def _locate(self, first: int, last: int) -> Fault:
         query, between = self._store.database.query, "WHERE position BETWEEN ? AND ?"
         found = set(query(f"SELECT key, position FROM lookups {between}", (first, last)))
         rows = query(f"SELECT position, state FROM stored_events {between}", (first, last))
         due = {(key, position) for position, state in rows for key in lookup_keys(orjson.loads(state))}
         if not (differing := found ^ due):
-            return Problem(max(first, 1), f"the table lookups is damaged at or after position {max(first, 1)}")
+            return Fault(max(first, 1), f"the table lookups is damaged at or after position {max(first, 1)}")
         row = min(differing, key=lambda row: (row[1], row in found))
         what = "lacks one of its rows" if row in due else "files it under a key that is not its own"
-        return Problem(row[1], f"the table lookups {what}")
+        return Fault(row[1], f"the table lookups {what}")

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ledger._domain.ids import is_id
-from ledger._proof.checkpoint import Checkpoint, origin_of
+from ledger._errors import NewerFormatError
+from ledger._files import replacing
+from ledger._proof.checkpoint import Checkpoint, origin_of, parse_checkpoint
 from ledger._proof.errors import NoKeyError, ProofError
-from ledger._proof.files import locked, make_private_folder, replacing
+from ledger._proof.lock import locked
 from ledger._proof.merkle import Frontier
 from ledger._proof.notes import SigningKey, VerifierKey
-from ledger._store.database import Database
 
 T = TypeVar("T")
 
@@ -27,6 +28,20 @@ def home_folder() -> Path:
     return user_data_path("execution-ledger", appauthor=False)
 
 
+def _readable(root: Path | None) -> Path:
+    """The first layout has no marker. A later one is to name itself in the file `format`."""
+    root = root or home_folder()
+    try:
+        layout = (root / "format").read_text(errors="replace").strip()[:20]
+    except OSError:
+        return root
+    if layout != "1":
+        raise NewerFormatError(
+            f"{root} is a LEDGER_HOME of format {layout}, and this release reads format 1; upgrade execution-ledger"
+        )
+    return root
+
+
 class Home:
     """One ledger's files. Reading creates nothing. Writing needs `lock`."""
 
@@ -34,10 +49,10 @@ class Home:
         if not is_id(ledger_id):
             raise ProofError("the ledger's id is not a UUID")
         self.origin = origin_of(ledger_id)
-        self.folder = (root or home_folder()) / "ledgers" / ledger_id
+        self.folder = _readable(root) / "ledgers" / ledger_id
 
     def lock(self, wait: float) -> AbstractContextManager[None]:
-        make_private_folder(self.folder)
+        _make_private_folder(self.folder)
         return locked(self.folder / "lock", wait)
 
     @property
@@ -50,7 +65,7 @@ class Home:
         return os.path.exists(self.folder / "signing.key")
 
     def signing_key(self) -> SigningKey:
-        if key := _read(self.folder / "signing.key", lambda data: SigningKey.parse(data.decode().strip())):
+        if key := _read(self.folder / "signing.key", lambda data: SigningKey.parse("".join(_words(data)))):
             return key
         raise NoKeyError(
             f"the signing key of this ledger is not in {self.folder}; set LEDGER_HOME to the folder that holds it, "
@@ -59,9 +74,7 @@ class Home:
 
     def verifier_keys(self) -> list[VerifierKey]:
         """Oldest first."""
-        return (
-            _read(self.folder / "verifier.keys", lambda data: list(map(VerifierKey.parse, data.decode().split()))) or []
-        )
+        return _read(self.folder / "verifier.keys", lambda data: list(map(VerifierKey.parse, _words(data)))) or []
 
     def make_key(self) -> SigningKey:
         """A new signing key. The one before it is destroyed, and its verifier key kept."""
@@ -71,7 +84,7 @@ class Home:
         return key
 
     def checkpoint(self) -> Checkpoint | None:
-        return _read(self.folder / "checkpoint", Checkpoint.parse)
+        return _read(self.folder / "checkpoint", parse_checkpoint)
 
     def sealed_within(self, seconds: float) -> bool:
         try:
@@ -105,10 +118,9 @@ class Pin(NamedTuple):
 class Place:
     """Which ledger was last seen at a path or URL. Without it, a forged history under a new id would pass as new."""
 
-    def __init__(self, database: Database, root: Path | None = None) -> None:
-        name = os.fsencode(getattr(database, "path", database.location))
-        self._root = root or home_folder()
-        self._file = self._root / "places" / sha256(name).hexdigest()
+    def __init__(self, address: str, root: Path | None = None) -> None:
+        self._root = _readable(root)
+        self._file = self._root / "places" / sha256(os.fsencode(address)).hexdigest()
 
     def ledger_ids(self) -> list[str]:
         """The present one, then the one that it replaced, if any."""
@@ -123,13 +135,12 @@ class Place:
 
     def pin(self, ledger_id: str, pin: Pin) -> None:
         """A copy was made here."""
-        make_private_folder(self._file.parent)
         _write(self._file.with_suffix(".copy"), f"{ledger_id}\n{pin.events}\n{pin.checkpoint or ''}")
 
     def pinned(self, ledger_id: str) -> Pin | None:
         def parse(data: bytes) -> Pin | None:
             copied, events, note = data.split(b"\n", 2)
-            return Pin(int(events), Checkpoint.parse(note) if note else None) if copied.decode() == ledger_id else None
+            return Pin(int(events), parse_checkpoint(note) if note else None) if copied.decode() == ledger_id else None
 
         return _read(self._file.with_suffix(".copy"), parse)
 
@@ -142,7 +153,6 @@ class Place:
         """The ledger lives here, so it is no longer a copy."""
         self._file.with_suffix(".copy").unlink(missing_ok=True)
         if (before := self.ledger_ids()[:1]) != [ledger_id]:
-            make_private_folder(self._file.parent)
             _write(self._file, "\n".join([ledger_id, *before, ""]))
 
 
@@ -155,6 +165,18 @@ def _read(path: Path, parse: Callable[[bytes], T]) -> T | None:
         raise ProofError(f"{path} is damaged: {error}") from None
 
 
+def _words(data: bytes) -> list[str]:
+    """Keys are put here by hand too, from a backup or a secret store."""
+    return data.decode("utf-8-sig").split()
+
+
 def _write(path: Path, text: str) -> None:
+    _make_private_folder(path.parent)
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def _make_private_folder(path: Path) -> None:
+    if not path.is_dir():
+        _make_private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)

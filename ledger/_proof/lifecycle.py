@@ -7,6 +7,7 @@ import orjson
 from ledger._domain.catalogue import EVENT_TYPES
 from ledger._domain.invocation import Invocation, ToolDenied, ToolEvent, ToolOutcome, ToolReplayed, ToolRequested
 from ledger._proof.errors import ProofError
+from ledger._proof.later import is_known
 from ledger._store.database import Database
 
 _CUSTODY = ("hold.placed", "hold.lifted", "erasure.recorded")
@@ -46,16 +47,20 @@ class Lifecycle:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._start = _Phase()
+        self._later = _Phase()
+        """Where a stream stays once it has an unknown event: a later release wrote that, and knows its rules."""
         self._plain: dict[str, _Phase] = {}
         self._open: dict[str, tuple[int, _Phase]] = {}
 
-    def step(self, position: int, stream: str, version: int, topic: str, envelope: dict[str, Any]) -> None:
-        """Raise if this event may not come next in its stream."""
+    def step(self, position: int, stream: str, version: int, topic: str | None, envelope: dict[str, Any]) -> None:
+        """Raise if this event may not come next in its stream. An unknown event has no `topic`."""
         streams = self._open
         known = streams.pop(stream, None)
         reached, phase = known or (self._recall(stream, position) if version > 1 else (0, self._start))
         if version != reached + 1:
             raise ProofError(f"it is version {version} of its stream, which had reached version {reached}")
+        if topic is None or phase is self._later:
+            return
         key = (topic, envelope.get("effect") or envelope.get("provenance"))
         phase = phase.next.get(key) or self._grow(phase, key)
         if phase.owner and envelope[phase.owner[0]] not in streams:
@@ -69,9 +74,7 @@ class Lifecycle:
 
     def _grow(self, phase: _Phase, key: tuple[str, Any]) -> _Phase:
         topic, detail = key
-        kind = EVENT_TYPES.get(topic)
-        if kind is None:
-            return phase if phase.topic else _Phase(topic)  # A later release wrote it, and knows its rules.
+        kind = EVENT_TYPES[topic]
         if issubclass(kind, ToolEvent):
             legal = phase.attempt.admits(kind) if phase.attempt else kind is ToolRequested and not phase.topic
             facts: dict[str, Any] = {"effect": detail, "provenance": detail or "enforced"}
@@ -88,21 +91,23 @@ class Lifecycle:
     def _recall(self, stream: str, position: int) -> tuple[int, _Phase]:
         # An invocation is short, and for any other stream only the last event matters.
         rows = self._database.query(
-            "SELECT originator_version, topic, state FROM stored_events WHERE originator_id = ? AND position < ? "
+            "SELECT originator_version, state FROM stored_events WHERE originator_id = ? AND position < ? "
             "ORDER BY originator_version DESC LIMIT 16",
             (stream, position),
         )
-        phase = self._start
-        for _, topic, state in reversed(rows):
-            if topic.startswith("tool."):
-                envelope = orjson.loads(state)
+        phase, envelopes = self._start, [orjson.loads(state) for _, state in reversed(rows)]
+        if not all(map(is_known, envelopes)):
+            return rows[0][0], self._later
+        for envelope in envelopes:
+            if (topic := envelope["type"]).startswith("tool."):
                 key = (topic, envelope.get("effect") or envelope.get("provenance"))
                 phase = phase.next.get(key) or self._grow(phase, key)
-            elif topic in EVENT_TYPES or not phase.topic:
+            else:
                 phase = self._plain.setdefault(topic, _Phase(topic))
         return rows[0][0] if rows else 0, phase
 
     def _require(self, stream: str, topic: str, position: int) -> None:
         statement = "SELECT topic, position FROM stored_events WHERE originator_id = ? AND originator_version = 1"
-        if not any(found == topic and at < position for found, at in self._database.query(statement, (stream,))):
+        starts = [found for found, at in self._database.query(statement, (stream,)) if at < position]
+        if not any(found == topic or found not in EVENT_TYPES for found in starts):
             raise ProofError(f"no {topic} of {stream} comes before it")

@@ -154,6 +154,8 @@ def _key_parts(text: str) -> tuple[str, str, bytes]:
     if found is None or not text.isprintable():
         raise ProofError("a key has the form NAME+ID+BASE64")
     data = from_base64(found[3])
+    if data[:1] > _ED25519:
+        raise ProofError(f"it is a key of type {data[0]}, and this release knows only Ed25519 keys, of type 1")
     if len(data) != 33 or data[:1] != _ED25519:
-        raise ProofError("it is not an Ed25519 key")
+        raise ProofError("it is not a whole Ed25519 key")
     return found[1], f"{found[1]}+{found[2]}", data[1:]

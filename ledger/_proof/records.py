@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
-from ledger._domain.erasure import custody_id
 from ledger._domain.lookups import lookup_keys
 from ledger._proof.errors import ProofError
-from ledger._proof.filing import Filing
+from ledger._proof.filing import Filing, check_columns
+from ledger._proof.findings import Fault
+from ledger._proof.later import all_run_events, erasure_after, is_known
 from ledger._proof.lifecycle import Lifecycle
-from ledger._proof.report import Problem
 from ledger._store import Store
 
 # Large content is fetched on its own, so that a page stays small.
@@ -38,8 +38,9 @@ class Records:
         self._lifecycle, self._filing = Lifecycle(store.database), Filing(store)
         self._erasures: dict[str, int] = {}
         self._through = 0
-        self._fault: Problem | None = None
+        self._fault: Fault | None = None
         self.erased = 0
+        self.unknown = 0
         self.last_erasure = 0
 
     def add(self, rows: list[Any]) -> None:
@@ -48,7 +49,7 @@ class Records:
         contents = dict(bodies := self._query(_CONTENTS, (rows[0][0], rows[-1][0])))
         if len(contents) < len(bodies):
             twice = min(at for at, count in Counter(at for at, _ in bodies).items() if count > 1)
-            self._fault = Problem(twice, "it has more than one row of content")
+            self._fault = Fault(twice, "it has more than one row of content")
             return
         filed: list[tuple[str, int]] = []
         envelopes: list[dict[str, Any]] = []
@@ -61,22 +62,24 @@ class Records:
                     or envelope["originator_version"] != version
                     or envelope["type"] != topic
                 ):
-                    raise _miscopied(envelope, stream, version)
+                    check_columns(envelope, stream, version, topic)
                 if "content_digest" in envelope:
                     body = contents.get(position)
                     if type(body) is not bytes or sha256(body).hexdigest() != envelope["content_digest"]:
                         self._look_closer(position, envelope, position in contents)
                 elif position in contents:
                     raise ProofError("it has content, and its envelope says that it has none")
-                if topic == "erasure.recorded":
+                if not is_known(envelope):
+                    self.unknown, topic = self.unknown + 1, None
+                elif topic == "erasure.recorded":
                     self._unseen += envelope["contents"]
                 step(position, stream, version, topic, envelope)
                 for key in lookup_keys(envelope):
                     filed.append((key, position))
         except ProofError as error:
-            self._fault = Problem(position, str(error))
+            self._fault = Fault(position, str(error))
         except (ValueError, LookupError, TypeError, AttributeError):
-            self._fault = Problem(position, "its envelope is not a valid event")
+            self._fault = Fault(position, "its envelope is not a valid event")
         self._through = position - bool(self._fault)
         if self._listener and not self._fault:
             self._listener(rows[0][0], envelopes)
@@ -85,16 +88,16 @@ class Records:
         if len(self._erasures) > 10_000:
             self._erasures.clear()
 
-    def finish(self) -> list[Problem]:
-        strays = [Problem(at, "there is content for an event that does not exist") for (at,) in self._query(_STRAY)]
+    def finish(self) -> list[Fault]:
+        strays = [Fault(at, "there is content for an event that does not exist") for (at,) in self._query(_STRAY)]
         found = [fault for fault in (self._fault, self._filing.compare(self._through), *strays) if fault]
         if self._unseen and not found and (position := min(self._put_back(), default=None)):
-            return [Problem(position, "its content was erased, and has been put back; erase its run again")]
+            return [Fault(position, "its content was erased, and has been put back; erase its run again")]
         return found
 
     def _put_back(self) -> Iterator[int]:
         for erasure in self._store.read(0, self._through, topics=["erasure.recorded"]):
-            for event in self._store.run_events(erasure.run_id or ""):
+            for event in all_run_events(self._store, erasure.run_id or "", content=True):
                 if event.content is not None and (event.position or 0) < (erasure.position or 0):
                     yield event.position or 0
 
@@ -107,24 +110,8 @@ class Records:
         run_id = envelope.get("run_id", "")
         # Asked only now, so an erasure that is made while we read is seen together with what it removed.
         if self._erasures.get(run_id, 0) <= position:
-            self._erasures[run_id] = self._erasure_after(run_id, position)
-            self.last_erasure = max(self.last_erasure, self._erasures[run_id])
+            if (erasure := erasure_after(self._store, run_id, position)) is None:
+                raise ProofError("its content is missing, and no erasure accounts for that")
+            self._erasures[run_id], self.last_erasure = erasure, max(self.last_erasure, erasure)
         self.erased += 1
         self._unseen -= self._erasures[run_id] <= self._head
-
-    def _erasure_after(self, run_id: str, position: int) -> int:
-        statement = "SELECT position, state FROM stored_events WHERE originator_id = ? AND position > ? ORDER BY 1"
-        for at, state in self._query(statement, (custody_id(run_id), position)):
-            try:
-                envelope = orjson.loads(state)
-                if envelope["type"] == "erasure.recorded" and envelope["run_id"] == run_id:
-                    return int(at)
-            except (ValueError, LookupError, TypeError):
-                continue
-        raise ProofError("its content is missing, and no erasure accounts for that")
-
-
-def _miscopied(envelope: dict[str, Any], stream: object, version: object) -> ProofError:
-    copies = {"originator_id": stream, "originator_version": version}
-    column = next((name for name, value in copies.items() if envelope[name] != value), "topic")
-    return ProofError(f"its column {column} differs from its envelope")

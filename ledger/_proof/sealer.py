@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ledger._errors import ReadOnlyStoreError, StoreError
 from ledger._proof import tables
-from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.checkpoint import Checkpoint, sign_checkpoint
 from ledger._proof.errors import InconsistentHistoryError
 from ledger._proof.home import Home, Place, home_folder
 from ledger._proof.merkle import Frontier
@@ -29,7 +29,7 @@ class Sealer:
     def __init__(self, store: Store, root: Path | None = None, *, wait: float = LOCK_TIMEOUT) -> None:
         root = root or home_folder()
         self._store, self._wait = store, wait
-        self._home, self._place = Home(store.ledger_id, root), Place(store.database, root)
+        self._home, self._place = Home(store.ledger_id, root), Place(store.database.address, root)
 
     def seal(self, *, full: bool = False, adopt: bool = False) -> Checkpoint:
         """Make the key if there is none. `full` rereads all events. `adopt` accepts a ledger in another's place."""
@@ -93,7 +93,7 @@ class Sealer:
             tree, lagging, marks = self._extend(start, head)
         except InconsistentHistoryError as error:
             raise InconsistentHistoryError(f"refusing to seal: {error}; run `ledger verify`") from None
-        checkpoint = Checkpoint.sign(home.signing_key() if home.can_sign else home.make_key(), head, tree.root())
+        checkpoint = sign_checkpoint(home.signing_key() if home.can_sign else home.make_key(), head, tree.root())
         # The store comes first, so a store that lacks what was witnessed has lost it.
         if checkpoint not in stored.values():
             with store.database.transaction("seal", wait=self._wait) as transaction:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ledger._proof.checkpoint import Checkpoint, origin_of
+from ledger._proof.checkpoint import Checkpoint, origin_of, parse_checkpoint, signer_of
 from ledger._proof.errors import InconsistentHistoryError, ProofError
 from ledger._proof.merkle import leaf_hashes
 from ledger._store import Store
@@ -35,8 +35,8 @@ def published(store: Store) -> dict[str, Checkpoint]:
         try:
             if not isinstance(note, bytes):
                 raise ProofError("it is not stored as bytes")
-            found[signer] = checkpoint = Checkpoint.parse(note)
-            if checkpoint.note.signers != [signer]:
+            found[signer] = checkpoint = parse_checkpoint(note)
+            if signer_of(checkpoint) != signer:
                 raise ProofError("it is filed under another signer")
             if checkpoint.origin != origin_of(store.ledger_id):
                 raise ProofError("it belongs to another ledger")
@@ -72,5 +72,5 @@ def publish_marks(transaction: Transaction, pages: Sequence[tuple[int, bytes]]) 
 def publish(transaction: Transaction, checkpoint: Checkpoint) -> None:
     transaction.execute(
         "INSERT INTO checkpoints VALUES (?, ?) ON CONFLICT (signer) DO UPDATE SET note = excluded.note",
-        (checkpoint.note.signers[0], str(checkpoint).encode()),
+        (signer_of(checkpoint), checkpoint.text.encode()),
     )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ledger._proof.anchors import Anchor
+from ledger._proof.findings import Fault
 from ledger._proof.merkle import Frontier
-from ledger._proof.report import Problem
 from ledger._proof.tables import MARK_SIZE, PAGE, marks_of
 from ledger._store import Store
 
@@ -35,23 +35,23 @@ class TreeCheck:
                 self.sealed = anchor.checkpoint.size if anchor.trusted else self.sealed
         self._tree = tree.extended(hashes)
 
-    def finish(self, *, whole: bool) -> list[Problem]:
+    def finish(self, *, whole: bool) -> list[Fault]:
         """`whole` is False if reading had to stop before the newest event."""
         self.add([])
         found, size, changed = [], self._tree.size, self._changed
         if changed and changed <= self._matched:
-            found.append(Problem(changed, "the event is as sealed, but its mark in the table leaf_marks is not"))
+            found.append(Fault(changed, "the event is as sealed, but its mark in the table leaf_marks is not"))
             changed = None
         if changed:
-            found.append(Problem(changed, "its envelope is not the one that was sealed"))
+            found.append(Fault(changed, "its envelope is not the one that was sealed"))
         elif self._failed:
             first, last = min(self._matched + 1, self._failed.checkpoint.size), self._failed.checkpoint.size
             text = f"events {first} to {last} do not give the root of {self._failed.name}: at least one was changed"
-            found.append(Problem(first, text))
+            found.append(Fault(first, text))
         if self._due and whole:
             longest = self._due[0]
             text = f"the log ends after {size} events, but {longest.name} covers {longest.checkpoint.size}"
-            found.append(Problem(size + 1, text))
+            found.append(Fault(size + 1, text))
         if whole and not found:
             found += self._stray_marks()
         return found
@@ -71,13 +71,13 @@ class TreeCheck:
             elif len(theirs) < len(ours) and (lacking := page * PAGE + len(theirs) // MARK_SIZE + 1) <= self._marked:
                 self._unmarked = self._unmarked or lacking
 
-    def _stray_marks(self) -> list[Problem]:
+    def _stray_marks(self) -> list[Fault]:
         if self._unmarked:
-            return [Problem(self._unmarked, "its mark in the table leaf_marks is missing or damaged")]
+            return [Fault(self._unmarked, "its mark in the table leaf_marks is missing or damaged")]
         query = self._store.database.query
         if query("SELECT 1 FROM leaf_marks WHERE page < 0 OR length(marks) = 0 LIMIT 1"):
-            return [Problem(None, "the table leaf_marks has a row that no seal wrote")]
+            return [Fault(None, "the table leaf_marks has a row that no seal wrote")]
         for page, length in query("SELECT page, length(marks) FROM leaf_marks ORDER BY page DESC LIMIT 1"):
             if page * PAGE + (length or 0) // MARK_SIZE > (head := self._store.head()):
-                return [Problem(head + 1, f"the log ends after {head} events, but more were marked as sealed")]
+                return [Fault(head + 1, f"the log ends after {head} events, but more were marked as sealed")]
         return []

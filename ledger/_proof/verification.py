@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ledger._errors import ReadOnlyStoreError, StoreBusyError, StoreError
+from ledger._errors import NewerFormatError, ReadOnlyStoreError, StoreBusyError, StoreError
 from ledger._proof import anchors
 from ledger._proof.checkpoint import Checkpoint, origin_of
+from ledger._proof.findings import Fault, Findings
 from ledger._proof.merkle import leaf_hashes
 from ledger._proof.notes import VerifierKey
 from ledger._proof.records import Listener, Records
-from ledger._proof.report import Problem, Verification
 from ledger._proof.tables import PAGE
 from ledger._proof.tree_check import TreeCheck
 from ledger._store import Store
 from ledger._store.database import ConnectionLostError
 
-NO_VERDICT = (ConnectionLostError, StoreBusyError, ReadOnlyStoreError)
+NO_VERDICT = (ConnectionLostError, StoreBusyError, ReadOnlyStoreError, NewerFormatError)
 """Failures to read that say nothing about the ledger."""
 
 _STEP = 4 * PAGE
@@ -31,24 +31,24 @@ def verify_log(
     keys: Sequence[VerifierKey] = (),
     checkpoints: Sequence[Checkpoint] = (),
     listener: Listener | None = None,
-) -> Verification:
-    """Everything but the projection tables, which `projections._verify` adds."""
-    report = Verification(origin_of(store.ledger_id))
+) -> Findings:
+    """Everything but the projection tables, which `projections.verify` adds."""
+    report = Findings(origin_of(store.ledger_id))
     try:
         _check(store, TreeCheck(store, anchors.gather(store, keys, checkpoints, report)), report, listener)
     except NO_VERDICT:
         raise
     except StoreError as error:
-        report.problems.append(Problem(None, str(error)))
+        report.fault(error)
     return report
 
 
-def _check(store: Store, tree: TreeCheck, report: Verification, listener: Listener | None) -> None:
+def _check(store: Store, tree: TreeCheck, report: Findings, listener: Listener | None) -> None:
     query, head = store.database.query, store.head()
     records = Records(store, head, listener)
     for (position,) in query("SELECT min(position) FROM stored_events WHERE position < 1"):
         if position is not None:
-            report.problems.append(Problem(position, "an event stands before the start of the log"))
+            report.fault("an event stands before the start of the log", position)
     gap = None
     while report.events < head and not gap:
         rows, gap = _page(store, report.events + 1, min(report.events + _STEP, head))
@@ -58,20 +58,26 @@ def _check(store: Store, tree: TreeCheck, report: Verification, listener: Listen
     report.problems += [*tree.finish(whole=not gap), *filter(None, [gap]), *records.finish()]
     # Without its primary key, the table can hold rows that no range of positions reaches.
     if not report.problems and query(_COUNT, (head,))[0][0] != head:
-        report.problems.append(Problem(None, "the table stored_events has a row with no place in the log"))
+        report.fault("the table stored_events has a row with no place in the log")
     report.sealed, report.erased = tree.sealed, records.erased
     if records.last_erasure > tree.sealed > 0:
         report.notes.append(f"The erasure at position {records.last_erasure} is not sealed yet.")
+    if report.events and not (report.sealed or report.problems):
+        report.notes.append("Pass the signer's key with --key, or a checkpoint kept elsewhere with --checkpoint.")
+    if records.unknown:
+        report.notes.append(
+            f"A later release wrote {records.unknown:,} of the events. They are checked, but readers pass over them."
+        )
     if store.database.dialect == "sqlite" and not report.problems:
         # Queries go through indexes, which are copies too.
         report.problems += [
-            Problem(None, f"SQLite finds the file damaged: {text}")
+            Fault(None, f"SQLite finds the file damaged: {text}")
             for (text,) in query("PRAGMA integrity_check(1)")
             if text != "ok"
         ]
 
 
-def _page(store: Store, first: int, last: int) -> tuple[list[Any], Problem | None]:
+def _page(store: Store, first: int, last: int) -> tuple[list[Any], Fault | None]:
     """The rows up to the first that is missing or cannot be hashed, and what is wrong with that one."""
     try:
         rows = store.database.query(_ROWS, (first, last))
@@ -79,7 +85,7 @@ def _page(store: Store, first: int, last: int) -> tuple[list[Any], Problem | Non
         raise
     except StoreError as error:
         if first == last:
-            return [], Problem(first, f"its row cannot be read: {error}")
+            return [], Fault(first, f"its row cannot be read: {error}")
         middle = (first + last) // 2
         rows, gap = _page(store, first, middle)
         if not gap:
@@ -91,11 +97,11 @@ def _page(store: Store, first: int, last: int) -> tuple[list[Any], Problem | Non
     for count, row in enumerate(rows):
         if row[0] != first + count:
             twice = type(row[0]) is int and row[0] < first + count
-            return rows[:count], Problem(row[0], "two events have it") if twice else _missing(first + count)
+            return rows[:count], Fault(row[0], "two events have it") if twice else _missing(first + count)
         if type(row[4]) is not bytes:
-            return rows[:count], Problem(row[0], "its envelope is not stored as bytes")
+            return rows[:count], Fault(row[0], "its envelope is not stored as bytes")
     return rows, _missing(first + len(rows))
 
 
-def _missing(position: int) -> Problem:
-    return Problem(position, "the event is missing")
+def _missing(position: int) -> Fault:
+    return Fault(position, "the event is missing")

@@ -16,7 +16,7 @@ from ledger._domain.event import Event
 from ledger._domain.ids import derived_id, is_id
 from ledger._domain.lookups import children_key
 from ledger._domain.run import RunFinished, RunStarted, RunState, evolve
-from ledger._errors import StoreError, UnknownIdError
+from ledger._errors import DamagedStoreError, NewerFormatError, StoreError, UnknownIdError
 from ledger._store.committer import Write
 from ledger._store.database import FORMAT, Absent, Access
 from ledger._store.location import open_database
@@ -53,13 +53,13 @@ class Store(Application[str]):
         meta = dict(self.database.query("SELECT name, value FROM ledger_meta"))
         try:
             if int(meta["format"]) != FORMAT:
-                raise StoreError(
+                raise NewerFormatError(
                     f"{self.database.location} is a ledger of format {meta['format']}, and this release reads "
                     f"format {FORMAT}; upgrade execution-ledger"
                 )
             return str(meta["ledger_id"]), bytes.fromhex(meta["secret"])
         except (KeyError, ValueError, TypeError):
-            raise StoreError(f"{self.database.location} is damaged: its ledger_meta table is incomplete") from None
+            raise DamagedStoreError(f"{self.database.location} is damaged: ledger_meta is incomplete") from None
 
     def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
         # The library would read os.environ, where a stray variable changes the stored bytes.

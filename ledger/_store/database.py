@@ -42,6 +42,8 @@ class Database(ABC):
     dialect: Literal["sqlite", "postgres"]
     location: str
     """Fit to print: it holds no password."""
+    address: str
+    """One spelling of where it is, whoever connects. Its hash names a file under LEDGER_HOME, so it never changes."""
 
     def __init__(self, access: Access) -> None:
         self.access = access

@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors, pq, sql
 from psycopg.types.string import TextLoader
 
-from ledger._errors import ConflictError, ReadOnlyStoreError, StoreBusyError, StoreError
+from ledger._errors import ConflictError, NoLedgerError, ReadOnlyStoreError, StoreBusyError, StoreError
 from ledger._store import postgres_url, schema
 from ledger._store.database import LOCK_TIMEOUT, Absent, Access, ConnectionLostError, Database, Transaction
 from ledger._store.mapper import Row
@@ -39,6 +39,7 @@ _LOCK = "SELECT pg_advisory_xact_lock('stored_events'::regclass::oid::integer, h
 _HAS_TABLE = """
 SELECT 1 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE nspname = current_schema() AND relname = ?"""
+_FORBIDDEN_SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname = ? AND NOT has_schema_privilege(oid, 'USAGE')"
 
 
 class PostgresDatabase(Database):
@@ -46,20 +47,29 @@ class PostgresDatabase(Database):
 
     def __init__(self, url: str, access: Access, secret: str | None) -> None:
         super().__init__(access)
-        self._address = postgres_url.parse(url)
-        self.location = self._address.shown
+        self._url = postgres_url.parse(url)
+        self.location = self._url.shown
         try:
+            self.address = self._locate()
             self._prepare_tables(secret)
         except BaseException:
             self.release()
             raise
 
+    def _locate(self) -> str:
+        # Asked of the connection, because a URL may leave any part to the environment.
+        ((database, schema),) = self.query("SELECT current_database(), current_schema()")
+        server = self._reader.info
+        return f"postgresql://{server.host}:{server.port}/{database}?schema={self._url.schema or schema}"
+
     def _prepare_tables(self, secret: str | None) -> None:
         if self.has_table("ledger_meta"):
             return
         if self.access != "create":
-            raise StoreError(f"there is no ledger at {self.location}, or this role may not use its schema")
-        name = self._address.schema
+            if self.query(_FORBIDDEN_SCHEMA, (self._url.schema or "public",)):
+                raise StoreError(f"cannot use {self.location}: this role may not use its schema")
+            raise NoLedgerError(f"there is no ledger at {self.location}", self.address)
+        name = self._url.schema
         with self._writing(LOCK_TIMEOUT) as connection, connection.transaction():
             transaction = _Transaction(connection)
             transaction.execute("SELECT pg_advisory_xact_lock(hashtext('execution-ledger: create'))")
@@ -114,13 +124,13 @@ class PostgresDatabase(Database):
             self._write_lock.release()
 
     def _connect(self, *, read_only: bool) -> _Connection:
-        parameters: dict[str, Any] = {**_DEFAULTS, **self._address.parameters}
+        parameters: dict[str, Any] = {**_DEFAULTS, **self._url.parameters}
         # psycopg drops every prepared statement, ours too, on a rollback if it has prepared any itself.
         connection = psycopg.connect(autocommit=True, prepare_threshold=2 if read_only else None, **parameters)
         connection.adapters.register_loader("uuid", TextLoader)
         connection.execute(_SESSION)
-        if self._address.schema:
-            connection.execute(sql.SQL("SET search_path = {}").format(sql.Identifier(self._address.schema)))
+        if self._url.schema:
+            connection.execute(sql.SQL("SET search_path = {}").format(sql.Identifier(self._url.schema)))
         # Left to choose, the server plans the statements of an append anew for each commit.
         setting = b"default_transaction_read_only = on" if read_only else b"plan_cache_mode = force_generic_plan"
         connection.execute(b"SET " + setting)

@@ -9,7 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ledger._errors import ConflictError, ReadOnlyStoreError, StoreBusyError, StoreError
+from ledger._errors import (
+    ConflictError,
+    DamagedStoreError,
+    NoLedgerError,
+    ReadOnlyStoreError,
+    StoreBusyError,
+    StoreError,
+)
 from ledger._store import schema
 from ledger._store.database import LOCK_TIMEOUT, Absent, Access, Database, Transaction
 from ledger._store.mapper import Row
@@ -29,6 +36,7 @@ class SQLiteDatabase(Database):
         super().__init__(access)
         self.location = path
         self.path = Path(path).expanduser().resolve()
+        self.address = str(self.path)
         self._turnstile: Turnstile | None = None
         self._unshared_at: object = None
         self._prepare_file()
@@ -48,11 +56,11 @@ class SQLiteDatabase(Database):
         except FileNotFoundError:
             if self.access == "create":
                 raise StoreError(f"cannot create {self.location}: its folder does not exist") from None
-            raise StoreError(f"there is no ledger at {self.location}") from None
+            raise NoLedgerError(f"there is no ledger at {self.location}", self.address) from None
         except OSError as error:
             raise StoreError(f"cannot open {self.location}: {error.strerror}") from None
         if not self.path.is_file():
-            raise StoreError(f"{self.location} is not a ledger: it is not a file")
+            raise NoLedgerError(f"{self.location} is not a ledger: it is not a file", self.address)
         if not os.access(self.path, os.R_OK):
             raise StoreError(f"cannot open {self.location}: Permission denied")
 
@@ -63,7 +71,7 @@ class SQLiteDatabase(Database):
         # SQLite takes a file of one byte for an empty database.
         if tables or self.access != "create" or self.path.stat().st_size == 1:
             what = "it is a database of something else" if tables else "it holds no tables"
-            raise StoreError(f"{self.location} is not a ledger: {what}")
+            raise NoLedgerError(f"{self.location} is not a ledger: {what}", self.address, blank=not tables)
         with self.transaction() as transaction:
             if not transaction.execute("SELECT 1 FROM sqlite_master"):
                 schema.create(transaction, self.dialect, secret)
@@ -201,7 +209,7 @@ class SQLiteDatabase(Database):
 
     def _explain(self, error: Exception) -> StoreError:
         if isinstance(error, UnicodeDecodeError):
-            return StoreError(f"{self.location} is damaged: its schema is not text")
+            return DamagedStoreError(f"{self.location} is damaged: its schema is not text")
         code = getattr(error, "sqlite_errorcode", 0)
         if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
             return ConflictError("another writer recorded this step first")
@@ -209,7 +217,7 @@ class SQLiteDatabase(Database):
             case sqlite3.SQLITE_BUSY:
                 return self._busy()
             case sqlite3.SQLITE_NOTADB:
-                return StoreError(f"{self.location} is not a ledger: it is not a SQLite database")
+                return NoLedgerError(f"{self.location} is not a ledger: it is not a SQLite database", self.address)
             case sqlite3.SQLITE_READONLY:
                 return ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
             case sqlite3.SQLITE_FULL:
@@ -217,7 +225,7 @@ class SQLiteDatabase(Database):
             case sqlite3.SQLITE_IOERR:
                 return StoreError(f"cannot use {self.location}: disk I/O error; is the disk full, or a quota reached?")
             case sqlite3.SQLITE_CORRUPT:
-                return StoreError(f"{self.location} is damaged: {error}")
+                return DamagedStoreError(f"{self.location} is damaged: {error}")
         return StoreError(f"cannot use {self.location}: {error}")
 
 

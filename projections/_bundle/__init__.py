@@ -1,6 +1,5 @@
 """One signed file that proves a run, or a stretch of time, without the store. docs/bundle-format.md is its contract."""
 
-from projections._bundle.reading import verify_bundle
 from projections._bundle.writing import write_bundle
 
-__all__ = ["verify_bundle", "write_bundle"]
+__all__ = ["write_bundle"]

@@ -1,6 +1,6 @@
 """Checking a bundle, a line at a time, with no store."""
 
-import os
+import codecs
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
@@ -8,13 +8,13 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from ledger._errors import ConfigurationError
+from ledger._errors import ConfigurationError, NewerFormatError
 from ledger._proof import merkle
-from ledger._proof.checkpoint import ORIGIN_PREFIX, Checkpoint
+from ledger._proof.checkpoint import ORIGIN_PREFIX, Checkpoint, note_of, parse_checkpoint
 from ledger._proof.errors import ProofError
+from ledger._proof.findings import Findings
 from ledger._proof.home import Home
 from ledger._proof.notes import MAX_NOTE_BYTES, Note, VerifierKey, from_base64
-from ledger._proof.report import Problem, Verification
 from projections._bundle import layout
 
 _MAX_LINE = 2**29
@@ -22,21 +22,13 @@ _MAX_LINE = 2**29
 _hash = lru_cache(maxsize=256)(from_base64)
 
 
-def verify_bundle(
-    source: str | os.PathLike[str] | BinaryIO,
-    *,
-    keys: Sequence[VerifierKey] = (),
-    checkpoints: Sequence[Checkpoint] = (),
-) -> Verification:
+def check_bundle(file: BinaryIO, keys: Sequence[VerifierKey], checkpoints: Sequence[Checkpoint]) -> Findings:
     """With no `keys`, this machine's are trusted. `checkpoints` were kept elsewhere, and must be of the same size."""
-    if isinstance(source, str | os.PathLike):
-        with open(source, "rb") as file:
-            return verify_bundle(file, keys=keys, checkpoints=checkpoints)
-    reader = _Reader(source, keys)
+    reader = _Reader(file, keys)
     try:
         reader.read(checkpoints)
     except ProofError as error:
-        reader.report.problems.append(Problem(reader.position, f"line {reader.number}: {error}"))
+        reader.report.fault(f"line {reader.number}: {error}", reader.position)
     return reader.report
 
 
@@ -46,7 +38,7 @@ class _Reader:
         self._digest = sha256()
         self._line = b""
         self._unexplained: dict[object, int] = {}
-        self.report = Verification()
+        self.report = Findings()
         self.number = 0
         self.position: int | None = None
 
@@ -55,12 +47,17 @@ class _Reader:
         header = next(records)
         if header.get("format") != layout.FORMAT:
             raise ProofError("this is not a bundle")
-        if header.get("version") != layout.VERSION:
-            raise ProofError(f"this release reads bundles of version {layout.VERSION} only; upgrade execution-ledger")
-        checkpoint = Checkpoint.parse(_field(header, "checkpoint", str).encode())
+        if (version := _field(header, "version", int)) > layout.VERSION:
+            raise NewerFormatError(
+                f"this is a bundle of version {version}, and this release reads version {layout.VERSION}; "
+                "upgrade execution-ledger"
+            )
+        if version < layout.VERSION:
+            raise ProofError(f"there is no version {version} of bundles")
+        checkpoint = parse_checkpoint(_field(header, "checkpoint", str).encode())
         self.report.origin = checkpoint.origin
         self._keys = self._keys or Home(checkpoint.origin.removeprefix(ORIGIN_PREFIX)).verifier_keys()
-        self._require_signature(checkpoint.note, "the checkpoint", checkpoint.origin)
+        self._require_signature(note_of(checkpoint), "the checkpoint", checkpoint.origin)
         with_content, last = _field(header, "with_content", bool), 0
         while "position" in (record := next(records)):
             self.position = _field(record, "position", int)
@@ -68,14 +65,18 @@ class _Reader:
                 raise ProofError("the event is repeated or out of order")
             self._check_event(record, checkpoint, with_content)
             last, self.position = self.position, None
-        while "receipt" in record:
-            record = next(records)
+        # Receipts, and any kind of line that a later release adds, rest on the manifest alone.
+        while "manifest" not in record:
+            if "position" in (record := next(records)):
+                raise ProofError("an event stands apart from the others")
         self._check_manifest(record, checkpoint.origin)
         if self._unexplained:
-            text = "its content is missing, and no erasure accounts for that"
-            self.report.problems.append(Problem(min(self._unexplained.values()), text))
+            first = min(self._unexplained.values())
+            self.report.fault("its content is missing, and no erasure accounts for that", first)
         self.report.sealed = self.report.events if self._keys else 0
         self.report.notes += _describe(header, checkpoint)
+        if not self._keys:
+            self.report.notes.append("Pass the signer's key with --key.")
         for given in outside if not self.report.problems else ():
             self._compare(given, checkpoint)
 
@@ -83,20 +84,22 @@ class _Reader:
         if given.origin == own.origin and given.size != own.size:
             raise ConfigurationError(
                 f"the given checkpoint covers {given.size} events and the bundle's {own.size}, and only the store can "
-                "show that one continues the other; check the bundle without --checkpoint"
+                "show that one continues the other; check the bundle with the key alone"
             )
         try:
             if (given.origin, given.root) != (own.origin, own.root):
                 raise ProofError("the given checkpoint is of another history than the bundle's")
-            self._require_signature(given.note, "the given checkpoint", own.origin)
+            self._require_signature(note_of(given), "the given checkpoint", own.origin)
         except ProofError as error:
-            self.report.problems.append(Problem(None, str(error)))
+            self.report.fault(error)
 
     def _records(self) -> Iterator[dict[str, Any]]:
         while True:
             self._digest.update(self._line)
             self._line = self._file.readline(_MAX_LINE if self.number else 2 * MAX_NOTE_BYTES)
             self.number += 1
+            if self.number == 1 and (how := _conversion(self._line)):
+                raise ProofError(f"{how}; a bundle is checked byte for byte, so use the file as it was exported")
             try:
                 record = orjson.loads(self._line)
             except ValueError:
@@ -131,8 +134,12 @@ class _Reader:
 
     def _check_manifest(self, record: dict[str, Any], origin: str) -> None:
         text = _field(record, "manifest", str)
-        if self._line != layout.line({"manifest": text}) or self._file.read(1):
-            raise ProofError("the manifest is not alone on the last line")
+        if not self._line.endswith(b"\n"):
+            raise ProofError("the bundle is cut short: its last line feed is missing")
+        if self._line != layout.line({"manifest": text}):
+            raise ProofError("the manifest's line was changed")
+        if self._file.read(1):
+            raise ProofError("something was added after the manifest, if only an empty line")
         note = Note.parse(text.encode())
         self._require_signature(note, "the manifest", origin)
         if note.text != layout.manifest_text(origin, self.report.events, self._digest.digest()):
@@ -144,6 +151,19 @@ class _Reader:
                 raise ProofError("no trusted key signed it")
         except ProofError as error:
             raise ProofError(f"{name} does not hold: {error}") from None
+
+
+def _conversion(line: bytes) -> str | None:
+    """What a shell, an editor, git or a mail program did to the file, as its first line shows."""
+    if line.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        return "the file is compressed"
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "the file was saved as UTF-16"
+    if layout.FORMAT.encode() not in line:
+        return None
+    if line.startswith(codecs.BOM_UTF8):
+        return "a byte order mark was added to the file"
+    return "the file's line ends were changed to CR LF or CR" if b"\r" in line else None
 
 
 def _field(record: dict[str, Any], name: str, kind: type) -> Any:

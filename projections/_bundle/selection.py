@@ -6,8 +6,10 @@ from typing import Any
 
 import orjson
 
-from ledger._domain.erasure import ErasureRecorded, custody_id
+from ledger._domain.erasure import custody_id
 from ledger._errors import StoreError
+from ledger._proof.filing import check_filing
+from ledger._proof.later import erasure_after
 from ledger._store import Store
 from ledger._store.mapper import Stored
 from projections._history import fold as history
@@ -40,18 +42,24 @@ class Selection:
                 erasures[run_id] = self._erasure_after(run_id or "", row.id)
             yield row, envelope
 
-    def first_misfiled(self) -> int | None:
-        """An event that the lookups leave out, or a run that they add. Only envelopes are signed, so they decide."""
+    def misfiling(self) -> str | None:
+        """How the lookups and columns that lead to events are wrong. Only envelopes are signed, so they decide."""
         if self.run_id is None:
-            return None
-        filed, family = self._owned(self.store.family(self.run_id)), {self.run_id}
-        for row in self.store.scan((self.store.run(self.run_id).started.position or 1) - 1, self.size):
+            fault = check_filing(self.store, self.size)
+            return fault and f"at position {fault.position}, {fault.problem}"
+        position = self._first_misfiled(self.run_id)
+        return f"the event at position {position} is not filed under its own run" if position else None
+
+    def _first_misfiled(self, run_id: str) -> int | None:
+        """An event that the lookups leave out, or a run that they add."""
+        filed, family = self._owned(self.store.family(run_id)), {run_id}
+        for row in self.store.scan((self.store.run(run_id).started.position or 1) - 1, self.size):
             envelope = orjson.loads(row.state)
             if envelope.get("parent_run_id") in family:
                 family.add(envelope["run_id"])
             if envelope.get("run_id") in family and row.id not in filed:
                 return row.id
-        strangers = (self.store.run(run_id).started for run_id in set(self.store.family(self.run_id)) - family)
+        strangers = (self.store.run(member).started for member in set(self.store.family(run_id)) - family)
         return min((run.position for run in strangers if run.position and run.position <= self.size), default=None)
 
     def _owned(self, run_ids: Iterable[str]) -> set[int]:
@@ -93,9 +101,8 @@ class Selection:
             yield from self.store.recorder.select(clause, part, content=content)
 
     def _erasure_after(self, run_id: str, position: int) -> int:
-        for event in self.store.stream(custody_id(run_id)):
-            if isinstance(event, ErasureRecorded) and event.position and event.position > position:
-                if event.position > self.size:
-                    raise StoreError(f"run {run_id} was erased during the export; export it again")
-                return event.position
-        raise StoreError(f"the content of the event at position {position} is missing; run `ledger verify`")
+        if (erasure := erasure_after(self.store, run_id, position)) is None:
+            raise StoreError(f"the content of the event at position {position} is missing; run `ledger verify`")
+        if erasure > self.size:
+            raise StoreError(f"run {run_id} was erased during the export; export it again")
+        return erasure

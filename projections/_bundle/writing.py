@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from ledger import _clock as clock
 from ledger._errors import LedgerError, ReadOnlyStoreError
 from ledger._proof import merkle, tables
-from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.checkpoint import Checkpoint, sign_checkpoint
 from ledger._proof.errors import InconsistentHistoryError, NoKeyError, ProofError
 from ledger._proof.home import Home, Place
 from ledger._proof.notes import to_base64
@@ -46,17 +46,19 @@ def write_bundle(
     with suppress(ReadOnlyStoreError):
         Sealer(store).seal_if_signer()
     key, witnessed, size = home.signing_key(), home.checkpoint(), store.head()
-    if (pin := Place(store.database).pinned(store.ledger_id)) and size > pin.events:
+    if (pin := Place(store.database.address).pinned(store.ledger_id)) and size > pin.events:
         raise InconsistentHistoryError(
             "refusing to sign a bundle: this copy has events that its original lacks; export from the original, "
             "or run `ledger seal` here if the ledger has moved"
         )
+    if pin and witnessed and witnessed.size > size:
+        raise InconsistentHistoryError("refusing to sign a bundle: this is a backup; export from its original")
     selection = Selection(store, size, run_id, since, until)
     with spooled(tables.hashed_pages(store, 0, size)) as (nodes, root):
-        checkpoint = Checkpoint.sign(key, size, root)
+        checkpoint = sign_checkpoint(key, size, root)
         _require_extension(witnessed, checkpoint, nodes)
-        if misfiled := selection.first_misfiled():
-            raise _refusal(f"the event at position {misfiled} is not filed under its own run")
+        if (run_id or content) and (misfiled := selection.misfiling()):
+            raise _refusal(misfiled)
         header = {
             "format": layout.FORMAT,
             "version": layout.VERSION,

@@ -90,7 +90,7 @@ def _surprises(evidence: Evidence) -> Iterator[str]:
 def _unverified(store: Store) -> Iterator[str]:
     report = verify(store)
     if report.verdict != "intact" or report.unsealed:
-        yield f"it is {report.verdict}, with {report.unsealed} events unsealed: {report.in_order()[:3]}"
+        yield f"it is {report.verdict}, with {report.unsealed} events unsealed: {report.problems[:3]}"
 
 
 def _unlike_a_rebuild(store: Store) -> Iterator[str]:

@@ -6,10 +6,13 @@ from contextlib import closing, suppress
 import pytest
 
 from ledger import LedgerError
-from ledger._proof.given import read_checkpoint, read_keys
+from ledger._errors import NewerFormatError
+from ledger._proof.checkpoint import note_of
+from ledger._proof.given import read_checkpoints, read_keys
+from ledger._proof.notes import VerifierKey
 from ledger._store import Store
-from projections._bundle import verify_bundle, write_bundle
-from projections._verify import verify
+from projections import verify, verify_bundle
+from projections._bundle import write_bundle
 from tests.faults.mutation import bounded, damaged_bytes, damaged_records, mutants
 from tests.proof import scene
 
@@ -25,8 +28,9 @@ def test_a_damaged_checkpoint_is_refused_or_says_what_was_signed(made, tmp_path)
     for data in mutants(str(signed).encode(), share=3):
         path.write_bytes(data)
         with bounded(data), suppress(LedgerError):
-            if (read := read_checkpoint(str(path))).note.signed_by([made.key]):
-                assert (read.origin, read.size, read.root) == (signed.origin, signed.size, signed.root)
+            for read in read_checkpoints(path):
+                if note_of(read).signed_by([VerifierKey.parse(made.key)]):
+                    assert (read.origin, read.size, read.root) == (signed.origin, signed.size, signed.root)
 
 
 def test_a_damaged_key_is_refused_or_is_the_same_key(made, tmp_path):
@@ -34,20 +38,21 @@ def test_a_damaged_key_is_refused_or_is_the_same_key(made, tmp_path):
 
     for data in mutants(f"{made.key}\n".encode(), share=2):
         path.write_bytes(data)
-        for given in (str(path), " " + data.decode(errors="surrogateescape")):  # The space keeps it from naming a file.
+        for given in (path, data.decode(errors="surrogateescape")):
             with bounded(data), suppress(LedgerError):
-                assert set(read_keys(given)) == {made.key}
+                assert set(map(str, read_keys(given))) == {made.key}
 
 
 @pytest.mark.parametrize("trusting", ["the given key", "this machine's keys"])
-def test_a_damaged_bundle_gets_a_verdict_and_it_is_not_intact(made, sqlite_path, trusting):
+def test_a_damaged_bundle_gets_a_verdict_and_it_is_not_intact(made, sqlite_path, tmp_path, trusting):
     with closing(Store(sqlite_path, "write")) as store:
         write_bundle(store, file := io.BytesIO(), run_id=made.first)
     sound, keys = file.getvalue(), [made.key] if trusting == "the given key" else []
 
     for data in mutants(sound, damaged_bytes, damaged_records):
-        with bounded(data):
-            assert (verify_bundle(io.BytesIO(data), keys=keys).verdict == "intact") == (data == sound)
+        (tmp_path / "bundle").write_bytes(data)
+        with bounded(data), suppress(NewerFormatError):
+            assert (verify_bundle(tmp_path / "bundle", keys=keys).verdict == "intact") == (data == sound)
 
 
 def test_damage_to_the_files_kept_beside_the_key_gives_a_result_or_a_refusal(made, sqlite_path, ledger_home):

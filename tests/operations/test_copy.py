@@ -5,13 +5,14 @@ import threading
 from contextlib import closing
 
 import pytest
+from eventsourcing.persistence import Tracking
 
 import projections
 from ledger import Ledger, LedgerError, StoreError, tool
 from ledger._proof.copying import copy
 from ledger._store import Store
+from projections import verify
 from projections._bundle import write_bundle
-from projections._verify import verify
 from tests.support import AllowAll, cli, connect
 
 echo = tool(id="echo")(lambda text: text)
@@ -128,6 +129,18 @@ def test_erasing_from_a_backup_or_exporting_it_disowns_neither_it_nor_its_origin
     assert cli("checkpoint", "--db", elsewhere).stdout == str(pinned)
 
 
+def test_a_copy_keeps_the_cursors_of_feeds_and_not_those_of_caches(open_ledger, elsewhere):
+    ledger = open_ledger(echo)
+    work(ledger)
+    projections.rebuild(ledger)
+    ledger._store.recorder.insert_tracking(Tracking("feed:training", 3))
+
+    copy(ledger._store, elsewhere)
+
+    with connect(elsewhere) as raw:
+        assert raw.execute("SELECT * FROM tracking").fetchall() == [("feed:training", 3)]
+
+
 def test_a_backup_from_before_the_first_seal_is_not_called_broken(open_ledger, elsewhere):
     ledger = open_ledger(echo, seal=False)
     work(ledger)
@@ -149,7 +162,7 @@ def test_restoring_a_backup_does_not_hide_what_was_lost(sqlite_path, tmp_path, l
 
     assert cli("copy", tmp_path / "backup.db", sqlite_path).returncode == 0
 
-    assert verify(sqlite_path).as_json()["position"] == kept + 1
+    assert verify(sqlite_path).position == kept + 1
     (ledger_home / "ledgers" / ledger._store.ledger_id / "checkpoint").unlink()
     assert cli("seal", "--db", sqlite_path).returncode == 0
     assert verify(sqlite_path).verdict == "intact"

@@ -9,7 +9,7 @@ import pytest
 
 import projections
 from ledger import Ledger, StoreError, tool
-from projections._verify import verify
+from projections import verify
 from tests.support import ROOT, AllowAll, AskAlways, cli, connect
 
 echo = tool(id="echo")(lambda text: text)
@@ -70,6 +70,17 @@ def test_neither_role_can_change_a_table(as_role, role):
 def test_a_role_that_can_only_read_cannot_append(as_role):
     with Ledger(as_role("reader")) as ledger, pytest.raises(StoreError, match="permission denied"):
         ledger.run(agent="a")
+
+
+def test_a_role_without_rights_gets_no_verdict(as_role, postgres_url):
+    reader = as_role("reader")
+    with Ledger(postgres_url) as ledger, connect(postgres_url) as owner:
+        ledger.seal()
+        role, schema = re.search(r"//(\w+)@.*schema=(\w+)", reader).groups()
+        owner.execute(f"REVOKE USAGE ON SCHEMA {schema} FROM {role}")
+
+    with pytest.raises(StoreError, match="may not use its schema"):
+        verify(reader)
 
 
 def test_tenants_have_their_own_order_key_and_lock_and_can_be_read_together(postgres_url, sqlite_path):

@@ -59,7 +59,7 @@ def record(location):
         checkpoint=checkpoint,
         size=checkpoint.size,
         home=Home(ledger._store.ledger_id),
-        key=Home(ledger._store.ledger_id).signing_key().verifier,
+        key=str(Home(ledger._store.ledger_id).signing_key().verifier),
     )
 
 

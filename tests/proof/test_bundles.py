@@ -1,6 +1,8 @@
+import gzip
 import io
 import json
 import random
+import tempfile
 from contextlib import closing
 from hashlib import sha256
 
@@ -8,11 +10,12 @@ import pytest
 
 from ledger import LedgerError
 from ledger._domain.lookups import children_key
-from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.checkpoint import sign_checkpoint
 from ledger._proof.errors import InconsistentHistoryError
 from ledger._proof.notes import SigningKey
 from ledger._store import Store
-from projections._bundle import layout, verify_bundle, write_bundle
+from projections import verify_bundle
+from projections._bundle import layout, write_bundle
 from tests.proof import outside_verifier, scene
 from tests.proof.scene import ANN
 
@@ -24,12 +27,22 @@ def bundle(location, access="write", **selection):
 
 
 def check(data, made):
-    return verify_bundle(io.BytesIO(data), keys=[made.key])
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        return verify_bundle(file.name, keys=made.key)
+
+
+def signed_again(records, made):
+    """The bundle that the key's holder could make of these lines."""
+    body, events = b"".join(map(layout.line, records)), sum("position" in record for record in records)
+    text = layout.manifest_text(made.checkpoint.origin, events, sha256(body).digest())
+    return body + layout.line({"manifest": str(made.home.signing_key().sign(text))})
 
 
 def proven(data, made):
     """The envelopes, once both verifiers have accepted them."""
-    envelopes, report = outside_verifier.verify(data, str(made.key)), check(data, made)
+    envelopes, report = outside_verifier.verify(data, made.key), check(data, made)
     assert (report.verdict, report.events) == ("intact", len(envelopes))
     return envelopes
 
@@ -53,7 +66,7 @@ def test_a_run_from_the_middle_verifies_with_only_the_key(location, tmp_path, co
     move_home()
     assert command("verify", path, "--key", made.key)[0] == 0
     assert command("verify", path, "--json")[1]["verdict"] == "unanchored"
-    assert command("verify", path, "--key", SigningKey(made.key.name).verifier)[0] == 1
+    assert command("verify", path, "--key", SigningKey(made.checkpoint.origin).verifier)[0] == 1
 
 
 def test_without_content_there_is_no_text_and_no_receipt(sqlite_path):
@@ -136,7 +149,11 @@ def test_any_changed_byte_or_line_is_refused(location):
     made, chance = scene.record(location), random.Random(7)
     data = bundle(location, run_id=made.first)
     lines = data.splitlines(keepends=True)
-    places = [*chance.sample(range(len(data)), 300), *range(len(data) - len(lines[-1]), len(data))]
+    # A higher version is refused by name, which another test shows.
+    places = [
+        *chance.sample(range(data.index(b"checkpoint"), len(data)), 300),
+        *range(len(data) - len(lines[-1]), len(data)),
+    ]
     changes = [data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :] for at in places]
     changes += [data[:at] for at in places[:50]] + [b"", data[:-1], data + b"\n", data + data, b"[" * 100_000]
     for at in range(len(lines)):
@@ -157,15 +174,13 @@ def test_a_fresh_manifest_cannot_vouch_for_what_the_checkpoint_does_not(sqlite_p
     made = scene.record(sqlite_path)
     *records, _ = map(json.loads, bundle(sqlite_path, run_id=made.first).splitlines())
     edit(records[2])
-    body = b"".join(map(layout.line, records))
-    manifest = made.home.signing_key().sign(layout.manifest_text(made.key.name, 8, sha256(body).digest()))
 
-    data = body + layout.line({"manifest": str(manifest)})
+    data = signed_again(records, made)
 
     (problem,) = check(data, made).problems
     assert (problem.position, words in problem.problem) == (records[2]["position"], True)
     with pytest.raises(ValueError, match="does not verify"):
-        outside_verifier.verify(data, str(made.key))
+        outside_verifier.verify(data, made.key)
 
 
 @pytest.mark.parametrize("change", ["hide a call", "hide the child", "adopt a stranger"])
@@ -186,8 +201,8 @@ def test_changed_lookups_cannot_choose_what_gets_signed(location, change):
 def test_a_bundle_is_compared_with_a_checkpoint_of_its_size(sqlite_path, tmp_path, command):
     made, path = scene.record(sqlite_path), tmp_path / "run.bundle"
     path.write_bytes(bundle(sqlite_path, run_id=made.run))
-    rival, older = (Checkpoint.sign(made.home.signing_key(), size, bytes(32)) for size in (made.size, 1))
-    unsigned = Checkpoint.sign(SigningKey(made.key.name), made.size, made.checkpoint.root)
+    rival, older = (sign_checkpoint(made.home.signing_key(), size, bytes(32)) for size in (made.size, 1))
+    unsigned = sign_checkpoint(SigningKey(made.checkpoint.origin), made.size, made.checkpoint.root)
 
     codes = [command("verify", path, "--checkpoint", given)[0] for given in (made.checkpoint, rival, unsigned, older)]
 
@@ -200,3 +215,74 @@ def test_progress_follows_the_events(sqlite_path):
     bundle(sqlite_path, progress=positions.append)
 
     assert positions == list(range(1, made.size + 1))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["DELETE FROM lookups WHERE position = 2", "UPDATE stored_events SET topic = 'other' WHERE position = 1"],
+)
+def test_changed_lookups_or_columns_cannot_choose_the_receipts_of_a_time_range(location, statement):
+    scene.record(location)
+    scene.tamper(location, statement)
+
+    with pytest.raises(InconsistentHistoryError, match=r"at position [12], .*(lookups|column topic)"):
+        bundle(location)
+
+
+def test_a_dropped_event_is_found_by_the_manifest(sqlite_path):
+    made = scene.record(sqlite_path)
+    lines = bundle(sqlite_path, run_id=made.first).splitlines(keepends=True)
+
+    report = check(b"".join(lines[:4] + lines[5:]), made)
+
+    assert "one was dropped, added or changed" in report.problem
+
+
+def test_a_manifest_from_another_key_is_refused(sqlite_path, monkeypatch):
+    made = scene.record(sqlite_path)
+    *records, _ = map(json.loads, bundle(sqlite_path, run_id=made.first).splitlines())
+    monkeypatch.setattr(made.home, "signing_key", lambda: SigningKey(made.checkpoint.origin))
+
+    report = check(signed_again(records[:4] + records[5:], made), made)
+
+    assert "the manifest does not hold: no trusted key signed it" in report.problem
+
+
+def test_a_later_release_may_add_members_and_lines_but_a_newer_version_is_refused_by_name(sqlite_path):
+    made = scene.record(sqlite_path)
+    header, *records, _ = map(json.loads, bundle(sqlite_path, run_id=made.first).splitlines())
+    wider = [record | {"more": 1} for record in (header, *records)]
+
+    assert len(proven(signed_again([*wider, {"timestamp": "…"}], made), made)) == 8
+    assert "stands apart" in check(signed_again([*wider, wider[-2]], made), made).problem
+    with pytest.raises(LedgerError, match="bundle of version 2, and this release reads version 1; upgrade"):
+        check(signed_again([header | {"version": 2}, *records], made), made)
+
+
+@pytest.mark.parametrize(
+    ("convert", "words"),
+    [
+        (lambda data: data.replace(b"\n", b"\r\n"), "line ends were changed"),
+        (lambda data: data.decode().encode("utf-8-sig"), "byte order mark"),
+        (lambda data: data.decode().encode("utf-16"), "UTF-16"),
+        (lambda data: data[:-1], "last line feed is missing"),
+        (lambda data: data + b"\n", "added after the manifest"),
+        (gzip.compress, "compressed"),
+    ],
+)
+def test_a_file_that_was_converted_on_its_way_is_refused_with_the_cause(sqlite_path, convert, words):
+    made = scene.record(sqlite_path)
+
+    report = check(convert(bundle(sqlite_path, run_id=made.first)), made)
+
+    assert (report.verdict, words in report.problem) == ("broken", True)
+
+
+def test_a_bundle_in_the_place_of_its_store_does_not_pass_for_it(sqlite_path, command):
+    scene.record(sqlite_path)
+    data = bundle(sqlite_path)
+
+    with open(sqlite_path, "wb") as file:
+        file.write(data)
+
+    assert command("verify", "--db", sqlite_path, "--json")[1]["verdict"] == "broken"

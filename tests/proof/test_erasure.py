@@ -13,7 +13,7 @@ import projections
 from ledger import ConfigurationError, IllegalTransitionError
 from ledger import _clock as clock
 from ledger._proof import scrub
-from projections._verify import verify
+from projections import verify
 from tests.proof import scene
 from tests.proof.scene import ANN
 from tests.support import connect
@@ -156,7 +156,7 @@ def test_an_erasure_covers_only_its_own_run_and_only_what_came_before(location):
         run.check(ANN, "passed")
         late = ledger.seal().size
         scene.tamper(location, "DELETE FROM contents WHERE position = ?", late)
-        assert verify(location).as_json()["position"] == late
+        assert verify(location).position == late
 
         assert ledger.erase(subject=ANN, reason="again").runs == [run.id]
     assert verify(location).verdict == "intact"
@@ -178,6 +178,6 @@ def test_erased_content_that_is_put_back_is_found_and_can_be_erased_again(locati
 
         scene.tamper(location, "INSERT INTO contents VALUES (?, ?)", position, body)
 
-        assert verify(location).as_json()["position"] == position
+        assert verify(location).position == position
         assert ledger.erase(subject=ANN, reason="again").runs == [made.run]
     assert (verify(location).verdict, ANN.encode() in everything(location)) == ("intact", False)

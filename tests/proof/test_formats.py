@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger._proof import merkle
-from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.checkpoint import note_of, parse_checkpoint, sign_checkpoint
 from ledger._proof.errors import ProofError
 from ledger._proof.notes import Note, SigningKey, VerifierKey
 from ledger._proof.spool import spooled
@@ -82,8 +82,8 @@ def test_the_published_notes():
     assert refuses(Note.parse(example["note"].replace("an", "no").encode()).signed_by, [key])
     for name, signers in (("checkpoint-example.txt", 1), ("cosigned-checkpoint-example.txt", 2)):
         data = (VECTORS / "c2sp" / name).read_bytes()
-        found = Checkpoint.parse(data)
-        assert (found.size, len(found.note.signers), str(found).encode()) == (20852163, signers, data)
+        found = parse_checkpoint(data)
+        assert (found.size, len(note_of(found).signers), str(found).encode()) == (20852163, signers, data)
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=6).filter(sum))
@@ -110,11 +110,11 @@ def test_our_proofs_hold(size):
 
 
 def test_no_changed_byte_of_a_checkpoint_is_accepted():
-    data = str(Checkpoint.sign(KEY, 12, bytes(32))).encode()
+    data = str(sign_checkpoint(KEY, 12, bytes(32))).encode()
 
     def accepted(changed):
         try:
-            return Checkpoint.parse(changed).note.signed_by([KEY.verifier])
+            return note_of(parse_checkpoint(changed)).signed_by([KEY.verifier])
         except ProofError:
             return False
 

@@ -12,7 +12,7 @@ from ledger._proof.errors import InconsistentHistoryError
 from ledger._proof.home import Home
 from ledger._proof.sealer import Sealer
 from ledger._store.schema import ledger_id_of
-from projections._verify import verify
+from projections import verify
 from tests.proof import scene
 from tests.support import eventually, spawn
 
@@ -103,7 +103,7 @@ def test_an_old_change_is_never_signed_over_and_a_damaged_frontier_is_rebuilt(sq
 
         with pytest.raises(InconsistentHistoryError):
             Sealer(ledger._store).seal(full=True)
-    assert verify(sqlite_path).as_json()["position"] == 5
+    assert verify(sqlite_path).position == 5
 
 
 def test_a_copy_that_forks_from_its_original_is_not_signed(sqlite_path, tmp_path):
@@ -186,7 +186,7 @@ def test_rotation_leaves_old_checkpoints_good(location, tmp_path, command, move_
     with scene.opened(location) as ledger:
         scene.grow(ledger, 1)
 
-    assert new != str(made.key)
+    assert new != made.key
     assert command("verify", "--db", location, "--checkpoint", tmp_path / "old")[0] == 0
     (tmp_path / "keys").write_text(command("key", "--all", "--db", location)[1])
     move_home()

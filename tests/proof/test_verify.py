@@ -1,4 +1,6 @@
+import os
 import random
+import shutil
 import threading
 from pathlib import Path
 
@@ -10,13 +12,13 @@ from ledger import _clock as clock
 from ledger._domain.invocation import ToolRequested, ToolStarted, ToolSucceeded
 from ledger._proof import lifecycle
 from ledger._proof.notes import SigningKey
-from projections._verify import verify
+from projections import verify
 from tests.proof import scene
 
 
 def found(location, **trust):
-    report = verify(location, **trust).as_json()
-    return report["verdict"], report["position"]
+    report = verify(location, **trust)
+    return report.verdict, report.position
 
 
 def test_the_verdicts_and_their_exit_codes(location, command, move_home):
@@ -31,13 +33,13 @@ def test_the_verdicts_and_their_exit_codes(location, command, move_home):
     with scene.opened(location, seal=False) as ledger:
         scene.grow(ledger, 1)
     assert verdict() == (0, "intact", 8)
-    assert "8 newer not sealed yet" in command("verify", "--db", location)[1]
+    assert "8 newer events not sealed yet" in command("verify", "--db", location)[1]
 
     home = move_home()
 
     assert verdict() == (3, "unanchored", made.size + 8)
     assert verdict("--key", made.key) == verdict("--checkpoint", made.checkpoint) == (0, "intact", 8)
-    assert verdict("--key", SigningKey(made.key.name).verifier)[:2] == (1, "broken")
+    assert verdict("--key", SigningKey(made.checkpoint.origin).verifier)[:2] == (1, "broken")
     assert list(home.iterdir()) == []
 
 
@@ -78,9 +80,9 @@ def test_it_names_the_position_and_the_fault(location, statement, position, word
 
     scene.tamper(location, statement)
 
-    report = verify(location).as_json()
-    assert (report["verdict"], report["position"]) == ("broken", position)
-    assert words in report["problem"]
+    report = verify(location)
+    assert (report.verdict, report.position) == ("broken", position)
+    assert words in report.problem
 
 
 def test_a_changed_envelope_is_located_on_another_machine_too(location, move_home):
@@ -142,9 +144,9 @@ def test_events_out_of_order_are_found_even_if_sealed(sqlite_path, kinds, words)
     with scene.opened(sqlite_path) as ledger:
         position = ledger._store.append(events)
 
-    report = verify(sqlite_path).as_json()
-    assert report["position"] == position
-    assert words in report["problem"]
+    report = verify(sqlite_path)
+    assert report.position == position
+    assert words in report.problem
 
 
 def test_a_stream_that_was_forgotten_is_read_again(location, monkeypatch):
@@ -275,25 +277,6 @@ def test_it_is_right_while_others_append_seal_and_erase(location):
     assert verify(location).erased == 150
 
 
-def test_keys_and_checkpoints_survive_an_editor(sqlite_path, tmp_path, command, move_home):
-    made = scene.record(sqlite_path)
-    secret = (made.home.folder / "signing.key").read_text()
-    move_home()
-    flags = ["verify", "--db", sqlite_path, "--key", tmp_path / "key", "--checkpoint", tmp_path / "checkpoint"]
-
-    for encoding in ("utf-8-sig", "utf-16"):
-        (tmp_path / "key").write_text(f" {made.key}\n\n", encoding, newline="\r\n")
-        (tmp_path / "checkpoint").write_text(str(made.checkpoint).strip(), encoding, newline="\r\n")
-        assert command(*flags)[0] == 0
-
-    (tmp_path / "checkpoint").write_text(made.checkpoint.note.text)
-    assert command(*flags)[:2] == (1, "broken: the given checkpoint does not hold: it has no signature\n")
-    for wrong in (secret, "nonsense", "", str(made.key)[:-2]):
-        code, _, message = command("verify", "--db", sqlite_path, "--key", wrong)
-        assert code == 2
-        assert secret.strip()[-20:] not in message
-
-
 def test_a_url_in_place_of_a_file_is_a_store_and_its_password_is_not_shown(postgres_url, command):
     url = postgres_url.replace("@", ":hunter2@")
 
@@ -320,4 +303,98 @@ def test_a_row_that_the_primary_key_would_have_refused_is_found(location, table,
         sql(f"INSERT INTO {table} {extra}")
         sql(f"INSERT INTO {table} SELECT * FROM kept")
 
-    assert words in verify(location).as_json()["problem"]
+    assert words in verify(location).problem
+
+
+def test_swapped_events_and_swapped_content_are_found(location):
+    scene.record(location)
+
+    def swap(table):
+        with scene.unguarded(location) as sql:
+            for old, new in ((2, 0), (3, 2), (0, 3)):
+                sql(f"UPDATE {table} SET position = ? WHERE position = ?", new, old)
+
+    swap("contents")
+    assert verify(location).problem == "its content does not match the digest in its envelope"
+    swap("stored_events")
+    assert verify(location).problem == "its envelope is not the one that was sealed"
+
+
+def test_a_checkpoint_that_was_made_to_fit_a_changed_log_is_not_believed(location, move_home):
+    made = scene.record(location)
+    scene.cut(location, 8)
+    for table in ("checkpoints", "leaf_marks"):
+        scene.tamper(location, f"DELETE FROM {table}")
+    move_home()
+    with scene.opened(location) as ledger:
+        forged = ledger.seal()
+    note = forged.text.rpartition("—")[0] + "—" + made.checkpoint.text.rpartition("—")[2]
+    scene.tamper(
+        location, "UPDATE checkpoints SET signer = ?, note = ?", "+".join(made.key.split("+")[:2]), note.encode()
+    )
+    move_home()
+
+    assert verify(location, keys=made.key).problem == "the store's checkpoint does not hold: its signature is not valid"
+
+
+def test_a_store_that_was_rolled_back_whole_is_found_where_a_newer_checkpoint_is(sqlite_path, tmp_path, move_home):
+    made = scene.record(sqlite_path)
+    older = shutil.copy(sqlite_path, tmp_path / "older.db")
+    with scene.opened(sqlite_path) as ledger:
+        scene.grow(ledger, 1)
+        newest = ledger.seal()
+
+    os.replace(older, sqlite_path)
+
+    assert found(sqlite_path) == ("broken", made.size + 1)
+    move_home()
+    assert found(sqlite_path, keys=made.key, checkpoints=newest) == ("broken", made.size + 1)
+    assert "older copy" in verify(sqlite_path, keys=made.key).notes[0]
+
+
+def test_another_of_this_machines_ledgers_does_not_pass_for_the_one_that_was_here(sqlite_path, tmp_path, command):
+    scene.record(sqlite_path)
+    scene.record(str(tmp_path / "other.db"))
+
+    os.replace(tmp_path / "other.db", sqlite_path)
+
+    assert "now holds another" in verify(sqlite_path).problem
+    assert command("seal", "--adopt", "--db", sqlite_path)[0] == 0
+    assert verify(sqlite_path)
+
+
+@pytest.mark.parametrize("left", [None, b"", b"not a database" * 20])
+def test_a_sealed_file_that_is_gone_or_overwritten_is_broken(sqlite_path, left, command, move_home):
+    def verdict(*flags):
+        code, report, _ = command("verify", "--db", sqlite_path, "--json", *flags)
+        return code, report and report["verdict"]
+
+    made = scene.record(sqlite_path)
+    os.remove(sqlite_path)
+    if left is not None:
+        Path(sqlite_path).write_bytes(left)
+
+    assert verdict() == (1, "broken")
+    move_home()
+    assert verdict("--key", made.key) == verdict("--checkpoint", made.checkpoint) == (1, "broken")
+    assert verdict() == ((3, "empty") if left == b"" else (1, ""))
+
+
+def test_a_sealed_schema_that_was_dropped_is_broken_however_its_url_is_spelled(postgres_url):
+    scene.record(postgres_url)
+
+    scene.tamper(postgres_url, f"DROP SCHEMA {postgres_url.partition('schema=')[2]} CASCADE")
+
+    for url in (postgres_url, postgres_url.replace("postgres@", "") + "&user=postgres"):
+        assert "though this machine sealed the ledger" in verify(url).problem
+
+
+def test_the_report_is_what_the_command_prints_and_is_true_only_if_intact(sqlite_path, command, move_home):
+    scene.record(sqlite_path)
+    assert verify(sqlite_path)
+    move_home()
+
+    report = verify(sqlite_path)
+
+    assert not report
+    assert report.model_dump() == command("verify", "--db", sqlite_path, "--json")[1]

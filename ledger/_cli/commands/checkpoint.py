@@ -16,12 +16,13 @@ def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
 
     Keep it where those who run the ledger cannot change it, and give it to `ledger verify --checkpoint`.
     """
+    from ledger._proof.checkpoint import checkpoint_json
     from ledger._proof.home import Place
     from ledger._proof.tables import published
     from ledger._store import Store
 
     with closing(Store(db, "read")) as store:
-        latest = Place(store.database).witnessed(store.ledger_id)
+        latest = Place(store.database.address).witnessed(store.ledger_id)
         if latest is None:
             latest = max(published(store).values(), key=lambda checkpoint: checkpoint.size, default=None)
             if latest is None:
@@ -29,7 +30,7 @@ def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
                 raise typer.Exit(3)
             complain("this machine did not sign it, so it comes from the store; check it with `ledger verify --key`")
     if as_json:
-        print_json(latest.as_json())
+        print_json(checkpoint_json(latest))
     else:
         # A signature line holds a dash that is not ASCII, and must come out as UTF-8 in any locale.
-        sys.stdout.buffer.write(str(latest).encode())
+        sys.stdout.buffer.write(latest.text.encode())

@@ -12,8 +12,9 @@ from ledger._cli.options import (
     Json,
     parse_duration,
 )
-from ledger._cli.terminal import complain, counted, print_json
+from ledger._cli.terminal import complain, print_json
 from ledger._errors import ConfigurationError, StoreBusyError
+from projections._display.inert import counted
 
 _SMALL = 50_000
 """Rereading a log of up to this many events takes less time than starting the command."""
@@ -32,7 +33,7 @@ def command(
 
     Writers that hold the key seal by themselves. This makes the signing key if this machine has none.
     """
-    from ledger._proof.checkpoint import Checkpoint
+    from ledger._proof.checkpoint import Checkpoint, checkpoint_json
     from ledger._proof.home import Home
     from ledger._proof.sealer import Sealer
     from ledger._proof.tables import published
@@ -45,7 +46,7 @@ def command(
 
     def show(checkpoint: Checkpoint) -> None:
         if as_json:
-            print_json(checkpoint.as_json(), compact=pause is not None)
+            print_json(checkpoint_json(checkpoint), compact=pause is not None)
         else:
             print(f"Sealed {counted(checkpoint.size, 'event')}.")
         sys.stdout.flush()

@@ -1,13 +1,14 @@
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.terminal import counted, plain, print_json, progress
+from ledger._cli.terminal import plain, print_json, progress
+from projections._display.inert import counted
 
 if TYPE_CHECKING:
-    from ledger._proof.report import Verification
-
+    from projections import Verification
 
 _EXIT_CODES = {"intact": 0, "broken": 1, "unanchored": 3, "empty": 3}
 
@@ -21,7 +22,7 @@ def command(
     ] = None,
     checkpoint: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A checkpoint kept elsewhere, which the log must continue."),
+        typer.Option(metavar="FILE", help="Checkpoints kept elsewhere, which the log must continue."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -29,55 +30,39 @@ def command(
 
     It never writes. Exits with 0 if intact, 1 if broken, and 3 if nothing is proven.
     """
+    from projections import verify, verify_bundle
+
+    check = verify if file is None or _is_store(file) else verify_bundle
     with progress("Verifying"):
-        report = _verify(file, db, key or [], checkpoint or [])
+        report = check(db if file is None else file, keys=key or (), checkpoints=checkpoint or ())
     if as_json:
-        print_json(report.as_json())
+        print_json(report)
     else:
         print(*map(plain, [*_summary(report), *report.notes]), sep="\n")
     raise typer.Exit(_EXIT_CODES[report.verdict])
 
 
-def _verify(file: str | None, db: str, key: list[str], checkpoint: list[str]) -> "Verification":
-    from ledger._proof.errors import ProofError
-    from ledger._proof.given import read_checkpoint, read_keys
-    from ledger._proof.report import Problem, Verification
-
-    keys = [found for given in key for found in read_keys(given)]
-    try:
-        checkpoints = list(map(read_checkpoint, checkpoint))
-    except ProofError as error:
-        return Verification(problems=[Problem(None, f"the given checkpoint does not hold: {error}")])
-    # A URL goes to the store, whose messages never show its password.
-    if file is not None and "://" not in file:
-        with open(file, "rb") as opened:
-            if not opened.peek(16).startswith(b"SQLite format 3\0"):
-                from projections._bundle import verify_bundle
-
-                return verify_bundle(opened, keys=keys, checkpoints=checkpoints)
-    from projections._verify import verify
-
-    return verify(file or db, keys=keys, checkpoints=checkpoints)
+def _is_store(name: str) -> bool:
+    # A URL goes to the store, whose messages never show its password. A pipe can be read only once.
+    if not os.path.isfile(name):
+        return "://" in name
+    with open(name, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 def _summary(report: "Verification") -> list[str]:
     if report.verdict == "broken":
         first, *more = (
             found.problem if found.position is None else f"position {found.position}: {found.problem}"
-            for found in report.in_order()
+            for found in report.problems
         )
         return [f"broken: {first}", *(f"  also {text}" for text in more)]
     if report.verdict == "empty":
         return ["empty: there are no events, so nothing is proven."]
     if report.verdict == "unanchored":
-        return [
-            f"unanchored: {counted(report.events, 'event')} read and no fault found, "
-            "but nothing trusted vouches for them.",
-            "Pass the signer's key with --key, or a checkpoint kept elsewhere with --checkpoint.",
-        ]
-    lines = [
-        f"intact: {counted(report.sealed, 'event')} sealed and unchanged, {report.unsealed:,} newer not sealed yet."
-    ]
-    return lines + [f"The content of {counted(report.erased, 'event')} was erased, and that is on record."] * bool(
-        report.erased
-    )
+        return [f"unanchored: no fault in {counted(report.events, 'event')}, but nothing trusted vouches for any."]
+    tail = f"; {counted(report.unsealed, 'newer event')} not sealed yet" if report.unsealed else ""
+    lines = [f"intact: {counted(report.sealed, 'event')} sealed and unchanged{tail}."]
+    if report.erased:
+        lines.append(f"The content of {counted(report.erased, 'event')} was erased, and that is on record.")
+    return lines

@@ -1,0 +1,52 @@
+"""Events of a type or version that only a later release knows. They are proven and erased like any other."""
+
+from typing import Any
+
+import orjson
+
+from ledger._domain.catalogue import EVENT_TYPES
+from ledger._domain.erasure import custody_id
+from ledger._domain.event import Event
+from ledger._errors import IllegalTransitionError
+from ledger._store import Store
+from ledger._store.mapper import Stored, decode
+
+
+def is_known(envelope: dict[str, Any]) -> bool:
+    return envelope["type"] in EVENT_TYPES and envelope["v"] == 1
+
+
+def all_run_events(store: Store, run_id: str, *, content: bool) -> list[Event]:
+    """As `Store.run_events`, with each unknown event as a bare `Event`."""
+    events = (decode(row.state, row.content, row.id) or _bare(row) for row in store.owned(run_id, content=content))
+    return [event for event in events if event.run_id == run_id]
+
+
+def custody(store: Store, run_id: str) -> list[Event]:
+    """The run's holds and erasures. One that cannot be read may be a hold, so it is refused."""
+    stream = custody_id(run_id)
+    rows = store.recorder.select("WHERE e.originator_id = ? ORDER BY e.position", (stream,), content=False)
+    events = [event for row in rows if (event := decode(row.state, None, row.id))]
+    if len(events) < len(rows):
+        raise IllegalTransitionError(f"a later release held or erased run {run_id}; upgrade execution-ledger")
+    return events
+
+
+def erasure_after(store: Store, run_id: str, position: int) -> int | None:
+    """The position of the first erasure, of any version, that accounts for this event's content."""
+    statement = "SELECT position, state FROM stored_events WHERE originator_id = ? AND position > ? ORDER BY 1"
+    for at, state in store.database.query(statement, (custody_id(run_id), position)):
+        try:
+            envelope = orjson.loads(state)
+            if envelope["type"] == "erasure.recorded" and envelope["run_id"] == run_id:
+                return int(at)
+        except (ValueError, LookupError, TypeError):
+            continue
+    return None
+
+
+def _bare(row: Stored) -> Event:
+    envelope = orjson.loads(row.state)
+    shared = {name: envelope[name] for name in Event.model_fields if name in envelope}
+    # Only whether it has content matters here.
+    return Event.model_construct(**shared | {"position": row.id, "content": None if row.content is None else {}})
