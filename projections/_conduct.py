@@ -11,6 +11,7 @@ from projections._history.fold import History, load, text
 from projections._query import ids
 from projections._query.globs import fits
 from projections._query.ids import RunId
+from projections._query.names import several
 from projections._query.source import Source, opened
 from projections._receipt.calls import tool_calls
 from projections._view import View
@@ -39,12 +40,12 @@ class Conduct(View):
 
 def conduct(source: Source, run: RunId, *, allow: Collection[str] = (), writes: Sequence[str] | None = None) -> Conduct:
     """Check a run and its descendants. `allow` waives rules by name. Each write must fit a glob of `writes`."""
-    allow = [allow] if isinstance(allow, str) else allow
+    allow = several(allow, "allow")
     if unknown := set(allow) - set(get_args(Rule)):
         raise ConfigurationError(
             f"cannot allow {', '.join(sorted(unknown))}: the rules are {', '.join(get_args(Rule))}"
         )
-    globs = [writes] if isinstance(writes, str) else writes
+    globs = None if writes is None else several(writes, "writes")
     checked = [rule for rule in get_args(Rule) if rule not in allow and (rule != "writes" or globs is not None)]
     with opened(source) as store:
         root, now = load(store, ids.resolve(store, run, "run")), clock.now()

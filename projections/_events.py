@@ -11,6 +11,8 @@ from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError
 from projections._query import ids
 from projections._query.ids import RunId
+from projections._query.names import several
+from projections._query.numbers import whole
 from projections._query.source import Source, opened
 
 _POLL_SECONDS = 0.2
@@ -28,7 +30,7 @@ def events(
 
     `run` takes in that run's children. `types` are names or globs, such as `tool.*`.
     """
-    topics = _topics([types] if isinstance(types, str) else list(types))
+    topics, after = _topics(several(types, "types")), whole(after, "after", least=0)
     with opened(source) as store:
         head, family = store.head(), set[str | None]()
         if run is None:

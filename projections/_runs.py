@@ -19,6 +19,7 @@ from projections._index.rows import CallRow, GoalRow, RunRow
 from projections._query import ids
 from projections._query.ids import RunId
 from projections._query.names import named
+from projections._query.numbers import whole
 from projections._query.period import Period, Time, period
 from projections._query.source import Source, all_opened
 from projections._view import View
@@ -81,10 +82,9 @@ def runs(
     """
     if status not in (None, *get_args(RunStatus)):
         raise ConfigurationError(f"a run's status is one of {', '.join(get_args(RunStatus))}, not {status!r}")
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise ConfigurationError(f"limit must be a whole number of at least 1, not {limit!r}")
+    limit = None if limit is None else whole(limit, "limit", least=1)
     agent, tool, task_key = map(named, (agent, tool, task_key))
-    wanted = _Filter(agent, status, tool, task_key, period(since, until), (search or "").strip().casefold())
+    wanted = _Filter(agent, status, tool, task_key, period(since, until), str(search or "").strip().casefold())
 
     def answer(indexes: list[Index]) -> list[RunSummary]:
         now, bounds = clock.now(), _bounds(indexes, before)

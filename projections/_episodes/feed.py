@@ -61,6 +61,8 @@ class Feed:
 
     def acknowledge(self, episode: Episode) -> None:
         """Say that the episode has been handled. The cursor never moves past one that has not."""
+        if not isinstance(episode, Episode):
+            raise ConfigurationError(f"acknowledge takes the episode that the feed gave, not {type(episode).__name__}")
         if episode.run_id not in self._unsettled:
             if 0 < self._ready_at(episode.run_id) <= self.position:
                 return

@@ -44,10 +44,13 @@ def select(
     tool: str | None = None,
     since: Time = None,
     until: Time = None,
+    content: bool = True,
 ) -> Selection:
     """The selection that a caller's filters name."""
     run_id, during = None if run is None else resolve(store, run, "run"), period(since, until)
-    return Selection(run_id=run_id, agent=named(agent), tool=named(tool), since=during.since, until=during.until)
+    return Selection(
+        run_id=run_id, agent=named(agent), tool=named(tool), since=during.since, until=during.until, content=content
+    )
 
 
 class Extract:

@@ -8,7 +8,7 @@ from ledger._errors import ReadOnlyStoreError, StoreError
 from ledger._store import Store
 from projections._index.routine import Envelope
 from projections._index.rows import BATCH, TABLES, Row, implied, implied_as_of
-from projections._index.writing import CURSOR, READ_CURSOR, cursor_of
+from projections._index.writing import CURSOR, READ_CURSOR, cursor_of, has_tables
 
 _MOST = 100
 _MOST_SUSPECTS = 20_000
@@ -23,7 +23,7 @@ class Difference(NamedTuple):
 def check(store: Store) -> Iterator[Difference]:
     """The first hundred ways in which the index is not what the log implies, by position. It never writes.
 
-    An index that is absent, or that this role may not read, is not relied on and so cannot be wrong.
+    An index that is absent, has other columns, or that this role may not read, is not relied on and so cannot be wrong.
     """
     yield from Audit(store).differences()
 
@@ -52,7 +52,7 @@ class Audit:
         if found and not (isinstance(cursor, int) and 0 < cursor <= store.head()):
             yield Difference(None, "tracking", f"the cursor {CURSOR} is at {cursor!r}, which is no position of the log")
             return
-        if not all(map(database.has_table, TABLES.values())):
+        if not has_tables(store):
             return
         try:
             self._finish(cursor)

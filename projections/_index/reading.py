@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from ledger._errors import ConflictError, StoreError
+from ledger._errors import ConflictError, LedgerError, StoreError
 from ledger._store import Store
+from projections._index.checking import check
 from projections._index.rows import BATCH, TABLES, CallRow, GoalRow, RunRow, implied
 from projections._index.writing import READ_CURSOR, cursor_of, save
 
@@ -118,3 +119,10 @@ def consult(
             return question(indexes)
         except _RebuiltError:
             continue
+        except LedgerError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            # A row that makes no sense can fail anywhere. Only the log can say whether that is what happened.
+            if wrong := next((difference for store in stores for difference in check(store)), None):
+                raise StoreError(wrong.problem) from error
+            raise

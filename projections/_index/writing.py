@@ -1,5 +1,8 @@
 """Bringing the index up to date. Rows and cursor move in one transaction."""
 
+from collections.abc import Callable
+from typing import Any
+
 from eventsourcing.persistence import Tracking
 
 from ledger._errors import ConflictError, ReadOnlyStoreError
@@ -10,7 +13,7 @@ from projections._index.rows import BATCH, TABLES, Row, implied
 from projections._query.source import Source, opened
 
 CURSOR = "cache:index:1"
-"""A release that changes what the rows hold must give this, and the tables, new names: releases share a store."""
+"""Releases share a store, so one that changes what the rows mean must give this and the tables new names."""
 READ_CURSOR = f"SELECT notification_id FROM tracking WHERE application_name = '{CURSOR}'"
 
 _NUMBERS = ("cancelled", "imported", "ended", "judged", "achieved")
@@ -21,13 +24,27 @@ _INDEXES = (
     "index_calls_pending ON index_calls (run_id) WHERE status = 'pending'",
     "index_goals_by_run ON index_goals (run_id)",
 )
+_COLUMNS = {
+    "sqlite": "SELECT name FROM pragma_table_info(?) ORDER BY cid",
+    "postgres": "SELECT attname FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped "
+    "AND attrelid = to_regclass(quote_ident(current_schema()) || '.' || ?) ORDER BY attnum",
+}
+
+
+def has_tables(store: Store) -> bool:
+    """Whether each is there, with the columns that this release gives it. No other index is relied on."""
+    return all(_is_shaped(store.database.query, store.database.dialect, kind) for kind in TABLES)
+
+
+def _is_shaped(query: Callable[[str, tuple[str]], list[Any]], dialect: str, kind: Any) -> bool:
+    return query(_COLUMNS[dialect], (TABLES[kind],)) == [(name,) for name in kind._fields]
 
 
 def cursor_of(store: Store) -> int:
     """How far the index reaches, or 0 if there is none that this reader can use."""
     database = store.database
     found = database.query(READ_CURSOR)
-    if not found or not all(map(database.has_table, TABLES.values())):
+    if not found or not has_tables(store):
         return 0
     try:
         database.query(" UNION ALL ".join(f"SELECT 1 FROM {table} WHERE position = 0" for table in TABLES.values()))
@@ -59,10 +76,13 @@ def _start_afresh(transaction: Transaction, dialect: str) -> None:
     types = dict.fromkeys(_NUMBERS, "INTEGER") | dict.fromkeys(_IDS, identifier)
     for kind, table in TABLES.items():
         columns = ", ".join(f"{name} {types.get(name, 'TEXT')}" for name in kind._fields[1:])
-        transaction.execute(f"CREATE TABLE IF NOT EXISTS {table} (position {position} PRIMARY KEY, {columns})")
-        # Dropping the table would also drop the rights that readers were given on it. A DELETE would leave
-        # PostgreSQL's table twice its size.
-        transaction.execute(f"DELETE FROM {table}" if dialect == "sqlite" else f"TRUNCATE {table}")
+        if _is_shaped(transaction.execute, dialect, kind):
+            # Dropping the table would also drop the rights that readers were given on it. A DELETE would leave
+            # PostgreSQL's table twice its size.
+            transaction.execute(f"DELETE FROM {table}" if dialect == "sqlite" else f"TRUNCATE {table}")
+        else:
+            transaction.execute(f"DROP TABLE IF EXISTS {table}")
+            transaction.execute(f"CREATE TABLE {table} (position {position} PRIMARY KEY, {columns})")
     for index in _INDEXES:
         transaction.execute(f"CREATE INDEX IF NOT EXISTS {index}")
     transaction.execute("DELETE FROM tracking WHERE application_name = ?", (CURSOR,))

@@ -22,11 +22,13 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         counter, gauge, found = CounterMetricFamily, GaugeMetricFamily, self.metrics
         yield _family(gauge, "runs", "Runs by status.", "status", found.runs)
-        yield _family(counter, "actions", "Actions that reached each stage.", "status", found.actions.model_dump())
+        yield counter("ledger_actions_started", "Actions that began.", found.actions.started)
+        ended = found.actions.model_dump(exclude={"started"})
+        yield _family(counter, "actions", "Actions by how they ended.", "status", ended)
         yield from _breakdown("tool", found.by_tool)
         yield from _breakdown("agent", found.by_agent)
-        yield _family(counter, "action_errors", "Failed actions by error code.", "code", found.by_error_code)
-        yield _family(counter, "action_failures", "Failed actions by layer.", "layer", found.by_failure_layer)
+        yield _family(counter, "action_errors", "Failed actions by error code.", "error_code", found.by_error_code)
+        yield _family(counter, "action_failures", "Failed actions by layer.", "failure_layer", found.by_failure_layer)
         yield gauge("ledger_calls_in_doubt", "Calls that are over with their effect unknown.", found.in_doubt)
         yield _family(gauge, "goals", "Goals as last judged.", "outcome", found.goals.model_dump())
         yield _family(gauge, "pass_k", "The chance that k runs of a task all achieve it.", "k", found.pass_k)

@@ -176,3 +176,14 @@ def test_json_lines_stay_one_line_and_hold_no_terminal_controls(open_ledger, exp
 
     assert done.out[:-1].isprintable()
     assert done.lines()[0]["resources"][0]["name"] == "a\u2028b\x85c\x9b31m\x1b"
+
+
+def test_csv_columns_keep_their_names_and_places(open_ledger, location, capsys):
+    open_ledger()
+
+    assert command(capsys, "export", "--format", "csv", "--db", location).out.startswith(
+        "\ufeffposition,started_at,recorded_at,run_id,agent,task_key,action_id,tool,description,server,action_class,"
+        "surface,target,decision,reason,rule,approved_by,rejected_by,status,effect,error_code,failure_layer,"
+        "error_message,attempts,duration_ms,provenance,observe_only,input,output,erased,cut,tool_call_id,"
+        "policy_decision_id,trace_id,span_id"
+    )

@@ -55,6 +55,12 @@ def test_parquet_has_one_row_a_step(open_ledger, location, tmp_path, capsys):
         "o1",
     )
     assert "no step, and so no row: 1" in done.err
+    assert " ".join(rows[0]).startswith(
+        "run_id parent_run_id task_key agent agent_version provenance outcome score erased run_status step goal "
+        "reasoning decision behavior action_id tool description input action_class surface targets policy_decision "
+        "rule started_at status effect output output_cut error_code error_message failure_layer attempts duration_ms "
+        "evaluations"
+    )
 
 
 def test_parquet_names_its_extra(open_ledger, location, tmp_path, capsys, monkeypatch):

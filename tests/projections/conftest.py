@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from ledger import Compensation, Decision, Retry, ToolContext, ToolError, tool
+from ledger import Compensation, Decision, Retry, ToolContext, ToolError, import_logs, tool
 from ledger._cli import app, terminal
 
 
@@ -76,6 +76,18 @@ def cancelled():
     signal = threading.Event()
     signal.set()
     return signal
+
+
+def import_chat(ledger, tmp_path, *answers):
+    """One imported run that reads the same file once for each answer. None is a call with no result."""
+    messages = [{"role": "user", "content": "Read it"}]
+    for number, answer in enumerate(answers):
+        call = {"id": f"c{number}", "function": {"name": "Read", "arguments": '{"file_path": "x"}'}}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        if answer is not None:
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": answer})
+    (log := tmp_path / "chat.json").write_text(json.dumps(messages))
+    import_logs(ledger, [log])
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 from itertools import pairwise
 
 import pytest
@@ -14,8 +12,7 @@ from ledger import Ledger
 from ledger import _clock as clock
 from ledger._domain.run import RunStarted
 from tests.projections.conftest import X
-from tests.support import ROOT, spawn
-from tests.test_docs import PLAYER
+from tests.support import spawn
 
 READERS = ("runs", "receipt", "chain", "metrics", "events", "rebuild")
 HOSTILE = '\x1b[2J\x9b\u202e[red]x[/] :bomb: <b>"]|`\n# h\n![i](u) --> %%{init}%%'
@@ -23,15 +20,6 @@ HOSTILE = '\x1b[2J\x9b\u202e[red]x[/] :bomb: <b>"]|`\n# h\n![i](u) --> %%{init}%
 
 def start_runs(ledger, run_ids):
     ledger._store.append([RunStarted(originator_id=id, run_id=id, timestamp=clock.now(), agent="a") for id in run_ids])
-
-
-def test_the_manuals_examples_run(tmp_path):
-    page = ROOT / "docs/reading.md"
-
-    played = subprocess.run([sys.executable, "-c", PLAYER, page], cwd=tmp_path, capture_output=True, text=True)
-
-    assert played.returncode == 0, played.stderr
-    assert "authorization layer" in played.stdout
 
 
 def test_json_is_what_python_gets(command, ledger, location, monkeypatch):

@@ -21,7 +21,7 @@ import projections
 from ledger import Ledger
 from ledger import _clock as clock
 from ledger._domain.run import RunStarted
-from ledger._errors import IllegalTransitionError, NotActionableError
+from ledger._errors import IllegalTransitionError, NotActionableError, StoreError
 from ledger._store import Store
 from ledger._store.mapper import encode
 from projections import _index as index
@@ -249,6 +249,64 @@ def test_a_changed_index_is_found_and_a_rebuild_mends_it(ledger, location, chang
     assert audited(ledger._store) == list(index.check(ledger._store))
     projections.rebuild(ledger)
     assert (list(index.check(ledger._store)), answers(ledger)) == ([], sound)
+
+
+def test_a_rebuild_keeps_no_row_that_the_log_does_not_imply(ledger, location):
+    work(ledger)
+    answers(ledger)
+    with connect(location) as raw:
+        raw.execute("INSERT INTO index_goals SELECT position + 1, run_id, NULL, 1, 1 FROM index_runs")
+
+    projections.rebuild(ledger)
+
+    assert [run.achieved for run in projections.runs(ledger)] == [None, None]
+
+
+@pytest.mark.parametrize("change", ["DROP TABLE index_goals", "ALTER TABLE index_calls DROP COLUMN layer"])
+def test_an_index_of_another_shape_is_not_relied_on_and_is_made_again(ledger, location, change):
+    work(ledger)
+    sound = answers(ledger)
+    with connect(location) as raw:
+        raw.execute(change)
+
+    assert (from_memory(location), list(index.check(ledger._store))) == (sound, [])
+    assert answers(location) == sound
+    assert writing.cursor_of(ledger._store) == ledger._store.head()
+
+
+def test_an_index_row_that_makes_no_sense_is_named_with_its_cure(ledger, location):
+    work(ledger)
+    answers(ledger)
+    with connect(location) as raw:
+        raw.execute("UPDATE index_calls SET attempts = 'x'")
+
+    with pytest.raises(StoreError, match="differs from the log in attempts; `ledger rebuild`"):
+        projections.metrics(ledger)
+
+
+EXECUTOR = """
+import sys
+sys.modules["projections"] = None
+from ledger import Grants, Ledger, tool
+
+@tool
+def save(path: str) -> None:
+    "Write."
+    print("ran")
+
+with Ledger(sys.argv[1], tools=[save], policy=Grants({"a": ["save"]})) as ledger, ledger.run(agent="a") as run:
+    print([run.execute("save", {"path": "x"}, idempotency_key=key).replayed for key in ("old", "new")])
+"""
+
+
+def test_execution_needs_neither_the_read_side_nor_its_tables(ledger, location):
+    with ledger.run(agent="a") as run:
+        run.execute("save", X, idempotency_key="old")
+    answers(ledger)
+    with connect(location) as raw:
+        raw.execute("UPDATE index_calls SET status = 'failed', effect = 'none'")
+
+    assert spawn(EXECUTOR, location).communicate()[0] == "ran\n[True, False]\n"
 
 
 @pytest.mark.parametrize("indexed_first", [True, False])

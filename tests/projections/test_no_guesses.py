@@ -1,6 +1,5 @@
 """Where the log does not say, no reader says."""
 
-import json
 import signal
 from datetime import UTC, datetime, timedelta
 
@@ -8,8 +7,8 @@ import pytest
 from freezegun import freeze_time
 
 import projections
-from ledger import ToolError, import_logs, tool
-from tests.projections.conftest import X
+from ledger import ToolError, tool
+from tests.projections.conftest import X, import_chat
 from tests.support import spawn
 
 KILLED = """
@@ -25,19 +24,7 @@ def later(**span):
     return freeze_time(datetime.now(UTC) + timedelta(**span))
 
 
-def import_chat(ledger, tmp_path, *answers):
-    """One imported run that reads the same file once for each answer. None is a call with no result."""
-    messages = [{"role": "user", "content": "Read it"}]
-    for number, answer in enumerate(answers):
-        call = {"id": f"c{number}", "function": {"name": "Read", "arguments": '{"file_path": "x"}'}}
-        messages.append({"role": "assistant", "tool_calls": [call]})
-        if answer is not None:
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": answer})
-    (log := tmp_path / "chat.json").write_text(json.dumps(messages))
-    import_logs(ledger, [log])
-
-
-def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(location):
+def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(ledger, location):
     def statuses():
         receipt, (episode,) = projections.receipt(location, "last"), projections.episodes(location)
         result = projections.chain(location, "last").nodes[-1]
@@ -54,6 +41,8 @@ def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(locatio
     with later(hours=25):
         assert statuses() == {"unknown"}
         assert dict(projections.metrics(location).actions) == {"started": 1, "completed": 0, "failed": 0}
+    ledger.cancel(projections.runs(ledger)[0].run_id)
+    assert projections.runs(location)[0].status == "cancelled"
 
 
 def test_a_run_with_no_recorded_end_does_not_pass_by_growing_old(ledger):

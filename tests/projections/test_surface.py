@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from typing import get_args
 
 import pytest
@@ -9,11 +10,11 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 import projections
-from ledger import import_logs
+from ledger import ConfigurationError
 from projections._view import View
 from tests.exports.scene import record
+from tests.projections.conftest import import_chat
 from tests.projections.schemas import FOLDER, SHAPES, generated, published
-from tests.support import ROOT
 
 PUBLIC = {name: getattr(projections, name) for name in projections.__all__}
 SUBJECTS = {"source", "run", "id", "target", "path"}
@@ -31,12 +32,12 @@ def problems(name, value):
 
 
 @pytest.fixture
-def outputs(command, open_ledger, location, monkeypatch):
+def outputs(command, open_ledger, location, monkeypatch, tmp_path):
     """What each schema describes, from enforced, imported and erased runs."""
     monkeypatch.setenv("LEDGER_DB", location)
     scene = record(open_ledger)
     scene.ledger.evaluate(scene.run.id, evaluator="grader", score=0.5, attributed_to=scene.thought.id)
-    import_logs(scene.ledger, [ROOT / "docs/examples/upload-limit.jsonl"])
+    import_chat(scene.ledger, tmp_path, "text", None)
     scene.ledger.erase(run_id=scene.other.id, reason="asked")
     runs = [run.run_id for run in projections.runs(location)]
 
@@ -122,3 +123,40 @@ def test_the_two_views_of_the_log_hold_the_same_events(outputs):
     third = len(events) // 3
 
     assert events[:third] == events[third : 2 * third]
+
+
+def test_prometheus_keeps_its_names_and_labels(open_ledger):
+    text = projections.metrics(record(open_ledger).ledger).prometheus()
+
+    samples = re.findall(r"^ledger_(\w+)(\S*) ", text, re.M)
+
+    assert {" ".join([name, *re.findall(r'(\w+)="', labels)]) for name, labels in samples} >= {
+        *("runs status", "actions_started_total", "actions_total status", "calls_in_doubt", "goals outcome"),
+        *("action_errors_total error_code", "action_failures_total failure_layer"),
+        *("tool_calls_started_total tool", "tool_calls_total status tool", "tool_calls_open status tool"),
+        *("agent_calls_started_total agent", "agent_calls_total agent status", "agent_calls_open agent status"),
+        *("tool_duration_seconds quantile tool", "agent_duration_seconds agent quantile"),
+    }
+
+
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("runs", {"limit": "5"}),
+        ("runs", {"limit": True}),
+        ("events", {"after": -1}),
+        ("events", {"types": [3]}),
+        ("conduct", {"run": "last", "writes": 3}),
+        ("conduct", {"run": "last", "allow": [None]}),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_refused_by_name(ledger, name, options):
+    with pytest.raises(ConfigurationError, match=f"^{list(options)[-1]} must be"):
+        list(PUBLIC[name](ledger, **options))
+
+
+def test_a_number_too_large_for_a_store_means_all_or_none(ledger):
+    ledger.run(agent="a")
+
+    assert (len(projections.runs(ledger, limit=2**70)), list(projections.events(ledger, after=2**70))) == (1, [])

@@ -4,18 +4,10 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Agent,
-    Db,
-    OnlyRun,
-    Since,
-    ToolId,
-    Until,
-    parse_time,
-)
-from ledger._cli.terminal import complain, counted, progress
+from ledger._cli.options import DEFAULT_DB, Agent, Db, OnlyRun, Since, ToolId, Until, parse_time
+from ledger._cli.terminal import complain, progress
 from ledger._errors import ConfigurationError
+from projections._display.inert import counted
 from projections._exports import FORMATS, choose
 
 
@@ -41,11 +33,9 @@ def command(
 
     An auditor gets a bundle, a spreadsheet csv, a SIEM ocsf, and a learning pipeline episodes or parquet.
     """
-    from ledger._domain.text import label
     from ledger._store import Store
     from projections._exports.destination import refuse_the_ledger, replacing
-    from projections._exports.extract import Extract, Selection
-    from projections._query.ids import resolve
+    from projections._exports.extract import Extract, select
 
     path = None if output == "-" else output
     given = {"--run": run, "--agent": agent, "--tool": tool, "--since": since, "--until": until}
@@ -59,14 +49,7 @@ def command(
 
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(db, "write" if chosen.seals else "read")))
-        selection = Selection(
-            run_id=None if run is None else resolve(store, run, "run"),
-            agent=agent and label(agent),
-            tool=tool and label(tool),
-            since=since,
-            until=until,
-            content=not no_content,
-        )
+        selection = select(store, run=run, agent=agent, tool=tool, since=since, until=until, content=not no_content)
         if path is not None:
             refuse_the_ledger(store, path)
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
