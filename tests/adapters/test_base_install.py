@@ -1,12 +1,20 @@
-"""The base install needs none of the adapters' dependencies."""
+"""The base install needs none of the extras' packages, and says how to add each."""
 
 import re
+import shlex
+import sys
 import tomllib
+from importlib import metadata
 
+import pytest
+
+from ledger._errors import MissingExtraError
 from tests.support import ROOT, spawn
 
 FRAMEWORKS = ["pydantic_ai", "agents", "openai", "langchain", "langchain_core", "langgraph"]
-OPTIONAL = [*FRAMEWORKS, "opentelemetry", "mcp", "httpx", "temporalio"]
+OPTIONAL = [*FRAMEWORKS, "opentelemetry", "mcp", "httpx", "temporalio", "psycopg", "starlette", "jinja2", "pyarrow"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 
 
 def test_the_package_and_its_commands_import_none_of_them():
@@ -28,9 +36,7 @@ def test_the_package_and_its_commands_import_none_of_them():
 
 
 def test_the_distribution_requires_none_of_them():
-    required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-
-    names = [re.match(r"[\w-]+", line)[0].replace("-", "_") for line in required]
+    names = [re.match(r"[\w-]+", line)[0].replace("-", "_") for line in PROJECT["dependencies"]]
 
     assert "pydantic" in names
     assert [name for name in names if name.startswith(tuple(OPTIONAL))] == []
@@ -41,7 +47,7 @@ def test_an_adapter_whose_package_is_missing_names_the_extra():
         import importlib, sys
         from ledger._errors import MissingExtraError
         sys.modules.update(dict.fromkeys(sys.argv[1:]))
-        for adapter in ("pydantic_ai", "openai_agents", "langchain", "otel"):
+        for adapter in ("pydantic_ai", "openai_agents", "langchain", "otel", "temporal"):
             try:
                 importlib.import_module(f"ledger.adapters.{adapter}")
             except MissingExtraError as error:
@@ -50,4 +56,24 @@ def test_an_adapter_whose_package_is_missing_names_the_extra():
 
     said = spawn(source, *OPTIONAL).communicate()[0]
 
-    assert re.findall(r"needs the '(.+?)' extra", said) == ["pydantic-ai", "openai-agents", "langchain", "otel"]
+    extras = re.findall(r"needs the '(.+?)' extra", said)
+    assert extras == ["pydantic-ai", "openai-agents", "langchain", "otel", "temporal"]
+
+
+@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"all", "bench", "dev"}))
+def test_a_missing_extra_is_added_by_naming_its_packages_to_this_python(extra):
+    advice = shlex.split(str(MissingExtraError("It", extra)).splitlines()[-1])
+
+    def names(requirements):
+        return sorted(re.match(r"[\w\[\]-]+", requirement)[0] for requirement in requirements)
+
+    installer, packages = advice[: -len(EXTRAS[extra])], advice[-len(EXTRAS[extra]) :]
+    assert {sys.executable, "pip", "install"} <= set(installer)
+    assert names(packages) == names(EXTRAS[extra])
+
+
+def test_a_copy_that_was_never_installed_points_to_the_clone(monkeypatch):
+    requires = metadata.requires
+    monkeypatch.setattr(metadata, "requires", lambda name: requires(f"never-installed-{name}"))
+
+    assert str(MissingExtraError("It", "web")) == "It needs the 'web' extra. In a clone, run: pip install '.[web]'"
