@@ -17,10 +17,6 @@ def plain(text: object, *, lines: bool = False) -> str:
     return "".join(c if c.isprintable() or (lines and c == "\n") else ascii(c)[1:-1] for c in str(text))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 @cache
 def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console

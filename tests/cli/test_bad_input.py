@@ -49,7 +49,8 @@ def test_no_store_is_created_and_no_other_file_is_touched(command, folder, line)
     assert (code, "there is no ledger at ledger.db" in out + err) == (1, True)
     for place in ("notes.txt", "empty.db", "other.db", "."):
         code, out, err = command(*words(line), "--db", place)
-        assert (code, "is not a ledger" in out + err) == (1, True), place
+        nothing_proven = (line, place) == ("verify", "empty.db")
+        assert (code, "is not a ledger" in out + err) == (3 if nothing_proven else 1, True), place
     assert files(folder) == before
 
 

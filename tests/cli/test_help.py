@@ -6,7 +6,7 @@ import pytest
 from ledger._cli import commands
 from ledger._cli.app import TASKS
 from tests.cli.tree import COMMANDS, flags
-from tests.support import ROOT, spawn
+from tests.support import spawn
 
 
 def test_the_help_lists_every_command_under_its_task(command):
@@ -27,7 +27,7 @@ def test_the_help_loads_nothing_heavy():
         print("Loaded:", *{name.partition(".")[0] for name in sys.modules})
     """
 
-    loaded = set(spawn(source, cwd=ROOT).communicate()[0].partition("Loaded:")[2].split())
+    loaded = set(spawn(source).communicate()[0].partition("Loaded:")[2].split())
 
     assert "typer" in loaded
     assert loaded.isdisjoint({"rich", "eventsourcing", "cryptography", "cel", "sqlite3", "tree_sitter"})

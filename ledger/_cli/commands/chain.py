@@ -2,12 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    chosen_format,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json, chosen_format
 from ledger._cli.terminal import show
 
 
@@ -27,5 +22,5 @@ def command(
     """Show why something happened, and what came of it."""
     import projections
 
-    form = chosen_format(form, as_json)
-    show(projections.chain(db, link), form)
+    chosen = chosen_format(form, as_json)
+    show(projections.chain(db, link), chosen)

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from ledger._cli.options import Json
-from ledger._cli.terminal import counted, print_json, progress
+from ledger._cli.terminal import print_json, progress
+from projections._display.inert import counted
 
 
 def command(

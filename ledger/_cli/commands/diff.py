@@ -2,12 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    RunId,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json, RunId
 from ledger._cli.terminal import console, print_json, print_lines
 
 
@@ -24,11 +19,8 @@ def command(
     """Show where a run parted from another."""
     from ledger._cli.views.diff import diff_lines
     from projections._diff.build import diff
-    from projections._query.source import opened
 
-    # Finding the last success may catch the index up.
-    with opened(db, "write" if other is None else "read") as store:
-        found = diff(store, run, other)
+    found = diff(db, run, other=other)
     if as_json:
         print_json(found)
     else:

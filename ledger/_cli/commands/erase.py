@@ -5,15 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    OptionalBy,
-    parse_duration,
-)
-from ledger._cli.terminal import complain, counted, print_json
+from ledger._cli.options import DEFAULT_DB, Db, Json, OptionalBy, parse_duration
+from ledger._cli.terminal import complain, print_json
 from ledger._errors import ConfigurationError
+from projections._display.inert import counted
 
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure

@@ -2,12 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    By,
-    Db,
-    Json,
-)
+from ledger._cli.options import DEFAULT_DB, By, Db, Json
 from ledger._cli.terminal import print_json
 
 

@@ -2,17 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import (
-    Agent,
-    Dbs,
-    Json,
-    Since,
-    ToolId,
-    Until,
-    chosen_format,
-    locations,
-    parse_time,
-)
+from ledger._cli.options import Agent, Dbs, Json, Since, ToolId, Until, chosen_format, locations, parse_time
 from ledger._cli.terminal import show
 
 
@@ -31,6 +21,6 @@ def command(
     """Count actions, tool calls and goals, by how they ended."""
     import projections
 
-    form = chosen_format(form, as_json)
+    chosen = chosen_format(form, as_json)
     found = projections.metrics(locations(db), agent=agent, tool=tool, since=parse_time(since), until=parse_time(until))
-    show(found, form)
+    show(found, chosen)

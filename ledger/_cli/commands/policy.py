@@ -4,15 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Agent,
-    Db,
-    Json,
-    Since,
-    Until,
-    parse_time,
-)
+from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Since, Until, parse_time
 from ledger._cli.terminal import complain, plain, print_json
 from ledger._errors import ConfigurationError
 

@@ -1,5 +1,6 @@
 from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.terminal import counted, print_json, progress
+from ledger._cli.terminal import print_json, progress
+from projections._display.inert import counted
 
 
 def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:

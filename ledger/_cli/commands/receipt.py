@@ -2,13 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    RunId,
-    chosen_format,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json, RunId, chosen_format
 from ledger._cli.terminal import show
 
 
@@ -23,5 +17,5 @@ def command(
     """Show what a run read, changed, checked and was refused."""
     import projections
 
-    form = chosen_format(form, as_json)
-    show(projections.receipt(db, run), form)
+    chosen = chosen_format(form, as_json)
+    show(projections.receipt(db, run), chosen)

@@ -2,17 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    LARGEST,
-    Agent,
-    Dbs,
-    Json,
-    Since,
-    ToolId,
-    Until,
-    locations,
-    parse_time,
-)
+from ledger._cli.options import LARGEST, Agent, Dbs, Json, Since, ToolId, Until, locations, parse_time
 from ledger._cli.terminal import complain, print_json, show
 
 _STATUSES = "Only runs that are running, pending, completed, failed, cancelled or unknown."

@@ -2,13 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    RunId,
-    parse_time,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json, RunId, parse_time
 from ledger._cli.terminal import print_json, print_lines
 
 

@@ -1,6 +1,7 @@
 """Printing a call that waits for a person. Nothing of it is cut or wrapped, since they answer for what they see."""
 
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ledger._cli.terminal import plain
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
     from projections._oversight import OpenCall
 
 
-def print_open_call(call: "OpenCall", state: str, details: dict[str, object]) -> None:
+def print_open_call(call: "OpenCall", state: str, details: Mapping[str, object]) -> None:
     print(f"{call.action_id}  {plain(call.tool)}  {plain(state)}")
     rows: list[tuple[str, object]] = [("agent", call.agent), ("run", call.run_id), ("task", call.task)]
     rows += [("server", call.server), *(("target", target) for target in call.targets), ("folder", call.cwd)]

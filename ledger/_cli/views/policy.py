@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from ledger._cli.terminal import counted, plain
+from ledger._cli.terminal import plain
+from projections._display.inert import counted
 from projections._policy.explanation import Explanation, PastDecision
 from projections._policy.replay import Replay, Replayed
 from projections._query.ids import short
