@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.frozen import python_names
 from tests.support import ROOT
 
 # A block marked file=NAME is saved. Shell blocks see the page's upper-case Python variables.
@@ -29,7 +30,7 @@ for language, file, code in re.findall(r"^```(\\w+)(?: file=(\\S+))?\\n(.*?)^```
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHOWN = {"README.md": "write_file", "executing.md": "save was denied: read_only", "recovery.md": "large-refunds"}
+SHOWN = {"README.md": "intact", "executing.md": "save was denied: read_only", "recovery.md": "large-refunds"}
 
 
 @pytest.mark.parametrize(
@@ -50,3 +51,28 @@ def test_every_link_leads_to_a_file_and_the_readme_lists_the_page(page):
 
     assert [link for link in links if not (page.parent / link).exists()] == []
     assert page.name == "README.md" or f"({Path('docs', page.name)})" in (ROOT / "README.md").read_text()
+
+
+def test_every_link_to_a_heading_finds_it():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.+)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S), re.M)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([\w./-]*)#([^)\s]+)\)", page.read_text())]
+
+    assert links
+    assert [
+        (page.name, to, name) for page, to, name in links if name not in anchors(page.parent / to if to else page)
+    ] == []
+
+
+@pytest.mark.parametrize("module", list(python_names.modules()), ids=lambda module: module.__name__)
+def test_the_manual_lists_every_public_name(module):
+    listed = set(re.findall(r"`(\w+)", (ROOT / "docs/python.md").read_text()))
+
+    # The page covers the result models in one sentence.
+    assert [name for name in module.__all__ if name not in listed and not is_result(module, name)] == []
+
+
+def is_result(module, name):
+    return module.__name__ == "projections" and hasattr(getattr(module, name), "model_fields")
