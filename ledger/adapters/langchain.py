@@ -8,15 +8,16 @@ from typing import Annotated, Any, NotRequired
 from ledger import _clock as clock
 from ledger._domain.ids import derived_id
 from ledger._domain.result import Result
-from ledger._errors import LedgerError, MissingExtraError, ToolError
+from ledger._errors import ConfigurationError, LedgerError, MissingExtraError, ToolError
 from ledger._executor.tool_spec import ToolSpec
 from ledger._facade.ledger import Ledger
 from ledger._facade.run import Run
-from ledger.adapters._frameworks.bodies import Body, paused, told
+from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Governor, ModelCall
 from ledger.adapters._frameworks.tools import Declarations
 
 try:
+    from langchain.agents import create_agent
     from langchain.agents.middleware.types import AgentMiddleware, AgentState, ModelRequest, OmitFromInput
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
@@ -30,7 +31,7 @@ except ImportError as error:
 from ledger.adapters._frameworks import langchain_values as values
 from ledger.adapters._frameworks.langchain_questions import Questions
 
-__all__ = ["LedgerMiddleware"]
+__all__ = ["LedgerMiddleware", "run_id"]
 
 _Reply = ToolMessage | Command[Any]
 
@@ -40,11 +41,10 @@ class _State(AgentState[Any]):
 
 
 class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
-    """Each invocation of the agent is a run of the ledger, whose id is in the state as `ledger_run_id`.
+    """Each invocation of the agent is a run of the ledger. List it after all middleware that wraps tool calls.
 
-    List it last, so that the policy sees what other middleware made of a call. `agent` is the name that policies
-    see, by default the agent's own. `tools` declares class, surface and so on. A tool's exception goes back to
-    the model as a tool error, unless `raise_errors`.
+    `agent` is the name that policies see, by default the agent's own. `tools` declares class, surface and so on.
+    A tool's exception goes back to the model as a tool error, unless `raise_errors`.
     """
 
     state_schema = _State
@@ -91,7 +91,7 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Reply]) -> _Reply:
         """Also fit for `ToolNode(..., wrap_tool_call=)`."""
-        call, body = self._call(request), Body(lambda: handler(request), values.recorded, _explained)
+        body, call = _body(request, handler), self._call(request)
         self._questions.hear_again(call, request)
         result = self._governor.execute(call, body)
         if result.status == "pending":
@@ -123,8 +123,7 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
     async def _aexecute(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Reply]]
     ) -> _Reply:
-        call = await asyncio.to_thread(self._call, request)
-        body = Body(lambda: handler(request), values.recorded, _explained)
+        body, call = _body(request, handler), await asyncio.to_thread(self._call, request)
         await asyncio.to_thread(self._questions.hear_again, call, request)
         result = await self._governor.aexecute(call, body)
         if result.status == "pending":
@@ -137,17 +136,17 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
         if lent := runs.lent():
             return lent
         name, prompt = config.get("metadata", {}).get("lc_agent_name"), values.last(state, HumanMessage)
-        run_id = values.own_run_id(state)
-        if run_id is None:  # A graph of the user's own tells us of no start, so each prompt makes a run.
+        wanted = values.own_run_id(state)
+        if wanted is None:  # A graph of the user's own tells us of no start, so each prompt makes a run.
             thread = str(config.get("configurable", {}).get("thread_id"))
-            run_id = self._governor.store.blind("graph run", runs.name(name), thread, _place(prompt))
+            wanted = self._governor.store.blind("graph run", runs.name(name), thread, _place(prompt))
         # A graph can go on from an old checkpoint, but a finished run takes no new calls.
-        while runs.find(run_id, name):
-            if run := runs.find(run_id, name, unfinished=True):
+        while runs.find(wanted, name):
+            if run := runs.find(wanted, name, unfinished=True):
                 return run
-            run_id = derived_id("run after", run_id)
+            wanted = derived_id("run after", wanted)
         offered = (self._tool(tool) for tool in tools if isinstance(tool, BaseTool))
-        return runs.start(name, prompt.text if prompt else None, offered, run_id)
+        return runs.start(name, prompt.text if prompt else None, offered, wanted)
 
     def _tool(self, tool: BaseTool) -> ToolSpec:
         coerce = partial(values.arguments, tool)
@@ -176,13 +175,31 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
             if body.error is None:
                 reply: _Reply = body.returned[0]
                 return reply
-            steers = isinstance(body.error, GraphBubbleUp | LedgerError) or is_invalid_resume(body.error)
+            steers = (
+                isinstance(body.error, GraphBubbleUp) or is_invalid_resume(body.error) or is_the_ledgers(body.error)
+            )
             if self._raise_errors or steers or not isinstance(body.error, Exception):
                 raise body.error
         address = {"name": request.tool_call["name"], "tool_call_id": request.tool_call["id"] or ""}
         if result.ok:
             return values.restored(result.output, address)
         return ToolMessage(told(result), status="error", **address)
+
+
+def run_id(result: Any) -> str:
+    """The id of the ledger's run, from the state that an agent of `create_agent` returns."""
+    if found := values.own_run_id(result):
+        return found
+    raise LedgerError("this result is not that of an agent with a LedgerMiddleware")
+
+
+def _body(request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Body:
+    # The last middleware is handed the ToolNode's own function, and any other one that create_agent composed.
+    if getattr(handler, "__module__", None) == create_agent.__module__:
+        raise ConfigurationError(
+            "list LedgerMiddleware last: middleware after it could change or repeat a call that the policy has allowed"
+        )
+    return Body(lambda: handler(request), values.recorded, _explained)
 
 
 def _place(message: BaseMessage | None) -> str:

@@ -21,12 +21,12 @@ except ImportError as error:
 from ledger.adapters._frameworks import openai_marks as marks
 from ledger.adapters._frameworks.openai_tools import current_run, given, governed, prompt_of
 
-__all__ = ["answered", "approve", "govern", "reject", "run_id"]
+__all__ = ["apply_answers", "approve", "govern", "reject", "run_id"]
 
-A = TypeVar("A", bound=Agent[Any])
+_A = TypeVar("_A", bound=Agent[Any])
 
 
-def govern(agent: A, ledger: Ledger, *, agent_version: str | None = None, tools: Declarations | None = None) -> A:
+def govern(agent: _A, ledger: Ledger, *, agent_version: str | None = None, tools: Declarations | None = None) -> _A:
     """Govern this agent, its clones, and the agents that it hands off to or uses as tools. Returns the same agent.
 
     Policies see each agent's own name. `tools` declares class, surface and so on.
@@ -49,7 +49,7 @@ def reject(state: RunState[Any], item: ToolApprovalItem, *, by: str, reason: str
     state.reject(item, rejection_message=reason)
 
 
-def answered(state: RunState[Any]) -> bool:
+def apply_answers(state: RunState[Any]) -> bool:
     """Copy the ledger's answers, as from `ledger approve`, into the state. False while any request lacks one."""
     complete = True
     for item in state.get_interruptions():

@@ -12,7 +12,7 @@ from ledger._domain.result import Failure
 from ledger._errors import LedgerError, MissingExtraError, ToolError
 from ledger._executor.contracts import breach_of
 from ledger._facade.ledger import Ledger
-from ledger.adapters._frameworks.bodies import Body, paused, told
+from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Answer, Governor, standing
 from ledger.adapters._frameworks.tools import Declarations
 
@@ -188,6 +188,6 @@ def _explained(error: BaseException) -> ToolError | None:
 
 
 def _is_the_frameworks(error: BaseException) -> bool:
-    """It steers or ends the run, as does an error of the ledger in a sub-agent."""
+    """It steers or ends the run, so it is not made a tool error."""
     own = any(kind.__module__ == exceptions.__name__ for kind in type(error).__mro__)
-    return own or isinstance(error, ValidationError | LedgerError) or not isinstance(error, Exception)
+    return own or isinstance(error, ValidationError) or is_the_ledgers(error) or not isinstance(error, Exception)

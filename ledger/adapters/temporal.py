@@ -1,16 +1,22 @@
 """Governed tools as Temporal activities. Temporal retries; the activity's idempotency key keeps that safe."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
+from ledger import _clock as clock
+from ledger._domain.call import Call
 from ledger._domain.ids import derived_id
+from ledger._domain.invocation import ToolEscalated, ToolStarted
 from ledger._domain.lookups import call_key
 from ledger._domain.result import Result
-from ledger._domain.run import RunEnding
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, MissingExtraError
 from ledger._executor.context import required_text
+from ledger._executor.tool_spec import ToolSpec
 from ledger._facade.ledger import Ledger
 from ledger._facade.run import Run
 from ledger.adapters._frameworks.runs import Runs
@@ -27,7 +33,7 @@ FINISH_RUN = "ledger.finish_run"
 """The activity that ends the workflow's run, given a status, and returns the run's id."""
 
 # Asking again later can change these answers, and the key keeps that from repeating an effect.
-_PASSING = frozenset({"pending", "in_progress", "in_doubt", "not_actionable", "tool_not_registered"})
+_PASSING = frozenset({"pending", "in_progress", "in_doubt", "not_actionable"})
 
 
 def activities(ledger: Ledger, *, agent: str, agent_version: str | None = None) -> list[Callable[..., Any]]:
@@ -35,74 +41,104 @@ def activities(ledger: Ledger, *, agent: str, agent_version: str | None = None) 
 
     Each takes the tool's input and, optionally, an idempotency key of your own. A workflow execution is one run.
     """
-    tools = ledger._services.registry.tools
-    runs = Runs(ledger._services, required_text(agent, "agent"), agent_version)
+    return _Activities(ledger, required_text(agent, "agent"), agent_version).definitions()
 
-    def workflow_run() -> Run:
-        info = activity.info()
-        run_id = derived_id("temporal", agent, *_execution(info))
-        task = f"{info.workflow_type} {info.workflow_id}"
-        return runs.find(run_id, None) or runs.start(None, task, tools.values(), run_id)
 
-    def governed(tool_id: str) -> Callable[..., Any]:
-        @activity.defn(name=tool_id)
+class _Activities:
+    def __init__(self, ledger: Ledger, agent: str, agent_version: str | None) -> None:
+        self._ledger, self._agent, self._runs = ledger, agent, Runs(ledger, agent, agent_version)
+        self._store, self._tools = self._runs.services.store, self._runs.services.registry.tools
+
+    def definitions(self) -> list[Callable[..., Any]]:
+        # Temporal would retry for ever an argument that does not fit its hint, so we check them ourselves.
+        @activity.defn(name=FINISH_RUN)
+        async def finish_run(status: Any = "completed") -> str:
+            with _activity():
+                run = await asyncio.to_thread(self._run)
+                await asyncio.to_thread(run.finish, status)
+                return run.id
+
+        return [*map(self._definition, self._tools.values()), finish_run]
+
+    def _definition(self, tool: ToolSpec) -> Callable[..., Awaitable[Any]]:
+        @activity.defn(name=tool.id)
         async def call(input: Any = None, idempotency_key: Any = None) -> Any:
-            heart = asyncio.create_task(_beat())
-            try:
-                run = await asyncio.to_thread(workflow_run)
-                return _answer(await _attempt(ledger, run, tool_id, input, idempotency_key))
-            except ConfigurationError as error:
-                raise ApplicationError(str(error), type="ConfigurationError", non_retryable=True) from None
-            finally:
-                heart.cancel()
+            with _activity():
+                return await self._attempt(tool, input, idempotency_key)
 
         return call
 
-    @activity.defn(name=FINISH_RUN)
-    async def finish_run(status: RunEnding = "completed") -> str:
-        run = await asyncio.to_thread(workflow_run)
-        await asyncio.to_thread(run.finish, status)
-        return run.id
+    def _run(self) -> Run:
+        info = activity.info()
+        execution = _execution(info)
+        run_id, task = derived_id("temporal", self._agent, *execution), f"{info.workflow_type} {info.workflow_id}"
+        scope = dict(zip(("namespace", "workflow_id", "workflow_run_id"), execution, strict=True))
+        return self._runs.find(run_id, None) or self._runs.start(
+            None, None, self._tools.values(), run_id, task=task, scope=scope
+        )
 
-    return [*map(governed, tools), finish_run]
+    async def _attempt(self, tool: ToolSpec, input: Any, key: str | None) -> Any:
+        info = activity.info()
+        if info.is_local:
+            raise ConfigurationError("a tool cannot be a local activity, which comes back as new if its worker dies")
+        # A workflow may use an activity id again once the earlier activity has ended.
+        call_id = label(f"{info.activity_id}@{info.scheduled_time.isoformat(timespec='microseconds')}")
+        if key is None:
+            key = f"temporal:{derived_id('activity', *_execution(info), call_id)}"
+        run = await asyncio.to_thread(self._run)
+        tries = await asyncio.to_thread(self._tries, run, call_id)
+        if tries and _stands(tries[-1], tool):
+            result = await self._ledger.aresume(tries[-1].id, input=input)
+        else:
+            result = await run.aexecute(tool.id, input, idempotency_key=key, tool_call_id=call_id)
+        if result.ok:
+            # Temporal would take an output that it cannot encode for a failure, and retry.
+            return to_jsonable_python(result.output, fallback=dict)
+        raise _failure(result, await asyncio.to_thread(self._tries, run, call_id))
+
+    def _tries(self, run: Run, call_id: str) -> list[Call]:
+        """This activity's actions that ran or asked for approval, oldest first."""
+        filed = self._store.filed(call_key(run.id, call_id), content=False)
+        calls = (self._store.call(started.originator_id) for started in filed)
+        return [call for call in calls if any(a.find(ToolStarted) or a.find(ToolEscalated) for a in call.attempts)]
 
 
-def _execution(info: activity.Info) -> tuple[str, ...]:
+def _execution(info: activity.Info) -> tuple[str, str, str]:
     if not info.workflow_id or not info.workflow_run_id:
         raise ConfigurationError("a governed activity must be started by a workflow")
     return info.namespace, info.workflow_id, info.workflow_run_id
 
 
-async def _attempt(ledger: Ledger, run: Run, tool_id: str, input: Any, key: str | None) -> Result:
-    info = activity.info()
-    # A workflow may use an activity id again once the earlier activity has ended.
-    call_id = label(f"{info.activity_id}@{info.scheduled_time.isoformat()}")
-    if info.attempt > 1 and (asked := await asyncio.to_thread(_question, ledger, run, call_id)):
-        # A rejection gives the key back, so a fresh call would only ask again.
-        return await ledger.aresume(asked, input=input)
-    if key is None:
-        key = f"temporal:{derived_id('activity', *_execution(info), call_id)}"
-    return await run.aexecute(tool_id, input, idempotency_key=key, tool_call_id=call_id)
+def _stands(call: Call, tool: ToolSpec) -> bool:
+    """Whether it answers for a retry. A new action would ask again after a rejection, or be denied after an effect."""
+    if call.status(clock.now()) in ("pending", "denied", "running", "succeeded"):
+        return True
+    return call.effect == "applied" or (call.effect == "unknown" and not (tool.idempotent or tool.reconcile))
 
 
-def _question(ledger: Ledger, run: Run, call_id: str) -> str | None:
-    """The earlier attempt of this activity that asked for approval and has not run."""
-    for started in ledger._store.filed(call_key(run.id, call_id), content=False)[-1:]:
-        steps = {row.topic for row in ledger._store.owned(started.originator_id, content=False)}
-        if "tool.escalated" in steps and "tool.started" not in steps:
-            return started.originator_id
-    return None
-
-
-def _answer(result: Result) -> Any:
-    if result.ok:
-        return result.output
-    failure = result.error
+def _failure(result: Result, tries: list[Call]) -> ApplicationError:
+    failure, effect = result.error, result.effect
     code = failure.code if failure else "pending"
     message = failure.message if failure else f"action {result.action_id} waits for `ledger approve`"
-    fault = failure is not None and failure.layer in ("tool", "timeout") and result.effect != "applied"
-    details = {"action_id": result.action_id, "status": result.status, "effect": result.effect}
-    raise ApplicationError(message, details, type=code, non_retryable=not (fault or code in _PASSING))
+    passing = code in _PASSING or (failure is not None and failure.layer in ("tool", "timeout"))
+    doubt = next((call for call in tries if call.in_doubt(clock.now())), None)
+    if doubt and effect != "applied" and code != "in_doubt":
+        effect = "unknown"  # The workflow sees one call, whichever try it was that may have changed something.
+        message += f"; action {doubt.id} may have taken effect, which `ledger resolve` settles"
+    details = {"action_id": result.action_id, "status": result.status, "effect": effect}
+    return ApplicationError(message, details, type=code, non_retryable=effect == "applied" or not passing)
+
+
+@contextmanager
+def _activity() -> Iterator[None]:
+    """Sends heartbeats, and ends the retries on a misuse."""
+    heart = asyncio.create_task(_beat())
+    try:
+        yield
+    except ConfigurationError as error:
+        raise ApplicationError(str(error), type="ConfigurationError", non_retryable=True) from None
+    finally:
+        heart.cancel()
 
 
 async def _beat() -> None:

@@ -1,8 +1,10 @@
 """One allowed, one denied, one approved and one failing call. Every adapter must give the plain API's receipt."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import ledger as plain
+from tests.support import connect
 
 AGENT, APPROVER, TASK = "clerk", "reviewer", "Tidy the notes"
 POLICY = """
@@ -66,6 +68,20 @@ def policy_file(folder):
     path = Path(folder) / "scenario-policy.toml"
     path.write_text(POLICY)
     return path
+
+
+@contextmanager
+def failing(sqlite_path, topic):
+    """Within this block, the database itself fails each commit that holds an event of this type."""
+    with connect(sqlite_path) as raw:
+        raw.execute(
+            f"CREATE TRIGGER failing BEFORE INSERT ON stored_events WHEN NEW.topic = '{topic}' "
+            "BEGIN SELECT json('not JSON'); END"
+        )
+        try:
+            yield
+        finally:
+            raw.execute("DROP TRIGGER failing")
 
 
 def reference(folder):

@@ -1,32 +1,41 @@
-"""Against a real local Temporal server, with workers in processes of their own."""
+"""Against a real local Temporal server. Workers that are killed have processes of their own."""
 
 import asyncio
 import os
+import re
 import shutil
 import socket
 import subprocess
+import sys
+import threading
 import uuid
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 
 import pytest
-from temporalio.client import Client, WorkflowFailureError
+from pydantic import SecretStr
+from temporalio.client import Client
+from temporalio.worker import Worker
 
 import projections
-from ledger import Ledger
-from tests.support import eventually, missing, spawn
+from ledger import ConfigurationError, Decision, Ledger, Rules, ToolError, tool
+from ledger.adapters.temporal import FINISH_RUN, activities
+from tests.adapters import scenario
+from tests.adapters.temporal_workflow import Steps
+from tests.support import ROOT, AskAlways, eventually, missing, spawn
 from tests.support.postgres import free_port
 
+FINISH = {"name": FINISH_RUN}
 WORKER = """
     import asyncio, os, sys
-    from datetime import timedelta
 
-    from temporalio import workflow
     from temporalio.client import Client
-    from temporalio.common import RetryPolicy
-    from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+    from temporalio.worker import Worker
 
-    from ledger import Decision, Ledger, tool
-    from ledger.adapters.temporal import FINISH_RUN, activities
+    from ledger import Grants, Ledger, tool
+    from ledger.adapters.temporal import activities
+    from tests.adapters.temporal_workflow import Steps
 
     address, queue, location, bank = sys.argv[1:]
 
@@ -38,33 +47,10 @@ WORKER = """
             os.kill(os.getpid(), 9)
         return "refunded"
 
-    class Limits:
-        def decide(self, request):
-            amount = request.input["amount"]
-            return Decision.allow() if amount <= 100 else Decision.ask() if amount <= 1000 else Decision.deny()
-
-    @workflow.defn
-    class Refunds:
-        @workflow.run
-        async def run(self, inputs: list) -> list:
-            options = {
-                "start_to_close_timeout": timedelta(seconds=60),
-                "heartbeat_timeout": timedelta(seconds=4),
-                "retry_policy": RetryPolicy(backoff_coefficient=1),
-            }
-            outputs = [await workflow.execute_activity("refund", given, **options) for given in inputs]
-            return [*outputs, await workflow.execute_activity(FINISH_RUN, **options)]
-
     async def main():
-        with Ledger(location, tools=[refund], policy=Limits()) as ledger:
-            worker = Worker(
-                await Client.connect(address),
-                task_queue=queue,
-                workflows=[Refunds],
-                activities=activities(ledger, agent="support"),
-                workflow_runner=UnsandboxedWorkflowRunner(),
-                max_cached_workflows=0,
-            )
+        with Ledger(location, tools=[refund], policy=Grants({"support": ["refund"]})) as ledger:
+            options = {"activities": activities(ledger, agent="support"), "max_cached_workflows": 0}
+            worker = Worker(await Client.connect(address), task_queue=queue, workflows=[Steps], **options)
             print(flush=True)
             await worker.run()
 
@@ -94,59 +80,248 @@ def address():
 
 
 @pytest.fixture
-def cluster(address, postgres_url, tmp_path):
-    class Cluster:
-        queue, bank, ledger = uuid.uuid4().hex, tmp_path / "bank", Ledger(postgres_url)
-
-        def run(self, inputs, meanwhile=lambda: None):
-            async def main():
-                client = await Client.connect(address)
-                handle = await client.start_workflow("Refunds", inputs, id=uuid.uuid4().hex, task_queue=self.queue)
-                await asyncio.to_thread(meanwhile)
-                return await handle.result()
-
-            return asyncio.run(main())
-
-    cluster = Cluster()
-    cluster.bank.touch()
-    cluster.workers = [spawn(WORKER, address, cluster.queue, postgres_url, cluster.bank) for _ in range(2)]
-    try:
-        for worker in cluster.workers:
-            worker.stdout.readline()
-        yield cluster
-    finally:
-        for worker in cluster.workers:
-            worker.kill()
-            worker.communicate()
-        cluster.ledger.close()
+def location(sqlite_path):
+    return sqlite_path
 
 
-def test_a_retry_on_another_worker_does_not_repeat_the_write_and_the_ledger_shows_the_doubt(cluster):
-    def refusals():
-        return {event.error_code for event in cluster.ledger._store.read(topics=["action.failed"])}
+async def follow(client, queue, steps, meanwhile):
+    handle = await client.start_workflow(Steps.run, steps, id=uuid.uuid4().hex, task_queue=queue)
+    await asyncio.to_thread(meanwhile)
+    return await handle.result()
+
+
+@pytest.fixture
+def play(address):
+    """Runs the steps as one workflow, with a worker in this process, and gives what each returned."""
+
+    def play(ledger, *steps, meanwhile=lambda: None):
+        async def main():
+            client, queue = await Client.connect(address), uuid.uuid4().hex
+            governed = activities(ledger, agent=scenario.AGENT)
+            async with Worker(client, task_queue=queue, workflows=[Steps], activities=governed):
+                return await follow(client, queue, steps, meanwhile)
+
+        return asyncio.run(main())
+
+    return play
+
+
+class Bank:
+    """Its tool raises each of `errors` in turn, and then succeeds."""
+
+    def __init__(self, *errors, **options):
+        self.calls, pending = 0, list(errors)
+
+        def refund() -> str:
+            self.calls += 1
+            if pending:
+                raise pending.pop(0)
+            return "refunded"
+
+        self.tool = tool(refund, **options)
+
+
+class AllowOnce:
+    def __init__(self):
+        self.decisions = iter([Decision.allow()])
+
+    def decide(self, request):
+        return next(self.decisions, Decision.deny())
+
+
+def refund(*args, **options):
+    return {"name": "refund", "args": args, **options}
+
+
+def failure(answer):
+    return answer["error"], answer["effect"]
+
+
+def test_a_retry_on_another_worker_does_not_repeat_the_write_and_the_ledger_shows_the_doubt(
+    address, postgres_url, tmp_path
+):
+    queue, bank = uuid.uuid4().hex, tmp_path / "bank"
+    steps = [refund({"amount": 40, "crash": True}), refund({"amount": 5}), FINISH]
 
     def settle():
-        eventually(lambda: "in_doubt" in refusals(), seconds=120)
-        (doubt,) = projections.doubts(cluster.ledger)
-        cluster.ledger.resolve(doubt.action_id, effect="applied", by="reviewer")
+        (doubt,) = eventually(lambda: projections.doubts(ledger), seconds=120)
+        ledger.resolve(doubt.action_id, effect="applied", by="reviewer")
 
-    *_, last, run_id = cluster.run([{"amount": 40, "crash": True}, {"amount": 5}], settle)
+    async def main():
+        return await follow(await Client.connect(address), queue, steps, settle)
 
-    assert sorted(str(worker.poll()) for worker in cluster.workers) == ["-9", "None"]
-    assert (last, cluster.bank.read_text()) == ("refunded", "40\n5\n")
-    rows = projections.receipt(cluster.ledger, run_id).tools
-    assert (rows[0].status, rows[0].effect) == ("unknown", "applied")
+    workers = [spawn(WORKER, address, queue, postgres_url, bank) for _ in range(2)]
+    with Ledger(postgres_url) as ledger:
+        try:
+            for worker in workers:
+                worker.stdout.readline()
+            *outputs, run_id = asyncio.run(main())
+            assert sorted(str(worker.poll()) for worker in workers) == ["-9", "None"]
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.communicate()
+
+        assert (outputs, bank.read_text()) == ([None, "refunded"], "40\n5\n")
+        rows = projections.receipt(ledger, run_id).tools
+        assert [(row.status, row.effect) for row in rows] == [("unknown", "applied"), ("succeeded", "applied")]
 
 
-def test_approval_rejection_and_denial_reach_the_workflow(cluster):
-    def answer(verb):
-        return lambda: verb(eventually(lambda: projections.approvals(cluster.ledger))[0].action_id, by="reviewer")
+def test_the_scenario_gives_the_receipt_of_the_plain_api_and_verifies(play, open_ledger, tmp_path):
+    ran = []
+    tools = [tool(function, **scenario.DECLARED[function.__name__]) for function in scenario.functions(ran)]
+    ledger = open_ledger(*tools, policy=Rules.load(scenario.policy_file(tmp_path)))
+    steps = [
+        {"name": name, "args": [given], "attempts": 2 * (name == "archive_note")} for name, given in scenario.CALLS
+    ]
 
-    assert cluster.run([{"amount": 500}], answer(cluster.ledger.approve))[0] == "refunded"
-    for given, meanwhile in (({"amount": 600}, answer(cluster.ledger.reject)), ({"amount": 5000}, lambda: None)):
-        with pytest.raises(WorkflowFailureError) as failure:
-            cluster.run([given], meanwhile)
-        assert failure.value.cause.cause.type == "authorization_denied"
+    def approve():
+        ledger.approve(eventually(lambda: projections.approvals(ledger))[0].action_id, by=scenario.APPROVER)
 
-    assert cluster.bank.read_text() == "500\n"
-    assert len(list(cluster.ledger._store.read(topics=["tool.escalated"]))) == 2
+    *_, run_id = play(ledger, *steps, FINISH, meanwhile=approve)
+    ledger.seal()
+    receipt = projections.receipt(ledger, run_id)
+    projections.rebuild(ledger)
+
+    assert (scenario.essence(receipt), ran) == (scenario.reference(tmp_path), scenario.RAN)
+    assert projections.receipt(ledger, run_id) == receipt
+    assert projections.verify(ledger).verdict == "intact"
+
+
+def test_without_a_policy_nothing_runs_and_temporal_does_not_retry(play, open_ledger):
+    bank = Bank()
+    ledger = open_ledger(bank.tool, policy=None)
+
+    answer, run_id = play(ledger, refund(attempts=3), FINISH)
+
+    assert (failure(answer), bank.calls) == (("authorization_denied", "none"), 0)
+    assert len(projections.receipt(ledger, run_id).tools) == 1
+
+
+def test_a_rejection_reaches_the_workflow_and_nobody_is_asked_again(play, open_ledger):
+    def reject(event):
+        if event.type == "tool.escalated":
+            ledger.reject(event.action_id, by="reviewer")
+
+    bank = Bank()
+    ledger = open_ledger(bank.tool, policy=AskAlways(), observers=[reject])
+
+    (answer,) = play(ledger, refund(attempts=2))
+
+    assert (failure(answer), bank.calls) == (("authorization_denied", "none"), 0)
+
+
+@pytest.mark.parametrize(("topic", "calls"), [("tool.started", 0), ("tool.succeeded", 1)])
+def test_a_store_that_fails_never_makes_a_second_effect(play, open_ledger, location, topic, calls):
+    bank = Bank()
+    ledger = open_ledger(bank.tool)
+
+    with scenario.failing(location, topic):
+        (answer,) = play(ledger, refund(attempts=2))
+
+    assert (failure(answer), bank.calls) == (("in_progress", "unknown") if calls else ("StoreError", None), calls)
+
+
+@pytest.mark.parametrize(
+    ("error", "options", "calls", "answer"),
+    [
+        (ToolError("busy", "try later", effect="none"), {}, 2, "refunded"),
+        (ToolError("half", "it went through", effect="applied"), {}, 1, ("half", "applied")),
+        (OSError("reset"), {}, 1, ("execution_failed", "unknown")),
+        (OSError("reset"), {"idempotent": True}, 2, "refunded"),
+        (OSError("reset"), {"action_class": "read"}, 2, "refunded"),
+        (OSError("reset"), {"reconcile": lambda doubt: "none"}, 2, "refunded"),
+        (OSError("reset"), {"reconcile": lambda doubt: "applied"}, 1, None),
+    ],
+    ids=["none", "applied", "unknown", "idempotent", "read", "reconciled-none", "reconciled-applied"],
+)
+def test_a_retry_runs_the_tool_again_only_where_that_is_safe(play, open_ledger, error, options, calls, answer):
+    bank = Bank(error, **options)
+
+    (found,) = play(open_ledger(bank.tool), refund(attempts=2))
+
+    assert (bank.calls, failure(found) if isinstance(found, dict) else found) == (calls, answer)
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_a_denial_on_retrying_does_not_hide_that_the_first_try_may_have_had_an_effect(play, open_ledger, idempotent):
+    bank = Bank(OSError("reset"), idempotent=idempotent)
+
+    (answer,) = play(open_ledger(bank.tool, policy=AllowOnce()), refund(attempts=2))
+
+    assert (answer["effect"], bank.calls) == ("unknown", 1)
+    assert "ledger resolve" in answer["message"]
+
+
+def test_a_write_that_outlasts_its_activity_is_not_repeated_and_its_output_arrives(play, open_ledger):
+    release, ran = threading.Event(), []
+
+    def slow() -> str:
+        ran.append("slow")
+        release.wait(60)
+        return "late"
+
+    ledger = open_ledger(slow, observers=[lambda event: event.type == "tool.cancelled" and release.set()])
+
+    assert (play(ledger, {"name": "slow", "seconds": 1}), ran) == (["late"], ["slow"])
+
+
+def test_an_output_reaches_the_workflow_in_its_json_form(play, open_ledger):
+    def quote():
+        return {"amount": Decimal("1.10"), "until": date(2030, 1, 2), "pin": SecretStr("4471")}
+
+    answers = play(open_ledger(quote), {"name": "quote", "attempts": 1})
+
+    assert answers == [{"amount": "1.10", "until": "2030-01-02", "pin": "**********"}]
+
+
+def test_an_activity_id_that_is_used_again_is_a_new_call(play, open_ledger):
+    bank = Bank()
+
+    play(open_ledger(bank.tool), refund(id="same"), refund(id="same"))
+
+    assert bank.calls == 2
+
+
+def test_a_key_of_ones_own_spans_executions(play, open_ledger):
+    bank = Bank()
+    ledger = open_ledger(bank.tool)
+
+    answers = [play(ledger, refund({}, "order-7")) for _ in range(2)]
+
+    assert (answers, bank.calls) == ([["refunded"]] * 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        (refund(local=True), "cannot be a local activity"),
+        (refund({}, 7), "idempotency_key must be"),
+        ({**FINISH, "args": ["done"]}, "a run ends as one of"),
+    ],
+    ids=["local", "key", "status"],
+)
+def test_misuse_fails_at_once(play, open_ledger, step, complaint):
+    bank = Bank()
+
+    (answer,) = play(open_ledger(bank.tool), {**step, "attempts": 1})
+
+    assert bank.calls == 0
+    assert (answer["error"], complaint in answer["message"]) == ("ConfigurationError", True)
+
+
+def test_activities_need_a_ledger_and_an_agent(open_ledger):
+    with pytest.raises(ConfigurationError, match="takes a Ledger"):
+        activities("ledger.db", agent="support")
+    with pytest.raises(ConfigurationError, match="agent must be"):
+        activities(open_ledger(), agent=None)
+
+
+def test_the_manuals_program_runs(address, tmp_path):
+    (program,) = re.findall(r"```python file=refunds.py\n(.*?)```", (ROOT / "docs/temporal.md").read_text(), re.S)
+    (tmp_path / "refunds.py").write_text(program)
+
+    ran = subprocess.run([sys.executable, "refunds.py", address], cwd=tmp_path, capture_output=True, text=True)
+
+    assert ran.returncode == 0, ran.stderr
+    assert re.search(r"completed.*succeeded +allowed +changed +refund", ran.stdout, re.S)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ledger._domain.result import Result
 from ledger._domain.values import NotStorableError, preview, snapshot
-from ledger._errors import ToolError
+from ledger._errors import LedgerError, OutcomeNotRecorded, StoreError, ToolError
 
 PAUSED = "paused"
 """The error code of a call whose own body paused the framework, which will present it again."""
@@ -30,7 +30,8 @@ class Body:
         try:
             value = self._handler()
         except BaseException as error:
-            raise self._failure(error) from None
+            self._failed(error)
+            raise
         return self._output(value)
 
     async def acall(self) -> Any:
@@ -38,12 +39,14 @@ class Body:
         try:
             value = await self._handler()
         except BaseException as error:
-            raise self._failure(error) from None
+            self._failed(error)
+            raise
         return self._output(value)
 
-    def _failure(self, error: BaseException) -> BaseException:
+    def _failed(self, error: BaseException) -> None:
         self.error = error
-        return self._explained(error) or error
+        if failure := self._explained(error):
+            raise failure from None
 
     def _output(self, value: Any) -> Any:
         self.returned = [value]
@@ -63,6 +66,11 @@ class Body:
 def paused() -> ToolError:
     """Frameworks run such a body again from its start, and so require that it has changed nothing yet."""
     return ToolError(PAUSED, "the tool paused the agent, and will be called again", effect="none")
+
+
+def is_the_ledgers(error: BaseException) -> bool:
+    """As from a sub-agent, whose framework may have wrapped it. Telling the model would invite it to try again."""
+    return isinstance(error, LedgerError) or isinstance(error.__cause__, StoreError | OutcomeNotRecorded)
 
 
 def told(result: Result) -> str:

@@ -14,7 +14,7 @@ from ledger._domain.event import Event
 from ledger._domain.invocation import ToolApproved
 from ledger._domain.result import Failure, Result
 from ledger._domain.values import NotStorableError, snapshot
-from ledger._errors import ConfigurationError, IllegalTransitionError
+from ledger._errors import IllegalTransitionError
 from ledger._executor import approvals, pipeline
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.plan import ActionPlan, Via
@@ -54,11 +54,9 @@ class Governor:
     def __init__(
         self, ledger: Ledger, framework: str, agent: str | None, agent_version: str | None, tools: Declarations | None
     ) -> None:
-        if not isinstance(ledger, Ledger):
-            raise ConfigurationError(f"the {framework} adapter takes a Ledger, not {ledger!r}")
-        self._ledger, self._services, self._framework = ledger, ledger._services, framework
-        self.store = ledger._store
-        self.runs = Runs(self._services, agent, agent_version)
+        self.runs = Runs(ledger, agent, agent_version)
+        self._ledger, self._services, self._framework = ledger, self.runs.services, framework
+        self.store = self._services.store
         self.catalogue = Catalogue(self._services.registry, tools)
 
     def under(self, turn: str, call_id: str) -> list[Call]:
@@ -73,7 +71,15 @@ class Governor:
     def earlier(self, call: ModelCall) -> Call | None:
         """The action that already stands for this call."""
         # A later one that is not its successor lost a race for the key, and did nothing.
-        return next((known for known in self.history(call) if not _undone(known)), None)
+        return next((known for known in self.history(call) if not self._undone(known)), None)
+
+    def _undone(self, call: Call) -> bool:
+        """It was broken off and changed nothing, so its next presentation is a new action."""
+        failure = call.failure(clock.now())
+        if failure is None or failure.code not in (PAUSED, "cancelled") or call.effect != "none":
+            return False
+        # Once a cancelled run has finished, the new action would start in a new run, which nobody has cancelled.
+        return failure.code == PAUSED or not approvals.scope_of(self._services, call.run_id).was_cancelled()
 
     def execute(self, call: ModelCall, body: Body) -> Result:
         """Run the call, go on with it if it waited, or else say how it ended."""
@@ -169,12 +175,6 @@ def standing(call: Call) -> Answer | None:
     if any(attempt.find(ToolApproved) for attempt in call.attempts) and call.status(clock.now()) != "denied":
         return Answer(True)
     return Answer(False, None, told(recorded_result(call, None, clock.now())))
-
-
-def _undone(call: Call) -> bool:
-    """It was broken off and changed nothing, so its next presentation is a new action."""
-    failure = call.failure(clock.now())
-    return failure is not None and failure.code in (PAUSED, "cancelled") and call.effect == "none"
 
 
 def unknown_tool(name: str) -> Failure:

@@ -16,11 +16,11 @@ from ledger._domain.text import describe
 from ledger._errors import ConfigurationError, ToolError
 from ledger._facade.run import Run
 from ledger.adapters._frameworks import openai_marks as marks
-from ledger.adapters._frameworks.bodies import Body, paused, told
+from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unanswered
 from ledger.adapters._frameworks.tools import Coerce
 
-_CAUGHT = "_ledger_caught"
+_CAUGHT, _FRONT = "_ledger_caught", "_ledger_front"
 
 
 def current_run(governor: Governor, context: RunContextWrapper[Any], agent: Agent[Any]) -> Run:
@@ -29,7 +29,7 @@ def current_run(governor: Governor, context: RunContextWrapper[Any], agent: Agen
     known = next(iter(marks.read(context, "run")), None)
     run = runs.lent() or runs.find(known, agent.name, unfinished=True)
     if run is None:
-        offered = (tool.governed.tool for tool in agent.tools if hasattr(tool, "governed"))
+        offered = (getattr(tool, _FRONT).tool for tool in agent.tools if hasattr(tool, _FRONT))
         run = runs.start(agent.name, prompt_of(context), offered)
     if run.id != known:
         marks.put(context, "run", run.id)
@@ -53,13 +53,13 @@ def given(arguments: str) -> Any:
 
 def governed(governor: Governor, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
     """A copy, since other agents may share the tool."""
-    if front := getattr(tool, "governed", None):
+    if front := getattr(tool, _FRONT, None):
         if front.governor is governor and front.agent is agent:
             return tool
         tool = front.inner
     front, twin = _Front(governor, agent, tool), copy(tool)
     twin.on_invoke_tool, twin.needs_approval = front.invoke, front.needs_approval
-    twin.governed = front  # type: ignore[attr-defined]
+    setattr(twin, _FRONT, front)
     return twin
 
 
@@ -176,6 +176,8 @@ def _watched(tool: FunctionTool) -> FunctionTool:
     if invoker is not tool.on_invoke_tool and (report := getattr(invoker, "_on_handled_error", None)):
 
         def notice(tool: FunctionTool, error: Exception, arguments: str, context: ToolContext[Any]) -> None:
+            if is_the_ledgers(error):
+                raise error
             setattr(context, _CAUGHT, error)
             report(tool, error, arguments, context)
 

@@ -19,7 +19,6 @@ from pydantic_ai.toolsets import ToolsetTool
 from ledger import _clock as clock
 from ledger._domain.result import Failure
 from ledger._executor.tool_spec import ToolSpec
-from ledger._facade.driving import run_async
 from ledger._facade.run import Run
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unknown_tool
 
@@ -55,7 +54,7 @@ class Session:
 
     async def leave(self, error: BaseException | None) -> None:
         if run := self._run:
-            await run_async(run._services, lambda _: run._leave(error))
+            await run.__aexit__(None, error, None)
 
     def _tool(self, tool: ToolsetTool[Any], arguments: dict[str, Any] | None = None) -> ToolSpec:
         found = tool.tool_def

@@ -6,11 +6,14 @@ from contextvars import ContextVar
 
 from ledger import _clock as clock
 from ledger._domain.causes import CauseKind, CauseRecorded
-from ledger._domain.run import RunStarted
+from ledger._domain.event import Event
+from ledger._domain.ids import derived_id
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, ConflictError, UnknownIdError
+from ledger._executor.context import required_text
 from ledger._executor.services import Services
 from ledger._executor.tool_spec import ToolSpec
+from ledger._facade.ledger import Ledger
 from ledger._facade.run import Run
 from ledger._facade.starting import run_started
 
@@ -44,17 +47,19 @@ def inside(services: Services, action_id: str) -> Iterator[None]:
 class Runs:
     """Holds no state of any run, so that one adapter can serve many at once and in any process."""
 
-    def __init__(self, services: Services, agent: str | None, agent_version: str | None) -> None:
-        self._services = services
-        self._agent = agent
+    def __init__(self, ledger: Ledger, agent: str | None, agent_version: str | None) -> None:
+        if not isinstance(ledger, Ledger):
+            raise ConfigurationError(f"an adapter takes a Ledger, not {ledger!r}")
+        self.services = ledger._services
+        self._agent = None if agent is None else required_text(agent, "agent")
         self._version = agent_version
 
     def lent(self) -> Run | None:
         """The run of an enclosing `using`, under this ledger's policy."""
         run = _lent.get()
-        if run and run._services.store.ledger_id != self._services.store.ledger_id:
+        if run and run._services.store.ledger_id != self.services.store.ledger_id:
             raise ConfigurationError(f"run {run.id}, given to using, belongs to another ledger")
-        return run and Run(self._services, run._scope.started, attached=True)
+        return run and Run(self.services, run._scope.started, attached=True)
 
     def name(self, own: str | None) -> str:
         """Policies go by this name, so none is made up."""
@@ -65,57 +70,88 @@ class Runs:
     def find(self, run_id: str | None, name: str | None, *, unfinished: bool = False) -> Run | None:
         """The run that a framework's saved state names, unless it is another agent's, whose rights differ."""
         try:
-            state = self._services.store.run(run_id or "")
+            state = self.services.store.run(run_id or "")
         except UnknownIdError:
             return None
         if state.started.agent != label(self.name(name)) or (unfinished and state.finished):
             return None
-        _ = self._services.policy_digest
-        return Run(self._services, state.started)
+        _ = self.services.policy_digest
+        return Run(self.services, state.started)
 
-    def start(self, name: str | None, prompt: str | None, tools: Iterable[ToolSpec], run_id: str | None = None) -> Run:
-        """With a `run_id`, rivals get the same run."""
+    def start(
+        self,
+        name: str | None,
+        prompt: str | None,
+        tools: Iterable[ToolSpec],
+        run_id: str | None = None,
+        *,
+        task: str | None = None,
+        scope: object = None,
+    ) -> Run:
+        """With a `run_id`, rivals get the same run. A prompt is its goal, and by default its task."""
         ledger_id, action_id = _launcher.get() or (None, None)
         started = run_started(
-            self._services,
+            self.services,
             agent=self.name(name),
             agent_version=self._version,
-            task=prompt or None,
-            parent=action_id if ledger_id == self._services.store.ledger_id else None,
+            task=task or prompt or None,
+            scope=scope,
+            parent=action_id if ledger_id == self.services.store.ledger_id else None,
             tools={tool.id: tool.digest for tool in tools} or None,
         )
         if run_id:
             started = started.model_copy(update={"originator_id": run_id, "run_id": run_id})
+        goal = self._cause(started.run_id, "goal", _goal_id(started.run_id, 1), prompt or "")
         try:
-            self._services.journal.append([started, *self._chain(started, "", prompt, ())])
+            self.services.journal.append([started, goal] if goal else [started])
         except ConflictError:
             if rival := self.find(run_id, name):
                 return rival
             raise ConfigurationError(f"run {run_id} belongs to another agent than {started.agent!r}") from None
-        return Run(self._services, started)
+        return Run(self.services, started)
 
     def explain(self, run: Run, turn: str, prompt: str | None, said: Iterable[str]) -> tuple[str, ...]:
-        """The causes for a turn's calls: the prompt as goal, then what the model said. Repeating this adds nothing."""
-        chain = self._chain(run._scope.started, turn, prompt, said)
-        for cause in chain:
-            if self._services.store.latest(cause.originator_id) is None:
-                with suppress(ConflictError):  # A parallel call of the same turn came first.
-                    self._services.journal.append([cause])
-        return tuple(cause.originator_id for cause in chain[-1:])
+        """The causes for a turn's calls: the prompt as goal, then what the model said. Repeating this adds nothing.
 
-    def _chain(self, run: RunStarted, turn: str, prompt: str | None, said: Iterable[str]) -> list[CauseRecorded]:
-        links: list[tuple[CauseKind, str, str]] = [("goal", "", prompt or "")]
-        links.append(("reasoning", turn, "\n\n".join(filter(str.strip, said))))
-        chain: list[CauseRecorded] = []
-        for kind, place, summary in links:
-            if summary.strip():
-                cause = CauseRecorded(
-                    originator_id=self._services.store.blind("cause", run.run_id, place, summary),
-                    timestamp=clock.now(),
-                    run_id=run.run_id,
-                    kind=kind,
-                    causes=tuple(earlier.originator_id for earlier in chain) or None,
-                    content=self._services.redaction.content(summary=summary),
-                )
-                chain.append(cause)
-        return chain
+        No id is derived from the text, or a guess at it could be confirmed after an erasure.
+        """
+        goals = self._goal(run.id, prompt or "")
+        cause_id, summary = self.services.store.blind("reasoning", run.id, turn), "\n\n".join(filter(str.strip, said))
+        reasoning = self._cause(run.id, "reasoning", cause_id, summary, goals)
+        return (self._record_once(reasoning).originator_id,) if reasoning else goals
+
+    def _goal(self, run_id: str, prompt: str) -> tuple[str, ...]:
+        """A lent run may see many prompts, which are numbered as they come."""
+        number, goal = 1, self._cause(run_id, "goal", _goal_id(run_id, 1), prompt)
+        while goal:
+            known = self._record_once(goal)
+            if known.erased or known.said("summary") == goal.said("summary"):
+                return (goal.originator_id,)
+            number += 1
+            goal = goal.model_copy(update={"originator_id": _goal_id(run_id, number)})
+        return ()
+
+    def _record_once(self, cause: CauseRecorded) -> Event:
+        """The cause that stands under this one's id."""
+        while (known := self.services.store.latest(cause.originator_id)) is None:
+            with suppress(ConflictError):  # A parallel call came first.
+                self.services.journal.append([cause])
+        return known
+
+    def _cause(
+        self, run_id: str, kind: CauseKind, cause_id: str, summary: str, causes: tuple[str, ...] = ()
+    ) -> CauseRecorded | None:
+        if not summary.strip():
+            return None
+        return CauseRecorded(
+            originator_id=cause_id,
+            timestamp=clock.now(),
+            run_id=run_id,
+            kind=kind,
+            causes=causes or None,
+            content=self.services.redaction.content(summary=summary),
+        )
+
+
+def _goal_id(run_id: str, number: int) -> str:
+    return derived_id("goal", run_id, str(number))

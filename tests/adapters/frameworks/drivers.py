@@ -133,11 +133,11 @@ class OpenAIAgents(Driver):
     async def aresume(self, saved, approved, by):
         from agents import Runner, RunState
 
-        from ledger.adapters.openai_agents import answered, approve, reject
+        from ledger.adapters.openai_agents import apply_answers, approve, reject
 
         state = await RunState.from_string(self.agent, saved.decode())
         if approved is None:
-            answered(state)
+            apply_answers(state)
         for item in state.get_interruptions() if approved is not None else ():
             if by:
                 (approve if approved else reject)(state, item, by=by)
@@ -166,18 +166,22 @@ class LangChainAsync(Driver):
                 calls = [{"id": id, "name": name, "args": given} for id, name, given in calls]
                 return ChatResult(generations=[ChatGeneration(message=AIMessage(text, tool_calls=calls))])
 
+        self.before, self.after = options.pop("before", ()), options.pop("after", ())
         self.saver, self.middleware = InMemorySaver(), LedgerMiddleware(ledger, **{"agent": name, **options})
         self.agent = self.graph(Model(messages=iter(())), functions)
 
     def graph(self, model, functions):
         from langchain.agents import create_agent
 
-        return create_agent(model, functions, middleware=[self.middleware], checkpointer=self.saver)
+        middleware = [*self.before, self.middleware, *self.after]
+        return create_agent(model, functions, middleware=middleware, checkpointer=self.saver)
 
     async def invoke(self, given, thread):
         return self.ending(await self.agent.ainvoke(given, {"configurable": {"thread_id": thread}}), thread)
 
     def ending(self, state, thread):
+        from ledger.adapters.langchain import run_id
+
         if questions := state.get("__interrupt__"):
             kept = {space: dict(found) for space, found in self.saver.storage[thread].items()}
             tables = (self.saver.writes.copy(), self.saver.blobs.copy())
@@ -185,7 +189,7 @@ class LangChainAsync(Driver):
             saved = (thread, [each.id for each in questions], kept, *own)
             asked = questions[0].value
             return Ending(state.get("ledger_run_id") or asked["run_id"], pickle.dumps(saved), state)
-        return Ending(state.get("ledger_run_id"), None, state)
+        return Ending(run_id(state) if "ledger_run_id" in state else None, None, state)
 
     async def astart(self, prompt):
         return await self.invoke({"messages": [("user", prompt)]}, os.urandom(8).hex())

@@ -312,6 +312,20 @@ def test_a_lent_run_is_used_and_left_open(driver, open_ledger):
     assert rows(ledger, run.id) == [("read_note", "allowed", "succeeded", None)] * 2
 
 
+def test_each_prompt_of_a_lent_run_is_one_goal(driver, open_ledger):
+    ledger = open_ledger()
+    agent = driver(ledger, scenario.functions([]), [[READ]])
+
+    with ledger.run(agent="nightly") as run, using(run):
+        for prompt in ("First", "Second", "First"):
+            agent.start(prompt)
+
+    reasons = [ledger._store.latest(call.started.causes[0]) for call in calls(ledger, run.id)]
+    goals = [ledger._store.latest(reason.causes[0]) for reason in reasons]
+    assert [goal.said("summary") for goal in goals] == ["First", "Second", "First"]
+    assert goals[0] == goals[2]
+
+
 def test_without_a_policy_nothing_runs(driver, open_ledger, ran):
     agent = driver(open_ledger(policy=None), scenario.functions(ran), [[READ]])
 

@@ -2,18 +2,24 @@ import asyncio
 from typing import Annotated
 
 import pytest
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.tools import ToolRuntime
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
-from langgraph.prebuilt import InjectedState
-from langgraph.types import Command, interrupt
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState, ToolNode
+from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic import BaseModel, field_validator
 
+from ledger import ConfigurationError
 from ledger.adapters import using
+from ledger.adapters.langchain import LedgerMiddleware
 from tests.adapters import scenario
 from tests.adapters.frameworks.drivers import ByName, LangChainAsync, LangChainSync, OwnGraph, OwnGraphAsync, rows
 
 READ, PUBLISH = ("r", "read_note", {"path": "a.txt"}), ("p", "publish_note", {"path": "c.txt"})
+ARCHIVE = ("a", "archive_note", {"path": "d.txt"})
 agents = pytest.mark.parametrize("driver", [LangChainSync, LangChainAsync])
 graphs = pytest.mark.parametrize("driver", [OwnGraph, OwnGraphAsync])
 
@@ -213,3 +219,41 @@ def test_going_on_from_an_old_checkpoint_repeats_no_call_and_takes_new_ones(open
 
     assert ran == ["read_note", "publish_note", "publish_note"]
     assert ([row[0] for row in rows(ledger, first)], rows(ledger, second)[0][2]) == (ran[:2], "succeeded")
+
+
+@agents
+def test_retry_middleware_before_ours_cannot_repeat_a_write(driver, open_ledger):
+    ran, retry = [], ToolRetryMiddleware(initial_delay=0, jitter=False)
+    agent = driver(open_ledger(), scenario.functions(ran), [[ARCHIVE]], raise_errors=True, before=[retry])
+
+    agent.start()
+
+    assert ran == ["archive_note"]
+
+
+@agents
+def test_middleware_between_ours_and_the_tool_is_refused(driver, open_ledger):
+    ran, retry = [], ToolRetryMiddleware(initial_delay=0, jitter=False)
+    agent = driver(open_ledger(), scenario.functions(ran), [[ARCHIVE]], after=[retry])
+
+    with pytest.raises(ConfigurationError, match="list LedgerMiddleware last"):
+        agent.start()
+
+    assert ran == []
+
+
+@pytest.mark.parametrize("thread", [{}, {"thread_id": "t"}])
+def test_a_nodes_retry_policy_cannot_repeat_a_write(open_ledger, thread):
+    ran = []
+    middleware = LedgerMiddleware(open_ledger(), agent="clerk", raise_errors=True)
+    node = ToolNode(scenario.functions(ran), wrap_tool_call=middleware.wrap_tool_call)
+    retry = RetryPolicy(initial_interval=0, jitter=False, retry_on=OSError)
+    graph = StateGraph(MessagesState).add_node("tools", node, retry_policy=retry).add_edge(START, "tools")
+    asked = AIMessage("", tool_calls=[{"id": id, "name": name, "args": args} for id, name, args in (PUBLISH, ARCHIVE)])
+
+    state = graph.compile(checkpointer=InMemorySaver() if thread else None).invoke(
+        {"messages": [asked]}, {"configurable": thread}
+    )
+
+    assert sorted(ran) == ["archive_note", "publish_note"]
+    assert [message.status for message in state["messages"][1:]] == ["success", "error"]
