@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ledger._errors import ConfigurationError, LedgerError
 from ledger import _files
+from ledger._errors import ConfigurationError, LedgerError
 from ledger._store import Store
 
 

@@ -76,7 +76,12 @@ def test_recorded_text_cannot_drive_the_terminal(open_ledger, location, capsys):
             run.execute("write", {"path": text}, causes=[run.goal(hostile).reasoning(hostile)])
             run.check(hostile, "skipped")
 
-    for arguments in (["timeline", "last", "--content"], ["touched", "*"], ["diff", "--side-by-side"], ["assert", "last"]):
+    for arguments in (
+        ["timeline", "last", "--content"],
+        ["touched", "*"],
+        ["diff", "--side-by-side"],
+        ["assert", "last"],
+    ):
         shown = command(capsys, *arguments, "--db", location).out
         assert "[bold]x" in shown
         assert shown.replace("\n", "").isprintable()

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 from typing import get_args
 
@@ -13,7 +14,7 @@ import projections
 from ledger import ConfigurationError
 from projections._view import View
 from tests.exports.scene import record
-from tests.projections.conftest import import_chat
+from tests.projections.conftest import X, import_chat
 from tests.projections.schemas import FOLDER, SHAPES, generated, published
 
 PUBLIC = {name: getattr(projections, name) for name in projections.__all__}
@@ -160,3 +161,23 @@ def test_a_number_too_large_for_a_store_means_all_or_none(ledger):
     ledger.run(agent="a")
 
     assert (len(projections.runs(ledger, limit=2**70)), list(projections.events(ledger, after=2**70))) == (1, [])
+
+
+def test_a_doubt_names_its_error_as_a_receipt_does_and_its_runner_by_host_and_pid(ledger):
+    ledger.run(agent="a").execute("crash", X)
+
+    (doubt,), (call,) = projections.doubts(ledger), projections.receipt(ledger, "last").tools
+
+    assert (doubt.error_code, doubt.error_message) == (call.error_code, call.error_message)
+    assert doubt.runner == f"{os.uname().nodename}:{os.getpid()}"
+
+
+def test_episodes_take_the_filters_of_an_export(open_ledger):
+    scene = record(open_ledger)
+
+    def agents(**filters):
+        return [episode.agent for episode in projections.episodes(scene.ledger, **filters)]
+
+    assert agents(run=scene.run) == ["support", "helper"]
+    assert agents(tool="refund") == agents(agent="support", since="2000-01-01") == ["support"]
+    assert agents(until="2000-01-01") == []
