@@ -1,6 +1,7 @@
 """A hook runs on every tool call of a coding agent, so its process skips all that only a long life needs.
 
 Nearly all of its time is imports. Its budget needs both shortcuts here, and neither changes a result.
+Each leans on a private name. If that name goes, the shortcut is not taken, and the hook is only slower.
 """
 
 import dataclasses
@@ -14,6 +15,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 _PLUGIN_LOADER = "pydantic.plugin._loader"
+_COMPILER = "_create_fn"
 
 
 def run(arguments: list[str]) -> NoReturn:
@@ -28,8 +30,8 @@ def run(arguments: list[str]) -> NoReturn:
 def take_shortcuts() -> None:
     sys.modules.setdefault(_PLUGIN_LOADER, _NoPlugins(_PLUGIN_LOADER))
     # These releases compile each method of each dataclass on its own. They get only security fixes, so the name stays.
-    if sys.version_info < (3, 13) and (create := vars(dataclasses).get("_create_fn")):
-        vars(dataclasses)["_create_fn"] = partial(_compile_on_first_use, create)
+    if sys.version_info < (3, 13) and (create := vars(dataclasses).get(_COMPILER)):
+        vars(dataclasses)[_COMPILER] = partial(_compile_on_first_use, create)
 
 
 class _NoPlugins(ModuleType):

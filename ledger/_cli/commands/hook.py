@@ -20,7 +20,7 @@ class Vendor(StrEnum):
 
 
 Policy = Annotated[str | None, typer.Option("--policy", metavar="FILE", help="The policy file to enforce.")]
-Observe = Annotated[bool, typer.Option("--observe", help="Record every call, and block none.")]
+Observe = Annotated[bool, typer.Option("--observe", help="Record every call, and enforce nothing.")]
 Name = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="The agent's name in runs and rules. Default: claude-code or codex."),
@@ -31,8 +31,8 @@ Settings = Annotated[
 ]
 
 
-@app.command("claude-code", help="Answer one Claude Code hook, whose payload is on stdin.")
 @app.command("codex", help="Answer one Codex hook, whose payload is on stdin.")
+@app.command("claude-code", help="Answer one Claude Code hook, whose payload is on stdin.")
 def answer(
     context: typer.Context, policy: Policy = None, observe: Observe = False, db: Db = DEFAULT_DB, agent: Name = None
 ) -> None:
@@ -43,14 +43,17 @@ def answer(
 
 @app.command()
 def install(
-    vendor: Annotated[Vendor, typer.Argument(help="Whose settings these are.")],
+    vendor: Annotated[Vendor, typer.Argument(help="Whose settings these are: claude-code or codex.")],
     settings: Settings,
     policy: Policy = None,
     observe: Observe = False,
     db: Db = DEFAULT_DB,
     agent: Name = None,
 ) -> None:
-    """Add the hooks to a settings file, and keep the rest of it. Run it again to change the flags."""
+    """Add the hooks to an agent's settings file.
+
+    The rest of the file is kept. Run it again to change the flags.
+    """
     from ledger.adapters._hooks import flags, settings_file
     from ledger.adapters._hooks import settings as hooks
 
@@ -68,6 +71,7 @@ def install(
     changed = settings_file.edit(settings.expanduser(), lambda found: hooks.install(found, chosen))
     mode = "record every call and block none" if observe else f"enforce {policy}"
     print(plain(f"{'Installed' if changed else 'Already installed'} in {settings}: the hooks {mode}."))
+    print(plain(f"The ledger is {chosen.db}."))
     if changed and vendor is Vendor.CODEX:
         print("Codex skips new and changed hooks until you trust them, with /hooks.")
 
@@ -75,9 +79,12 @@ def install(
 @app.command()
 def uninstall(
     settings: Settings,
-    vendor: Annotated[Vendor | None, typer.Argument(help="Only this agent's hooks.")] = None,
+    vendor: Annotated[Vendor | None, typer.Argument(help="Only the hooks of claude-code, or of codex.")] = None,
 ) -> None:
-    """Take the hooks out of a settings file, and keep the rest of it. The ledger stays."""
+    """Take the hooks out of an agent's settings file.
+
+    The rest of the file is kept, and so is the ledger.
+    """
     from ledger.adapters._hooks import settings as hooks
     from ledger.adapters._hooks import settings_file
 

@@ -7,7 +7,7 @@ from ledger._domain.invocation import ToolDenied, ToolStarted
 from ledger._domain.result import Failure
 from ledger._domain.values import snapshot
 from ledger._errors import ConflictError, OutcomeNotRecorded, StoreError
-from ledger._executor import invoking, pipeline
+from ledger._executor import invoking
 from ledger._executor.draft import Draft
 from ledger._executor.outcomes import Outcome, output_content
 from ledger._executor.services import Services
@@ -27,8 +27,11 @@ def after_call(session: Session, payload: Payload) -> None:
     # The secrets of the input are known only from the input, and the output may echo them.
     secrets: set[str] = set()
     given, _ = services.redaction.value(snapshot(call.input(regardless=True)), secrets)
-    started = _started(call, given, ending)
-    if started is None or ending is None:
+    started = _awaiting(call, given, denied=ending is not None and ending.status == "denied")
+    if started is None:
+        return
+    if ending is None:
+        session.note_unexplained(started.id)
         return
     message = services.redaction.text(ending.message[: 2 * _LONGEST_MESSAGE], secrets)[:_LONGEST_MESSAGE]
     try:
@@ -42,27 +45,32 @@ def after_call(session: Session, payload: Payload) -> None:
             raise
 
 
-def _started(call: HookCall, given: object, ending: Report | None) -> Call | None:
-    """The action that waits for this outcome, or None if the outcome is on record already."""
+def _awaiting(call: HookCall, given: object, *, denied: bool) -> Call | None:
+    """The action that this payload is about, or None if what it says is on record already."""
+    session = call.session
     while True:
         recorded = [known for known in call.recorded() if known.started.tool_id == call.tool_id]
-        ran = [known for known in recorded if known.latest and known.latest.find(ToolStarted)]
-        alike = [known for known in ran if known.started.said("input") == given]
-        # Another hook may have rewritten the input, so an id is enough. Without one, the input must match.
-        for known in alike or (ran if call.outside_id else []):
-            if not known.ended:
-                return known
-        if call.outside_id and (alike or (ran and ran[-1].started.erased)):
-            return None
-        if ending and ending.status == "denied" and recorded:
+        alike = [known for known in recorded if known.started.said("input") == given]
+        # Another hook may have rewritten the input, so an id is enough, but not to say that nothing ran.
+        meant = alike or (recorded if call.outside_id and not denied else [])
+        last = meant[-1] if meant and _has_started(meant[-1]) else None
+        if denied and recorded and last is None:
             return None  # It is our own refusal coming back.
+        for known in filter(_has_started, meant):
+            if not known.ended and not session.ran_unexplained(known.id):
+                return known
+        if call.outside_id and last and (alike or last.started.erased):
+            return None if last.ended or denied else last
         # No hook saw it start, or the agent ran it though we had blocked it. Either way it happened.
-        plan = call.plan(regardless=True)
         with suppress(Taken):
-            admitted = call.take(plan.intent.id, lambda _, plan=plan: pipeline.begin(plan))  # type: ignore[misc]
+            admitted = call.begin(call.plan(regardless=True))
             if isinstance(admitted, Call):
                 return admitted
             raise StoreError(f"the call could not be recorded: {admitted.error and admitted.error.message}")
+
+
+def _has_started(call: Call) -> bool:
+    return bool(call.latest and call.latest.find(ToolStarted))
 
 
 def _outcome(services: Services, payload: Payload, ending: Report, secrets: set[str]) -> Outcome:

@@ -7,7 +7,7 @@ from ledger._domain.call import Call
 from ledger._domain.invocation import ToolApproved, ToolDecision, ToolEscalated, ToolStarted
 from ledger._domain.lookups import WAITING
 from ledger._domain.result import Failure, Result
-from ledger._executor import approvals, pipeline
+from ledger._executor import approvals
 from ledger._executor.fingerprints import was_approved
 from ledger._executor.plan import ActionPlan
 from ledger.adapters._approving import approve_command
@@ -30,23 +30,23 @@ def _admit(call: HookCall, plan: ActionPlan) -> str | None:
     earlier = call.recorded()
     if plan.refusal is None:
         decision = plan.services.authority.decide(plan.policy_request())
-        if call.outside_id and earlier and _is_repeat(earlier[-1], plan, decision.verdict):
+        if call.outside_id and earlier and _is_repeat(call.session, earlier[-1], plan, decision.verdict):
             return _explain(failure) if (failure := earlier[-1].failure(clock.now())) else None
         if decision.verdict == "ask" and not plan.via.observe_only and (asked := _asked_before(call.session, plan)):
             return _answer(plan, _readmit(call, plan, asked))
-    return _answer(plan, call.take(plan.intent.id, lambda _: pipeline.begin(plan)))
+    return _answer(plan, call.begin(plan))
 
 
-def _is_repeat(earlier: Call, plan: ActionPlan, verdict: str) -> bool:
+def _is_repeat(session: Session, earlier: Call, plan: ActionPlan, verdict: str) -> bool:
     """Whether this is the same delivery again, with an answer that still holds.
 
-    Once a call has an outcome, the same id announces another run of the tool, which needs its own record.
+    Once the agent has reported on a call, the same id announces another run of the tool, which needs its own record.
     """
     started, attempt = earlier.started, earlier.latest
     same = started.tool_id == plan.tool.id and bool(started.observe_only) == plan.via.observe_only
     if not (attempt and same and _same_folder(earlier, plan) and started.said("input") == plan.content["input"]):
         return False
-    running = isinstance(attempt.last, ToolStarted)
+    running = isinstance(attempt.last, ToolStarted) and not session.ran_unexplained(earlier.id)
     if plan.via.observe_only:
         return running
     decided = attempt.find(ToolDecision)

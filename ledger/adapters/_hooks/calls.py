@@ -9,9 +9,11 @@ from typing import Any
 from ledger._domain.call import Call
 from ledger._domain.ids import derived_id
 from ledger._domain.known_tools import describe_call
+from ledger._domain.result import Result
 from ledger._domain.text import label, storable
 from ledger._domain.values import MAX_BYTES, NotStorableError, preview, snapshot
 from ledger._errors import ConflictError
+from ledger._executor import pipeline
 from ledger._executor.contracts import AnyInput
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.plan import ActionPlan, Via
@@ -85,6 +87,10 @@ class HookCall:
             "target": (lambda _: targets) if targets else None,
         }
         return specify(_run_by_the_agent, options, AnyInput())
+
+    def begin(self, plan: ActionPlan) -> Result | Call:
+        """Take a new action to its first commit."""
+        return self.take(plan.intent.id, lambda _: pipeline.begin(plan))
 
     def take(self, action_id: str, work: Callable[[Interruption], Steps[T]]) -> T:
         """Do the work, with this id's claim on the action in its commit. Raises `Taken` if `recorded` is stale."""

@@ -3,11 +3,13 @@
 Both agents run the call if a hook crashes or hangs. So everything that can fail, imports too, is inside the guard.
 """
 
+import faulthandler
 import json
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from ledger._errors import LedgerError
 from ledger.adapters._hooks import flags, payload
@@ -21,7 +23,6 @@ _FAILED, _BLOCKED = 1, 2
 def main(arguments: list[str]) -> int:
     """`arguments` start with the vendor. Exit code 2 blocks the call; 1 shows our message and blocks nothing."""
     blocking = "--observe" not in arguments
-    watchdog = None
     try:
         raw = sys.stdin.buffer.read()
         try:
@@ -33,21 +34,17 @@ def main(arguments: list[str]) -> int:
         options = flags.parse(arguments)
         if given.event not in payload.HANDLED:
             return 0
-        if given.event == payload.BEFORE_CALL:
-            watchdog = threading.Timer(PATIENCE_SECONDS, _give_up, [blocking])
-            watchdog.start()
-        from ledger.adapters._hooks.events import handle
+        with _in_time(blocking) if given.event == payload.BEFORE_CALL else nullcontext():
+            from ledger.adapters._hooks.events import handle
 
+            reason = handle(options, given)
         # Saying "allow" would skip the user's own permission prompt, so an allowed call gets no answer.
-        if reason := handle(options, given):
+        if reason:
             answer = {"hookEventName": given.event, "permissionDecision": "deny", "permissionDecisionReason": reason}
             print(json.dumps({"hookSpecificOutput": answer}), flush=True)
     except BaseException as error:
         known = isinstance(error, LedgerError | flags.UsageError)
         return _fault(str(error) if known else f"{type(error).__name__}: {error}", blocking)
-    finally:
-        if watchdog:
-            watchdog.cancel()
     return 0
 
 
@@ -57,6 +54,21 @@ def _fault(cause: str, blocking: bool) -> int:
     with suppress(OSError, ValueError):
         print(f"ledger: {lead}: {shown}", file=sys.stderr, flush=True)
     return _BLOCKED if blocking else _FAILED
+
+
+@contextmanager
+def _in_time(blocking: bool) -> Iterator[None]:
+    """End the process if the block outlasts our patience."""
+    timer = threading.Timer(PATIENCE_SECONDS, _give_up, [blocking])
+    timer.start()
+    # No Python thread runs while a condition or a pattern holds the interpreter's lock. This watchdog needs no lock.
+    # It exits with 1, which the installed command line turns into a block.
+    faulthandler.dump_traceback_later(PATIENCE_SECONDS * 1.2, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        timer.cancel()
 
 
 def _give_up(blocking: bool) -> None:

@@ -1,9 +1,9 @@
 """What each hook event does to the ledger."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
-from ledger._errors import LedgerError
+from ledger._errors import LedgerError, StoreBusyError
 from ledger._executor.journal import Journal
 from ledger._executor.registry import DEFAULT_TIMEOUT_MS, Registry
 from ledger._executor.services import Services
@@ -17,6 +17,8 @@ from ledger.adapters._hooks.session import Session
 if TYPE_CHECKING:
     from ledger._policy.protocol import Policy
 
+_SEAL_WAIT_SECONDS = 5
+
 
 def handle(flags: Flags, payload: Payload) -> str | None:
     """Record the event. Text is the reason why the call must not run."""
@@ -29,22 +31,30 @@ def handle(flags: Flags, payload: Payload) -> str | None:
         trouble = error  # What happens anyway is recorded first.
     with closing(Store(flags.db, "create")) as store:
         if not store.head():
-            _open_in_full(flags.db, seal=False)  # The signer must see a new ledger empty, to know it for a fresh start.
+            _greet_new_ledger(flags.db)
         registry = Registry((), DEFAULT_TIMEOUT_MS, None)
         services = Services(store, Journal(store, ()), registry, Authority(policy), Redactor())
         reason = _record(Session(services, flags, payload), flags, payload)
-    if payload.event in (*TURN_ENDS, "SessionEnd"):
-        _open_in_full(flags.db, seal=True)
+        if payload.event in (*TURN_ENDS, "SessionEnd"):
+            _seal(store)
     if trouble:
         raise trouble
     return reason
 
 
-def _open_in_full(db: str, *, seal: bool) -> None:
-    """A `Ledger` seals as it closes. It loads all that proof needs, which is too slow for every call."""
+def _greet_new_ledger(db: str) -> None:
+    """The signer must see a new ledger empty, to know it for a fresh start. Opening a `Ledger` sees to that."""
     from ledger._facade.ledger import Ledger
 
-    Ledger(db, seal=seal).close()
+    Ledger(db, seal=False).close()
+
+
+def _seal(store: Store) -> None:
+    """A refusal is raised, because the agents show a hook's words only if it fails."""
+    from ledger._proof.sealer import Sealer  # Too slow to import for every call.
+
+    with suppress(StoreBusyError):  # Another process is sealing, and the next turn seals what that leaves.
+        Sealer(store, wait=_SEAL_WAIT_SECONDS).seal_if_signer()
 
 
 def _policy(flags: Flags, payload: Payload) -> "Policy | None":

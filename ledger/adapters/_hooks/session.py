@@ -23,6 +23,10 @@ def claim(key: str, version: int, subject_id: str) -> SourceClaimed:
     return SourceClaimed(originator_id=key, originator_version=version, timestamp=clock.now(), subject_id=subject_id)
 
 
+def _unexplained_key(action_id: str) -> str:
+    return derived_id("hook-unexplained", action_id)
+
+
 class Session:
     def __init__(self, services: Services, flags: Flags, payload: Payload) -> None:
         session_id, agent_id = payload.text("session_id"), payload.text("agent_id")
@@ -39,6 +43,14 @@ class Session:
     def claimed(self, key: str) -> list[str]:
         """The ids that have stood for a source key, oldest first."""
         return [event.subject_id for event in self.services.store.stream(key) if isinstance(event, SourceClaimed)]
+
+    def note_unexplained(self, action_id: str) -> None:
+        """Record that the agent has run this action, though it did not say how that ended."""
+        with suppress(ConflictError):
+            self.services.journal.append([claim(_unexplained_key(action_id), 1, action_id)])
+
+    def ran_unexplained(self, action_id: str) -> bool:
+        return bool(self.claimed(_unexplained_key(action_id)))
 
     def run(self) -> RunStarted:
         """The open run of this payload's agent, started if there is none."""

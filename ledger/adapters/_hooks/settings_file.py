@@ -4,13 +4,13 @@ import json
 import os
 import re
 import stat
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ledger._errors import ConfigurationError
+from ledger._files import replacing
 from ledger.adapters._hooks.settings import EVENTS, Settings
 
 _BOM = "\ufeff"
@@ -87,17 +87,9 @@ def _replace(path: Path, data: bytes) -> None:
     if old and not os.access(path, os.W_OK):
         raise ConfigurationError(f"{path} was left as it is: it is read-only")
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with open(descriptor, "wb") as file:
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
+    with replacing(path) as file:
+        if old:
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+        file.write(data)

@@ -62,6 +62,10 @@ class Agent:
     def call(self, command="git status", **fields):
         return {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"t{next(self._ids)}", **fields}
 
+    def approve(self, answer):
+        with Ledger(self.db) as ledger:
+            ledger.approve(re.search(r"ledger approve (\S+)", answer.denial)[1], by="reviewer")
+
     def receipts(self):
         with Ledger(self.db, seal=False) as ledger:
             roots = [run for run in ledger._store.read(topics=["run.started"]) if not run.parent_run_id]
@@ -75,7 +79,9 @@ class Agent:
 def policy(tmp_path):
     """The manual's own."""
     path = tmp_path / "policy.toml"
-    path.write_text(re.search(r"```toml\n(.*?)```", (ROOT / "docs/hooks.md").read_text(), re.DOTALL)[1])
+    path.write_text(
+        re.search(r"```toml file=policy.toml\n(.*?)```", (ROOT / "docs/hooks.md").read_text(), re.DOTALL)[1]
+    )
     return path
 
 

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from ledger import Ledger
@@ -29,6 +27,57 @@ def test_a_reused_id_carries_no_permission(agent):
 
     assert agent.send("PreToolUse", **agent.call("rm -r src", tool_use_id="0")).denial
     assert agent.rows() == [UNKNOWN, DENIED]
+
+
+def test_a_reused_id_is_a_new_call_once_the_agent_has_run_the_first_though_it_gave_no_status(agent):
+    agent.vendor, call = "codex", agent.call(tool_use_id="0")
+
+    for response in ("clean", "Exit code: 7\n"):
+        assert agent.send("PreToolUse", **call) == SILENT
+        assert [agent.send("PostToolUse", **call, tool_response=response) for _ in range(2)] == [SILENT] * 2
+
+    assert agent.rows() == [UNKNOWN, FAILED]
+
+
+def test_an_approval_is_spent_on_a_call_whose_end_is_unknown(agent):
+    agent.vendor, call = "codex", agent.call("git push origin", tool_use_id="0")
+    agent.approve(agent.send("PreToolUse", **call))
+    assert agent.send("PreToolUse", **call) == SILENT
+    agent.send("PostToolUse", **call, tool_response="pushed")
+
+    assert "approval" in agent.send("PreToolUse", **call).denial
+
+
+def test_a_clear_word_after_an_unclear_one_ends_the_call(agent):
+    call = agent.call()
+    agent.send("PreToolUse", **call)
+
+    agent.send("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
+    agent.send("PermissionDenied", **call)
+    agent.send("PostToolUseFailure", **call, error="it broke")
+
+    assert agent.rows() == [FAILED]
+
+
+@pytest.mark.parametrize(
+    ("event", "added"), [("PermissionDenied", []), ("PostToolUse", [(None, "succeeded", "applied")])]
+)
+def test_what_is_said_of_a_blocked_call_does_not_end_an_open_one_with_its_id(agent, event, added):
+    blocked = agent.call("rm -r src", tool_use_id="0")
+    agent.send("PreToolUse", **agent.call(tool_use_id="0"))
+    agent.send("PreToolUse", **blocked)
+
+    assert agent.send(event, **blocked, tool_response=DONE) == SILENT
+    assert agent.rows() == [UNKNOWN, DENIED, *added]
+
+
+@pytest.mark.parametrize(("event", "row"), [("PostToolUse", SUCCEEDED), ("PermissionDenied", UNKNOWN)])
+def test_an_id_alone_pairs_a_rewritten_input_with_its_outcome_but_never_with_a_denial(agent, event, row):
+    agent.send("PreToolUse", **agent.call(tool_use_id="0"))
+
+    agent.send(event, **agent.call("git status --short", tool_use_id="0"), tool_response=DONE)
+
+    assert agent.rows() == [row]
 
 
 @pytest.mark.parametrize(
@@ -73,17 +122,16 @@ def test_a_call_that_ran_unannounced_or_though_blocked_has_no_decision(agent):
 @pytest.mark.parametrize("vendor", ["claude-code", "codex"])
 def test_an_approval_is_good_once_and_only_for_its_call(agent, vendor):
     agent.vendor, push = vendor, "git push origin main"
-    question = agent.send("PreToolUse", **agent.call(push)).denial
-    assert agent.send("PreToolUse", **agent.call(push)).denial == question
-    with Ledger(agent.db) as ledger:
-        ledger.approve(re.search(r"ledger approve (\S+)", question)[1], by="reviewer")
+    question = agent.send("PreToolUse", **agent.call(push))
+    assert agent.send("PreToolUse", **agent.call(push)) == question
+    agent.approve(question)
     agent.send("SessionEnd", reason="other")
 
     for other in (agent.call(f"{push} -f"), agent.call(push, cwd="/"), agent.call(push, session_id="s-2")):
         assert "approval" in agent.send("PreToolUse", **other).denial
     retry = agent.call(push)
     assert agent.send("PreToolUse", **retry) == SILENT
-    assert agent.send("PreToolUse", **agent.call(push)).denial != question
+    assert agent.send("PreToolUse", **agent.call(push)).denial != question.denial
     agent.send("PostToolUse", **retry, tool_response="Exit code: 0\n")
     assert "approval" in agent.send("PreToolUse", **retry).denial
 

@@ -3,13 +3,15 @@ import sys
 
 import pytest
 
+from tests.adapters.store_faults import refusing_writes
 from tests.support import connect, spawn
 
 
-def run_after(setup, agent):
+def run_after(setup, agent, **call):
     program = f"import sys; {setup}; from ledger._cli import main; main()"
     command = [sys.executable, "-c", program, "hook", agent.vendor, "--db", agent.db, *agent.flags]
-    return subprocess.run(command, input=agent.payload("PreToolUse", **agent.call()), capture_output=True, text=True)
+    given = agent.payload("PreToolUse", **agent.call(**call))
+    return subprocess.run(command, input=given, capture_output=True, text=True, timeout=60)
 
 
 @pytest.mark.parametrize("cause", ["--polcy", "policy.toml", "folder does not exist", "session_id", "not JSON"])
@@ -71,6 +73,35 @@ def test_a_locked_store_blocks_before_the_agent_gives_up(agent):
     assert done.returncode == 2 and "locked" in done.stderr
 
 
+def test_a_store_that_takes_no_events_blocks_the_call_and_guesses_no_outcome(agent):
+    first = agent.call()
+    agent.send("PreToolUse", **first)
+
+    with refusing_writes(agent.db):
+        blocked, lost = run_after("pass", agent), agent.send("PostToolUse", **first, tool_response={"stdout": ""})
+
+    assert (blocked.returncode, lost.code) == (2, 1) and "could not be checked and recorded" in blocked.stderr
+    assert agent.rows() == [("allowed", "unknown", "unknown")]
+
+
+def test_a_condition_that_fails_denies(agent, policy):
+    policy.write_text('[[rule]]\nid = "short"\ndecision = "allow"\ntools = ["*"]\nwhen = "input.timeout < 5"\n')
+
+    assert "denied" in agent.send("PreToolUse", **agent.call()).denial
+
+
+def test_a_condition_that_holds_up_the_interpreter_cannot_outlast_the_agents_timeout(agent, policy):
+    endless = "input.n.all(a, input.n.all(b, input.n.all(c, input.n.all(d, a + b + c + d >= 0))))"
+    policy.write_text(f'[[rule]]\nid = "slow"\ndecision = "allow"\ntools = ["*"]\nwhen = "{endless}"\n')
+    agent.send("UserPromptSubmit", prompt="Work")
+    setup = "from ledger.adapters._hooks import before, entry, events; import cel; entry.PATIENCE_SECONDS = 2"
+
+    done = run_after(setup, agent, tool_input={"n": list(range(500))})
+
+    assert done.returncode in (1, 2) and done.stderr  # The installed line blocks on either.
+    assert agent.rows() == []
+
+
 def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     policy.write_text('[[rule]]\nid = "all"\ndecision = "allow"\ntools = ["*"]\n')
     heavy = ["typer", "rich", "cel", "cryptography", "tree_sitter", "jsonschema", "projections", "psutil"]
@@ -80,6 +111,21 @@ def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     done = run_after(f"sys.modules.update(dict.fromkeys({heavy}))", agent)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "from ledger._cli import hook_process; hook_process._PLUGIN_LOADER += '_renamed'",
+        "import pydantic.plugin._loader",
+        "from ledger._cli import hook_process; hook_process._COMPILER += '_renamed'",
+    ],
+    ids=["loader renamed", "loader imported already", "compiler renamed"],
+)
+def test_a_shortcut_that_no_longer_applies_costs_only_time(agent, change):
+    assert '"deny"' in run_after(change, agent, command="rm -r src").stdout
+    assert run_after(change, agent).returncode == 0
+    assert [row[0] for row in agent.rows()] == ["denied", "allowed"]
 
 
 def test_the_shortcuts_of_a_hooks_process_change_no_behaviour():

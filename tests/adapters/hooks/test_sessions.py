@@ -1,9 +1,10 @@
-import re
+import json
 
 import pytest
 
 from ledger import Ledger
 from ledger._executor import approvals
+from tests.adapters.store_faults import drop_the_last_event
 from tests.support import cli
 
 
@@ -36,12 +37,32 @@ def test_it_seals_when_the_agent_stops_and_not_before(agent, ledger_home):
     assert cli("verify", "--db", agent.db).returncode == 0
 
 
+def test_a_sealed_session_rebuilds_alike_and_a_cut_in_it_is_shown_at_the_next_stop(agent):
+    def receipt():
+        return json.loads(cli("receipt", "last", "--json", "--db", agent.db).stdout)
+
+    agent.vendor = "codex"
+    for command, response in (("git status", "clean"), ("git diff x", "Exit code: 0\n"), ("rm x", None)):
+        agent.send("PreToolUse", **(call := agent.call(command)))
+        agent.send("PostToolUse", **call, tool_response=response)
+    agent.send("SessionEnd")
+    live = receipt()
+
+    assert cli("rebuild", "--db", agent.db).returncode == 0
+    assert receipt() == live and len(live["tools"]) == 4
+    drop_the_last_event(agent.db)
+    stopped = agent.send("Stop")
+    assert stopped.code == 1 and "refusing to seal" in stopped.err
+    assert cli("verify", "--db", agent.db).returncode == 1
+
+
 def test_a_cancelled_session_takes_no_more_calls(agent):
     agent.send("UserPromptSubmit", prompt="Work")
     with Ledger(agent.db) as ledger:
         ledger.cancel(agent.receipts()[0].run_id)
 
     assert "cancelled" in agent.send("PreToolUse", **agent.call()).denial
+    assert "cancelled" in agent.send("PreToolUse", **agent.call(agent_id="a-1")).denial
 
 
 def test_parallel_hooks_on_a_new_store_agree_on_runs_and_calls(agent, location):
@@ -54,15 +75,9 @@ def test_parallel_hooks_on_a_new_store_agree_on_runs_and_calls(agent, location):
     assert [len(run.tools) for run in (receipt, *receipt.children)] == [1, 2]
 
 
-def approve(agent, command):
-    question = agent.send("PreToolUse", **agent.call(command)).denial
-    with Ledger(agent.db) as ledger:
-        ledger.approve(re.search(r"ledger approve (\S+)", question)[1], by="reviewer")
-
-
 def test_of_hooks_that_race_for_one_approval_one_wins(agent, location):
     agent.db = location
-    approve(agent, "git push origin")
+    agent.approve(agent.send("PreToolUse", **agent.call("git push origin")))
 
     answers = agent.at_once([agent.call("git push origin") for _ in range(3)])
 
@@ -73,7 +88,7 @@ def test_of_hooks_that_race_for_one_approval_one_wins(agent, location):
 
 @pytest.mark.parametrize("step", ["readmit", "admit"])
 def test_a_hook_whose_approval_is_used_under_it_asks_again(agent, monkeypatch, step):
-    approve(agent, "git push origin")
+    agent.approve(agent.send("PreToolUse", **agent.call("git push origin")))
     real, rivals = getattr(approvals, step), []
 
     def overtaken(*arguments, **options):
