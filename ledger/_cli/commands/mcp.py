@@ -24,25 +24,32 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 
 def command(
     server_command: Annotated[
-        list[str] | None, typer.Argument(metavar="-- COMMAND…", help="The stdio server to start.", show_default=False)
+        list[str] | None, typer.Argument(metavar="-- COMMAND", help="The stdio server to start.", show_default=False)
     ] = None,
-    policy: Annotated[str | None, _option("--policy", "FILE", "The rules. Without them, all is denied.")] = None,
+    policy: Annotated[
+        str | None, _option("--policy", "FILE", "The policy file to enforce. Without one, all is denied.")
+    ] = None,
     agent: Annotated[str, _option("--agent", "NAME", "Who calls, for the policy and the record.")] = "mcp-client",
     url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
     header: Annotated[
         list[str] | None,
         _option("--header", "'NAME: VALUE'", "Send this to --url. ${VAR} is read from the environment."),
     ] = None,
-    listen: Annotated[str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP on loopback, not stdio.")] = None,
-    server: Annotated[
-        str | None, _option("--server", "NAME", "The server's name. By default its program or host.")
+    listen: Annotated[
+        str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP, not stdio: on loopback only, with no credentials.")
     ] = None,
-    observe: Annotated[bool, typer.Option("--observe", help="Record calls, but enforce nothing.")] = False,
+    server: Annotated[
+        str | None, _option("--server", "NAME", "The server's name in runs and rules. Default: its program or host.")
+    ] = None,
+    observe: Annotated[bool, typer.Option("--observe", help="Record every call, and enforce nothing.")] = False,
     timeout: Annotated[str, _option("--timeout", "DURATION", "How long a call may run.")] = "30s",
     wait: Annotated[str, _option("--wait", "DURATION", "How long a call waits for approval.")] = "15m",
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Govern and record the tool calls of an MCP server, and relay everything else."""
+    """Govern and record the tool calls of an MCP server.
+
+    Put it before the server's command in the client's settings. All other messages are relayed as they are.
+    """
     from ledger.adapters._mcp import proxy
 
     log = logging.getLogger("ledger")

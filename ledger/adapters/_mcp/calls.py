@@ -83,9 +83,7 @@ class Calls:
         known = listed or Listed({"name": name if is_name(name) else label(name)})
         if governor.policy:
             governor.policy.suggested[known.name] = known.suggested_class
-        tool = known.tool(governor.server, trusted=governor.trusted, enforcing=not governor.observe)._replace(
-            function=call.run
-        )
+        tool = known.tool(call.run, governor.server, trusted=governor.trusted, enforcing=not governor.observe)
         if listed is None:
             # No definition was seen, so none has changed.
             tool = tool._replace(digest=self._catalogue.first_offer.get(known.name, ""))

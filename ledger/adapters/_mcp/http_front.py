@@ -156,6 +156,7 @@ async def serve(address: tuple[str, int], governor: Governor, connect: Connect, 
     server = _Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2))
     serving = asyncio.create_task(server.serve([listener]))
     log.info("listening on http://%s:%d/mcp", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+    log.warning("it asks for no credentials: any user or program on this machine can call as %s", governor.agent)
     try:
         await asyncio.wait([serving, stop], return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -12,12 +12,12 @@ from ledger.adapters._mcp.http_sessions import Stream
 from ledger.adapters._mcp.wire import Message, part
 
 _KEEP_ALIVE_SECONDS = 15
-_STATUSES = {wire.PARSE_ERROR: 400, wire.INVALID_REQUEST: 400, -32020: 400, -32021: 400, -32022: 400}
+_BAD_REQUESTS = (wire.PARSE_ERROR, wire.INVALID_REQUEST, wire.HEADER_MISMATCH, wire.NO_CAPABILITY, wire.NO_SUCH_VERSION)
 
 
 def json_response(reply: Message, headers: dict[str, str] | None = None, *, modern: bool = False) -> Response:
     code = part(reply.body, "error").get("code")
-    status = _STATUSES.get(code, 200) if isinstance(code, int) else 200
+    status = 400 if code in _BAD_REQUESTS else 200
     if modern and code == wire.METHOD_NOT_FOUND:
         status = 404
     return Response(reply.text, reply.status or status, headers, "application/json")

@@ -5,13 +5,14 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
-from ledger._executor.contracts import AnyInput, SchemaContract
+from ledger._executor.contracts import AnyInput, Contract, SchemaContract, secret_fields
 from ledger._executor.tool_spec import ToolSpec, specify
 from ledger.adapters._mcp.ambiguity import alternatives
 from ledger.adapters._mcp.wire import part
@@ -30,7 +31,6 @@ class Listed:
         self.entry = entry
         self.name: str = entry["name"]
         self.schema = part(entry, "inputSchema")
-        self._tools: dict[tuple[str, bool, bool], ToolSpec] = {}
 
     @cached_property
     def digest(self) -> str:
@@ -45,29 +45,37 @@ class Listed:
             return "read"
         return "delete" if hints.get("destructiveHint") is True else "write"
 
-    def tool(self, server: str, *, trusted: bool, enforcing: bool) -> ToolSpec:
+    def tool(self, function: Callable[..., Any], server: str, *, trusted: bool, enforcing: bool) -> ToolSpec:
+        """For one call, which brings the function that forwards it."""
+        options = {
+            "id": SURFACE,
+            "server": server,
+            "surface": SURFACE,
+            "action_class": self.suggested_class if trusted else "write",
+            "target": partial(_targets, self._declared),
+        }
+        tool = specify(function, options, AnyInput())
+        # A server's names may hold spaces, which ours may not, and its secrets stay secret when nothing is checked.
+        tool = tool._replace(id=self.name, name=self.name, digest=self.digest, secret_fields=self._secret_fields)
+        return tool._replace(input=self._contract) if enforcing else tool
+
+    @cached_property
+    def _contract(self) -> Contract:
         """Built on first use, since checking every schema of a large server would hold up the first call."""
-        if (key := (server, trusted, enforcing)) not in self._tools:
-            declared = [
-                name for shape in alternatives([self.schema], self.schema) for name in part(shape, "properties")
-            ]
-            options = {
-                "server": server,
-                "surface": SURFACE,
-                "action_class": self.suggested_class if trusted else "write",
-                "target": partial(_targets, declared),
-            }
-            tool = specify(_unbound, options, AnyInput())
-            # A schema that we cannot read is left to the server to apply.
-            with suppress(ConfigurationError, TypeError, AttributeError, RecursionError):
-                tool = specify(_unbound, options, SchemaContract(self.schema)) if enforcing else tool
-            # Our own ids may not hold spaces, but a server's names may.
-            self._tools[key] = tool._replace(id=self.name, name=self.name, digest=self.digest)
-        return self._tools[key]
+        with suppress(ConfigurationError, TypeError, AttributeError, RecursionError):
+            return SchemaContract(self.schema)
+        return AnyInput()  # A schema that we cannot read is left to the server to apply.
 
+    @cached_property
+    def _declared(self) -> list[str]:
+        return [name for shape in alternatives([self.schema], self.schema) for name in part(shape, "properties")]
 
-async def _unbound(**arguments: Any) -> Any:
-    raise NotImplementedError("each call brings its own function")
+    @cached_property
+    def _secret_fields(self) -> frozenset[str]:
+        names: set[str] = set()
+        with suppress(TypeError, RecursionError):
+            names.update(secret_fields(self.schema))
+        return frozenset(names)
 
 
 def _targets(declared: list[str], arguments: dict[str, Any]) -> list[str]:

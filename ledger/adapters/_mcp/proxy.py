@@ -102,7 +102,7 @@ def _front(listen: str | None) -> Front:
 
 def _require(flag: str, *packages: str) -> None:
     if not all(map(find_spec, packages)):
-        raise MissingExtraError(f"ledger mcp {flag}", "mcp")
+        raise MissingExtraError(flag, "mcp")
 
 
 async def _serve(front: Front, governor: Governor, connect: Connect) -> None:

@@ -16,7 +16,7 @@ VERSION_KEY = f"{RESERVED}protocolVersion"
 MAX_BYTES = 256 * 1024 * 1024
 
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
-HEADER_MISMATCH = -32020
+HEADER_MISMATCH, NO_CAPABILITY, NO_SUCH_VERSION = -32020, -32021, -32022
 
 # Readers differ on what ends a line, so a message that held one of these could be read as several.
 _LINE_ENDS = (("\r", " "), ("\n", " "), ("\x85", "\\u0085"), ("\u2028", "\\u2028"), ("\u2029", "\\u2029"))

@@ -1,6 +1,7 @@
 """A real proxy process, and ways to talk to it and to read what it recorded."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -31,6 +32,10 @@ def call(request_id, name, arguments=None, **params):
     return request(request_id, "tools/call", name=name, arguments=arguments or {}, **params)
 
 
+def cancellation(request_id):
+    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
+
+
 class Rig:
     def __init__(self, folder, db=None):
         self.folder, self.db, self.processes = folder, db or str(folder / "ledger.db"), []
@@ -40,8 +45,10 @@ class Rig:
         self.sdk = ["--", sys.executable, HERE / "sdk_server.py", folder / "notes"]
 
     def command(self, policy, *arguments):
-        (self.folder / "policy.toml").write_text(policy)
-        given = ["--db", self.db, "--policy", self.folder / "policy.toml", "--agent", "clerk", *arguments]
+        given = ["--db", self.db, "--agent", "clerk", *arguments]
+        if policy is not None:
+            (self.folder / "policy.toml").write_text(policy)
+            given = ["--policy", self.folder / "policy.toml", *given]
         return [sys.executable, "-c", f"{self.before}; from ledger._cli import main; main()", "mcp", *map(str, given)]
 
     def stdio(self, policy, *arguments):
@@ -57,7 +64,11 @@ class Rig:
     def listen(self, policy, *arguments):
         with (self.folder / "stderr").open("w") as errors:
             proxy = self.start(policy, "--listen", "0", *arguments, stderr=errors)
-        return proxy, eventually(lambda: self.lines("stderr"))[0].rpartition(" ")[2]
+        return proxy, eventually(lambda: re.search(r"listening on (\S+)", "\n".join(self.lines("stderr"))))[1]
+
+    def unruly_over_http(self):
+        self.processes.append(server := subprocess.Popen([*self.unruly[1:], "http"], stdout=subprocess.PIPE))
+        return ["--url", f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"]
 
     def close(self):
         for process in self.processes:

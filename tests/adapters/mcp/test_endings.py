@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 from ledger._cli.app import run
+from ledger._errors import ConfigurationError
+from ledger.adapters._mcp.addresses import listening_address
 from tests.adapters.mcp.rig import ALLOW, MODERN, call, text
 from tests.support import eventually, spawn
 
@@ -95,7 +97,6 @@ def test_a_script_that_closes_its_end_still_gets_its_replies(rig):
         (["--url", "http://127.0.0.1/", "--", "true"], "name one server"),
         (["--url", "ftp://127.0.0.1/"], "http:// or https://"),
         (["--url", "http://127.0.0.1/", "--header", "A: ${LEDGER_NOT_SET}"], "which is not set"),
-        (["--listen", "0.0.0.0:0", "--", "true"], "loopback only"),
         (["--listen", "high", "--", "true"], "PORT or HOST:PORT"),
         (["--timeout", "0s", "--", "true"], "--timeout must be"),
         (["--policy", "absent.toml", "--", "true"], "absent.toml"),
@@ -109,6 +110,12 @@ def test_wrong_usage_is_named_before_anything_is_made(tmp_path, monkeypatch, cap
 
     assert complaint in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "192.0.2.1", "localhost.example", "0"])
+def test_only_a_loopback_address_is_taken_to_listen_on(host):
+    with pytest.raises(ConfigurationError, match="loopback only"):
+        listening_address(f"{host}:0")
 
 
 def test_only_http_needs_the_extra(rig):

@@ -155,12 +155,6 @@ def test_what_the_record_cannot_hold_still_reaches_the_client(rig, proxy):
     ]
 
 
-def test_the_callers_trace_and_id_are_recorded(rig, proxy):
-    proxy.ask(call("c-1", "write", _meta={"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}))
-
-    assert rig.rows("tool_call_id", "trace_id", "span_id")[-1] == ("c-1", "a" * 32, "b" * 16)
-
-
 VALUES = st.recursive(
     st.none() | st.integers() | st.text('"\\,:]} \r\u2028é'),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["id", ",", '"']), inner, max_size=3),

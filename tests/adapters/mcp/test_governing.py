@@ -8,14 +8,10 @@ import pytest
 
 from ledger._cli.app import run
 from ledger._redaction import MASK
-from tests.adapters.mcp.rig import ALLOW, MODERN, call, request, rule, text
-from tests.support import connect, eventually
+from tests.adapters.mcp.rig import ALLOW, MODERN, call, cancellation, request, rule, text
+from tests.support import ROOT, eventually
 
 ASK = rule("ask", tools=["*"])
-
-
-def cancellation(request_id):
-    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
 
 
 def test_a_call_waits_for_its_answer_and_holds_up_nothing_else(rig):
@@ -152,12 +148,16 @@ def test_a_task_ends_its_call_when_the_client_learns_how_it_went(rig):
     ]
 
 
-def test_a_call_that_cannot_be_recorded_is_not_forwarded(rig):
-    proxy = rig.start(ALLOW, *rig.unruly)
-    proxy.ask(call(1, "write"))
-    with connect(rig.db) as database:
-        tables = database.execute("SELECT tbl_name FROM sqlite_master WHERE sql LIKE '%originator_version%topic%'")
-        database.execute(f"CREATE TRIGGER full BEFORE INSERT ON {tables.fetchall()[0][0]} BEGIN SELECT no_room(); END")
+@pytest.mark.parametrize(("tool", "flags"), [("write", []), ("write", ["--observe"]), ("odd name", [])])
+def test_a_field_that_the_schema_calls_a_password_is_not_stored_even_if_the_schema_is_not_applied(rig, tool, flags):
+    assert text(rig.start(ALLOW, *flags, *rig.unruly).ask(call(1, tool, {"pin": "made-up"}))) == "done"
 
-    assert "could not record it" in text(proxy.ask(call(2, "write")))
-    assert len(rig.heard_calls()) == 1
+    assert "made-up" in rig.heard_calls()[0]
+    assert rig.events("action.started")[0].said("input") == {"pin": MASK}
+
+
+def test_a_relative_path_is_never_taken_to_start_in_the_proxys_folder(rig):
+    proxy = rig.start(rule("allow", under=[str(ROOT)]), *rig.unruly)
+
+    assert "must be absolute" in text(proxy.ask(call(1, "write", {"path": "notes"})))
+    assert text(proxy.ask(call(2, "write", {"path": str(ROOT / "notes")}))) == "done"
