@@ -113,9 +113,11 @@ class _Links:
 
 def _authority(row: ToolCall, attempt: str | None) -> str:
     said = f"{row.decision} by rule {row.rule}" if row.decision and row.rule else row.decision
+    if row.provenance == "imported":
+        said = f"{said}, as the source reported" if said else "imported with no decision"
     parts = (
         attempt,
-        "as the source reported" if row.provenance == "imported" else said or "no policy decided",
+        said or "no policy decided",
         row.observe_only and "observe-only",
         row.approved_by and f"approved by {row.approved_by}",
         row.rejected_by and f"rejected by {row.rejected_by}",

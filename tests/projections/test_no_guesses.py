@@ -102,6 +102,7 @@ def test_a_call_with_no_result_is_not_said_to_have_failed(ledger, tmp_path):
 
     assert [call.status for call in receipt.tools] == ["unknown", "succeeded"]
     assert receipt.outcome.recovery.recovered == []
+    assert "reported" not in str(projections.chain(ledger, "last"))
     assert (counts.tools.unknown, counts.tools.failed, counts.actions.failed) == (1, 0, 0)
 
 
