@@ -35,7 +35,7 @@ def read_keys(given: GivenKey | Iterable[GivenKey]) -> list[VerifierKey]:
         return [
             VerifierKey.parse(word.strip("\"'"))
             for one in _each(given, "key")
-            for word in " ".join(_lines(one, _KEY_TEXT, "key")).split() or [""]
+            for word in " ".join(_lines(one, _KEY_TEXT, "key")).split()
         ]
     except ProofError as error:
         # The text is not quoted, because it may be a signing key.
@@ -54,7 +54,7 @@ def _checkpoints(lines: list[str]) -> list[Checkpoint]:
         signatures = "".join(f"— {name} {signature}\n" for name, signature in re.findall(_SIGNATURE, found[4]))
         notes.append(f"{found[1]}\n{found[2]}\n{found[3]}\n\n{signatures}")
         at = found.end()
-    if at < len(words) or not notes:
+    if at < len(words):
         # It has a later release's extra lines, or else the strict reader names its fault.
         notes = ["\n".join(lines).strip() + "\n"]
     return [parse_checkpoint(note.encode(errors="replace")) for note in dict.fromkeys(notes)]
@@ -62,10 +62,11 @@ def _checkpoints(lines: list[str]) -> list[Checkpoint]:
 
 def _each(given: object, what: str) -> list[GivenKey]:
     several = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
-    found = [str(one) if isinstance(one, Checkpoint) else one for one in several]
-    for one in found:
-        if not isinstance(one, str | os.PathLike):
+    found: list[GivenKey] = []
+    for one in several:
+        if not isinstance(one, Checkpoint | str | os.PathLike):
             raise ConfigurationError(f"a {what} is given as its text or as a file's path, not {type(one).__name__}")
+        found.append(one.text if isinstance(one, Checkpoint) else one)
     return found
 
 
@@ -77,7 +78,9 @@ def _lines(given: GivenKey, shape: re.Pattern[str], what: str) -> list[str]:
             objects = orjson.loads("[" + re.sub(r"\}\s*\{", "},{", text) + "]")
             text = "\n".join(found[what] for found in objects)
     lines = (line.strip().lstrip("\ufeff> ") for line in text.splitlines())
-    return [line for line in lines if not line.startswith(("#", "```"))]
+    if not any(kept := [line for line in lines if not line.startswith(("#", "```"))]):
+        raise ProofError("it is empty")
+    return kept
 
 
 def _read(path: GivenKey, what: str) -> str:

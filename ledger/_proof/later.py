@@ -49,4 +49,5 @@ def _bare(row: Stored) -> Event:
     envelope = orjson.loads(row.state)
     shared = {name: envelope[name] for name in Event.model_fields if name in envelope}
     # Only whether it has content matters here.
-    return Event.model_construct(**shared | {"position": row.id, "content": None if row.content is None else {}})
+    shared.update(position=row.id, content=None if row.content is None else {})
+    return Event.model_construct(**shared)

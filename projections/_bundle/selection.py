@@ -45,8 +45,9 @@ class Selection:
     def misfiling(self) -> str | None:
         """How the lookups and columns that lead to events are wrong. Only envelopes are signed, so they decide."""
         if self.run_id is None:
-            fault = check_filing(self.store, self.size)
-            return fault and f"at position {fault.position}, {fault.problem}"
+            if fault := check_filing(self.store, self.size):
+                return f"at position {fault.position}, {fault.problem}" if fault.position else fault.problem
+            return None
         position = self._first_misfiled(self.run_id)
         return f"the event at position {position} is not filed under its own run" if position else None
 

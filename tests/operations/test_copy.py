@@ -129,6 +129,18 @@ def test_erasing_from_a_backup_or_exporting_it_disowns_neither_it_nor_its_origin
     assert cli("checkpoint", "--db", elsewhere).stdout == str(pinned)
 
 
+def test_a_backup_that_its_original_has_left_behind_signs_no_bundle(open_ledger, elsewhere):
+    ledger = open_ledger(echo)
+    work(ledger)
+    ledger.seal()
+    copy(ledger._store, elsewhere)
+    work(ledger, None)
+    ledger.seal()
+
+    with closing(Store(elsewhere, "read")) as backup, pytest.raises(LedgerError, match="export from its original"):
+        write_bundle(backup, io.BytesIO())
+
+
 def test_a_copy_keeps_the_cursors_of_feeds_and_not_those_of_caches(open_ledger, elsewhere):
     ledger = open_ledger(echo)
     work(ledger)

@@ -70,6 +70,14 @@ def test_a_checkpoint_without_its_signature_is_broken(made, sqlite_path, command
     assert (code, out) == (1, "broken: the given checkpoint does not hold: it has no signature\n")
 
 
+def test_an_empty_file_is_not_taken_for_no_checkpoint(made, sqlite_path, tmp_path):
+    (tmp_path / "empty").touch()
+
+    report = verify(sqlite_path, keys=made.key, checkpoints=tmp_path / "empty")
+
+    assert report.problem == "the given checkpoint does not hold: it is empty"
+
+
 def test_a_file_named_like_the_key_does_not_stand_in_for_it(made, sqlite_path, tmp_path, monkeypatch):
     trusted = str(SigningKey(made.checkpoint.origin, bytes(32)).verifier)
     monkeypatch.chdir(tmp_path)

@@ -11,7 +11,9 @@ from ledger import Ledger, LedgerError
 from ledger import _clock as clock
 from ledger._domain.invocation import ToolRequested, ToolStarted, ToolSucceeded
 from ledger._proof import lifecycle
+from ledger._proof.merkle import leaf_hashes
 from ledger._proof.notes import SigningKey
+from ledger._proof.tables import marks_of
 from projections import verify
 from tests.proof import scene
 
@@ -93,6 +95,18 @@ def test_a_changed_envelope_is_located_on_another_machine_too(location, move_hom
     assert found(location, keys=[made.key]) == ("broken", 17)
     scene.tamper(location, "DELETE FROM leaf_marks")
     assert found(location, keys=[made.key]) == ("broken", 1)
+
+
+def test_a_change_is_found_by_the_root_even_if_the_marks_were_made_to_fit(location):
+    made = scene.record(location)
+    scene.backdate(location, 17)
+    states = [state for (state,) in scene.tamper(location, "SELECT state FROM stored_events ORDER BY position")]
+
+    scene.tamper(location, "UPDATE leaf_marks SET marks = ?", marks_of(leaf_hashes(states)))
+
+    report = verify(location)
+    assert report.verdict == "broken"
+    assert report.problem.startswith(f"events 1 to {made.size} do not give the root")
 
 
 @pytest.mark.parametrize("dropped", [1, 10, None])
