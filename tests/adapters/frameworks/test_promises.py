@@ -149,6 +149,7 @@ def test_a_write_that_was_broken_off_is_unknown_and_a_resume_does_not_repeat_it(
 
     (call,) = calls(ledger, paused.run_id)
     assert (ran, call.ended.status, call.effect) == (["hang"], ending, "unknown")
+    assert agent.heard[0].startswith(f"Error ({ending})")
     assert "It may have taken effect" in agent.heard[0]
 
 
