@@ -34,7 +34,8 @@ def _json(path: str, read: Callable[..., Any], *parameters: str) -> Endpoint:
 
 
 def _runs(store: Store, **filters: Any) -> Any:
-    return projections.runs(store, **filters | {"limit": number(filters, "limit", 0) or None})
+    filters["limit"] = number(filters, "limit", 0) or None
+    return projections.runs(store, **filters)
 
 
 def _events(store: Store, run: str, **bounds: str) -> Any:

@@ -15,6 +15,7 @@ from projections._chain.nodes import ChainNode, nodes_of
 from projections._history.fold import History
 from projections._receipt import build as receipts
 from projections._receipt.model import Receipt
+from projections._receipt.words import undeclared
 from projections._web.outline import Line, outline
 from projections._web.paging import page_of
 from projections._web.pictures import graph, timeline
@@ -64,6 +65,7 @@ def run_view(
     return {
         "receipt": receipt,
         "family": family,
+        "undeclared": undeclared(rows),
         "erasure": next((event for event in reversed(history.events) if type(event) is ErasureRecorded), None),
         # A long panel folds its end away, so what needs a look comes first.
         "changes": sorted(changes, key=lambda change: change.effect != "unknown"),

@@ -51,7 +51,7 @@ def test_metrics_are_a_page_and_a_scrape(viewer, scene):
 
     assert [s.value for s in samples if s.labels == {"tool": "delete_account", "status": "denied"}] == [1]
     page = words(viewer.get("/metrics/overview"))
-    assert "Most denied tools denials delete_account 1" in page and "Succeeded 3 drawn" in page
+    assert "Most denied tools denials delete_account 1" in page and "Succeeded 3 calls" in page
     assert "Goals achieved None was judged" in page
 
 
@@ -89,6 +89,7 @@ def test_a_calls_page_leads_to_its_own_card_in_the_inbox(viewer, scene):
     link = re.search(r'href="([^"]+)">Open in the inbox', viewer.get(f"/calls/{scene.doubted}").text)[1]
 
     assert re.findall(r'id="card-([^"]+)"', viewer.get(link).text) == [scene.doubted]
+    assert f"card-{scene.doubted}" in viewer.get(f"/inbox?only={scene.doubted[-8:]}").text
 
 
 def test_the_inbox_shows_all_of_an_input_and_what_cannot_be_seen(viewer, ledger):
@@ -198,6 +199,7 @@ def test_an_imported_run_with_no_times_is_drawn_in_order(serve, sqlite_path, tmp
 
     for said in ("No time recorded", "1 call imported", "drawn in order", "no proof that they happened"):
         assert said in page
+    assert "No approval was recorded" in page and "no declared class counts as a write (1 here)" in page
     assert not re.search(r"\d\d:\d\d", page)
 
 
