@@ -128,7 +128,7 @@ def _await_answer(plan: ActionPlan, call: Call, patience: float) -> Steps[float]
 
 def scope_of(services: Services, run_id: str, undoing: bool = False) -> Scope:
     """For work that is recorded into a run which may have finished."""
-    _ = services.policy_digest
+    services.record_policy()
     return Scope(services.store, services.store.run(run_id).started, outlives_run=True, undoing=undoing)
 
 

@@ -6,17 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ledger import _clock as clock
+from ledger._domain.arguments import required_text
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded
 from ledger._domain.text import label
-from ledger._errors import ConfigurationError
 from ledger._redaction import Redactor
-
-
-def required_text(value: object, what: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ConfigurationError(f"{what} must be non-empty text, not {value!r}")
-    return value
 
 
 @dataclass(frozen=True, slots=True)

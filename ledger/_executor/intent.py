@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger import _clock as clock
+from ledger._domain.arguments import required_text
 from ledger._domain.ids import is_id
 from ledger._errors import ConfigurationError
-from ledger._executor.context import required_text
 from ledger._executor.tool_options import Retry
 
 

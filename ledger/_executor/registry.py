@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ledger._domain.arguments import positive
 from ledger._errors import ConfigurationError
 from ledger._executor.tool_spec import ToolSpec
 from ledger._executor.tools import Tool
-from ledger._policy.protocol import positive
 
 DEFAULT_TIMEOUT_MS = 30_000
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
+from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
-from ledger._policy.protocol import positive
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

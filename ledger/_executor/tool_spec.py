@@ -6,12 +6,12 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_args
 
+from ledger._domain.arguments import positive, required_text
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
-from ledger._executor.context import required_text
 from ledger._executor.contracts import Contract, HintedInput, HintedOutput, SchemaContract, Signature, secret_fields
 from ledger._executor.tool_options import Compensation, Doubt, Retry, ToolOptions
-from ledger._policy.protocol import ToolFacts, positive
+from ledger._policy.protocol import ToolFacts
 
 
 class ToolSpec(NamedTuple):

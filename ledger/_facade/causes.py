@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger import _clock as clock
+from ledger._domain.arguments import required_text
 from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged, StepMoved, StepStatus
 from ledger._errors import ConfigurationError, ConflictError, IllegalTransitionError
-from ledger._executor.context import required_text
 from ledger._executor.intent import ids_of
 from ledger._executor.services import Services
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from ledger import _clock as clock
+from ledger._domain.arguments import required_text
 from ledger._domain.erasure import Basis, change_hold
 from ledger._domain.times import shifted
 from ledger._errors import ConfigurationError, ConflictError
-from ledger._executor.context import required_text
 from ledger._executor.services import Services
 from ledger._proof.automatic import Sealing
 from ledger._proof.checkpoint import Checkpoint

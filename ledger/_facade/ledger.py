@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
+from ledger._domain.arguments import positive
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Result
 from ledger._executor import approvals, recovery
@@ -20,7 +21,7 @@ from ledger._facade.oversight import Oversight
 from ledger._facade.run import Run
 from ledger._facade.starting import run_started
 from ledger._policy.authority import Authority
-from ledger._policy.protocol import Policy, positive
+from ledger._policy.protocol import Policy
 from ledger._proof.automatic import Sealing
 from ledger._redaction import Redaction, Redactor
 from ledger._store import Store
@@ -88,7 +89,7 @@ class Ledger(Oversight, Custody):
     def attach(self, run_id: str) -> Run:
         """Join a run that any process started. Leaving this one's block does not finish it."""
         started = self._store.run(run_id).started
-        _ = self._services.policy_digest
+        self._services.record_policy()
         return Run(self._services, started, attached=True)
 
     def resume(

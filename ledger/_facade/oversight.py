@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ledger import _clock as clock
 from ledger._domain import approval
+from ledger._domain.arguments import required_text
 from ledger._domain.call import Call, fold_calls
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded
 from ledger._domain.event import Event, RunEvent
@@ -14,7 +15,6 @@ from ledger._domain.run import CancelRequested, cancellation_id
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, ConflictError, UnknownIdError
 from ledger._executor import doubts
-from ledger._executor.context import required_text
 from ledger._executor.draft import Draft
 from ledger._executor.intent import ids_of
 from ledger._executor.scope import RUN_CANCELLED

@@ -7,13 +7,14 @@ from types import TracebackType
 from typing import Any, Self, get_args
 
 from ledger import _clock as clock
+from ledger._domain.arguments import positive, required_text
 from ledger._domain.findings import CheckRecorded, CheckStatus
 from ledger._domain.result import Result
 from ledger._domain.run import RunEnding, RunFinished, RunStarted
 from ledger._domain.text import describe
 from ledger._errors import ConfigurationError, ConflictError, StoreError
 from ledger._executor import approvals
-from ledger._executor.context import Reporter, required_text
+from ledger._executor.context import Reporter
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.journal import log, to_write
 from ledger._executor.plan import DIRECT, ActionPlan, Via
@@ -24,7 +25,6 @@ from ledger._executor.tool_options import Retry
 from ledger._facade.action import Action, is_cancellation
 from ledger._facade.causes import Reasons, judge, known_causes
 from ledger._facade.driving import run_async, run_sync
-from ledger._policy.protocol import positive
 
 
 class Run(Reasons):

@@ -5,11 +5,11 @@ from typing import Any
 
 from ledger import _clock as clock
 from ledger._domain.action import ActionStarted
+from ledger._domain.arguments import required_text
 from ledger._domain.run import RunStarted
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._executor import runner
-from ledger._executor.context import required_text
 from ledger._executor.intent import ids_of
 from ledger._executor.services import Services
 from ledger._executor.tracing import current_span

@@ -4,19 +4,11 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Protocol, Self, TypedDict, Unpack, runtime_checkable
 
+from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
 
 Verdict = Literal["allow", "ask", "deny"]
-
-MAX_MILLISECONDS = 10 * 365 * 24 * 3600 * 1000
-
-
-def positive(value: object, what: str) -> int:
-    """The value if it is a usable count or span of milliseconds. True is an int to Python, but not to us."""
-    if type(value) is not int or not 0 < value <= MAX_MILLISECONDS:
-        raise ConfigurationError(f"{what} must be a positive integer, at most {MAX_MILLISECONDS}, not {value!r}")
-    return value
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, get_args
 
+from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
 from ledger._domain.text import LABEL_LENGTH
 from ledger._errors import ConfigurationError
 from ledger._policy.folders import Folders
-from ledger._policy.protocol import Verdict, positive
+from ledger._policy.protocol import Verdict
 from ledger._policy.rule import Rule
 from ledger._policy.toml_file import choose, parse_toml
 

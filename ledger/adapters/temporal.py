@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ledger import _clock as clock
+from ledger._domain.arguments import required_text
 from ledger._domain.call import Call
 from ledger._domain.ids import derived_id
 from ledger._domain.invocation import ToolEscalated, ToolStarted
@@ -15,7 +16,6 @@ from ledger._domain.lookups import call_key
 from ledger._domain.result import Result
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, MissingExtraError
-from ledger._executor.context import required_text
 from ledger._executor.tool_spec import ToolSpec
 from ledger._facade.ledger import Ledger
 from ledger._facade.run import Run

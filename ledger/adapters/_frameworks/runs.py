@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from ledger import _clock as clock
+from ledger._domain.arguments import required_text
 from ledger._domain.causes import CauseKind, CauseRecorded
 from ledger._domain.event import Event
 from ledger._domain.ids import derived_id
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, ConflictError, UnknownIdError
-from ledger._executor.context import required_text
 from ledger._executor.services import Services
 from ledger._executor.tool_spec import ToolSpec
 from ledger._facade.ledger import Ledger
@@ -75,7 +75,7 @@ class Runs:
             return None
         if state.started.agent != label(self.name(name)) or (unfinished and state.finished):
             return None
-        _ = self.services.policy_digest
+        self.services.record_policy()
         return Run(self.services, state.started)
 
     def start(
