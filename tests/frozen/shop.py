@@ -1,0 +1,117 @@
+"""A program that uses only public names, and records every type of event. `scripts/freeze` keeps what it stores."""
+
+import json
+import threading
+from decimal import Decimal
+from pathlib import Path
+
+from ledger import Compensation, Ledger, Retry, Rules, ToolContext, ToolError, import_logs, tool
+from projections import Feed, events
+from tests.support import cli, eventually
+
+INPUTS = Path(__file__).with_name("inputs")
+LOGS = ("transcript.jsonl", "messages.json")
+# Its keys are out of order, and its values of many kinds, because a key's fingerprint is stored too.
+PAID = {"order": "A1", "amount": 40, "details": {"z": [1.5, None, True], "note": "für dich ☕", "fee": Decimal("0.10")}}
+
+
+class Shop:
+    def __init__(self, location):
+        self.location, self.paid, self.release = location, [], threading.Event()
+
+        @tool(surface="payments", target="order", compensation=Compensation("recharge", lambda given, output: given))
+        def refund(
+            order: str, amount: int, context: ToolContext, details: dict | None = None, api_key: str = ""
+        ) -> str:
+            self.paid.append(order)
+            context.state_change("refund_paid", order)
+            context.artifact("credit note", uri=f"notes/{order}.pdf", media_type="application/pdf")
+            return f"refunded {amount}"
+
+        @tool(surface="payments", target="order")
+        def recharge(order: str, amount: int, details: dict | None = None, api_key: str = "") -> None:
+            self.paid.remove(order)
+
+        @tool(action_class="read", server="orders", target="order", retry=Retry(backoff_ms=1))
+        def look_up(order: str, context: ToolContext) -> dict:
+            if context.attempt == 1:
+                raise ToolError("busy", "try later")
+            return {"order": order, "total": 40}
+
+        @tool(surface="mail", target="to")
+        def notify(to: str) -> None:
+            raise ConnectionError("the mail server hung up")
+
+        @tool(timeout_ms=50)
+        def stall() -> bool:
+            return self.release.wait()
+
+        tools = [refund, recharge, look_up, notify, stall, tool(id="wipe", action_class="delete")(lambda: None)]
+        self.ledger = Ledger(location, tools=tools, policy=Rules.load(INPUTS / "policy.toml"))
+
+    def hook(self, event, **fields):
+        payload = {"session_id": "s-1", "cwd": "/srv/shop", "hook_event_name": event, **fields}
+        flags = ("--db", self.location, "--policy", INPUTS / "policy.toml")
+        answer = cli("hook", "claude-code", *flags, input=json.dumps(payload))
+        assert (answer.returncode, answer.stdout) == (0, ""), answer.stderr
+
+    def play(self, logs=INPUTS):
+        self._refund_an_order()
+        self._leave_things_open()
+        self._cancel_and_erase()
+        import_logs(self.ledger, [logs / name for name in LOGS])
+        self.hook("UserPromptSubmit", prompt="Tidy the repository")
+        self.hook("PreToolUse", tool_name="Bash", tool_input={"command": "git status"}, tool_use_id="t1")
+        feed = Feed(self.ledger, "reflection")
+        feed.acknowledge(next(iter(feed)))
+        self.ledger.seal()
+
+    def _refund_an_order(self):
+        ledger = self.ledger
+        about = {"agent_version": "1.2", "task_key": "refunds", "scope": {"shop": "north"}, "subjects": ["customer-1"]}
+        with ledger.run(agent="support", task="Refund an order", **about) as run:
+            goal = run.goal("Make the customer whole")
+            why = goal.reasoning("The parcel was lost").decision("Refund in full").behavior("Check first")
+            step = why.plan_step("Look up the order")
+            step.activate()
+            found = run.execute("look_up", {"order": "A1"}, causes=[step], tool_call_id="call_1")
+            step.complete()
+            paid = run.execute("refund", PAID, causes=[why], depends_on=[found], idempotency_key="refund:A1")
+            run.execute("refund", PAID, idempotency_key="refund:A1")
+            large = run.execute("refund", {"order": "A2", "amount": 500, "api_key": "not-for-the-record"})
+            ledger.approve(large.action_id, by="finance", reason="The carrier confirmed it")
+            ledger.resume(large.action_id, input={"order": "A2", "amount": 500, "api_key": "not-for-the-record"})
+            ledger.reject(run.execute("refund", {"order": "A3", "amount": 900}).action_id, by="finance")
+            run.execute("wipe")
+            run.execute("refund", {"order": "A4"})
+            with ledger.run(agent="mailer", task="Tell the customer", parent=paid) as child:
+                unsure = child.execute("notify", {"to": "customer-1"})
+                ledger.resolve(unsure.action_id, effect="none", by="operator", evidence="Not in the outbox")
+            with run.action("Write the summary", causes=[paid]) as action:
+                action.complete({"words": 12})
+            run.check("books balance", "passed", detail={"difference": 0})
+            goal.achieved("Paid", score=0.9)
+        ledger.evaluate(run.id, evaluator="grader", score=0.8, note="Right, but slow")
+        ledger.hold(run.id, by="counsel", reason="Dispute")
+        ledger.lift_hold(run.id, by="counsel")
+
+    def _leave_things_open(self):
+        with self.ledger.run(agent="support", task="Leave things open") as run:
+            run.execute("refund", {"order": "B1", "amount": 700}, idempotency_key="refund:B1")
+            run.execute("notify", {"to": "customer-2"}, idempotency_key="notify:B1")
+            run.execute("stall")
+            self.release.set()
+            eventually(lambda: any(event.type == "tool.late_outcome" for event in events(self.ledger)))
+            run.missed("Nobody answered")
+        self.ledger.hold(run.id, reason="Audit")
+
+    def _cancel_and_erase(self):
+        ledger = self.ledger
+        with ledger.run(agent="support", task="Change of mind") as run:
+            run.execute("refund", {"order": "C1", "amount": 10})
+            run.execute("refund", {"order": "C2", "amount": 200})
+            ledger.cancel(run.id, by="operator", reason="Wrong customer")
+        ledger.compensate(run.id)
+        with ledger.run(agent="support", task="To be forgotten", subjects=["customer-3"]) as run:
+            run.execute("refund", {"order": "D1", "amount": 5}, idempotency_key="refund:D1")
+        ledger.erase(subject="customer-3", by="privacy", reason="Asked to be forgotten")
