@@ -25,7 +25,8 @@ class Turnstile:
 
     def __init__(self, path: str) -> None:
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        weakref.finalize(self, os.close, self._fd)
+        # Not at exit, when the last seal is still to be written.
+        weakref.finalize(self, os.close, self._fd).atexit = False
         self._pid = os.getpid()
         self._requests: SimpleQueue[bool] = SimpleQueue()
         self._granted: SimpleQueue[None] = SimpleQueue()

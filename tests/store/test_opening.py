@@ -1,14 +1,16 @@
 import os
 import sqlite3
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import projections
 from ledger import ConfigurationError, Ledger, StoreError
 from ledger import _clock as clock
 from ledger._store import Store
-from tests.support import connect, types
+from tests.support import connect, spawn, types
 from tests.support.postgres import free_port
 
 
@@ -126,6 +128,18 @@ def test_postgres_commits_are_synced_even_where_the_default_is_not_to(postgres_u
 
     with ledger, ledger._store.database.transaction() as transaction:
         assert transaction.execute("SHOW synchronous_commit") == [("on",)]
+
+
+def test_a_ledger_can_be_written_while_the_interpreter_exits(sqlite_path):
+    program = """
+        import atexit, sys
+        atexit.register(lambda: run.finish("failed"))  # The first to register is the last to run.
+        from ledger import Ledger
+        run = Ledger(sys.argv[1]).run(agent="a")
+    """
+
+    assert spawn(program, sqlite_path, stderr=subprocess.PIPE).communicate() == ("", "")
+    assert [run.status for run in projections.runs(sqlite_path)] == ["failed"]
 
 
 def test_a_read_only_reader_follows_writers_and_leaves_no_trace(sqlite_path, tmp_path):
