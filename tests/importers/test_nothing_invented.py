@@ -60,6 +60,10 @@ def test_a_time_is_the_sources_or_none(ledger, log, given, expected):
     [
         ("exec command rejected by user", "denied"),
         ("patch rejected by user", "denied"),
+        ("patch rejected: writing outside of the project; rejected by user approval settings", "denied"),
+        ('execution error: Rejected("rejected by user")', "denied"),
+        ('exec_command failed for `cat <<E\nhi\nE`: CreateProcess { message: "Rejected(\\"rejected by user', "denied"),
+        ("exec_command failed: it printed\nrejected by user", "failed"),
         ('exec_command failed: CreateProcess { message: "Rejected(\\"rejected by user\\")" }', "denied"),
         ("Script failed\nWall time 1 s\nOutput:\n\nScript error:\napproval policy is Never; reject command", "denied"),
         ('exec_command failed: CreateProcess { message: "No such file" }', "failed"),

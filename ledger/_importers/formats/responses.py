@@ -21,9 +21,10 @@ _BODY = re.compile(r"^Output:", re.MULTILINE)
 # Only where the result opens with it. Further on, these words are what a tool that ran has printed.
 _REFUSED = re.compile(
     r"(?:(?:Script failed\n)?(?:Wall time:? [^\n]*\n)?Output:\s*)?(?:Script error:\s*)?"
-    r"(?:\[\{[^\n]{0,30}\"|(?:exec_command|write_stdin) failed[^\n]*?)?"
+    r"(?:patch rejected: |(?:\[\{[^\n]{0,30}\"|(?:Error: )?(?:(?:exec_command|write_stdin) failed|execution error:)"
+    r"(?:[^\n]*?|[\s\S]*?Rejected\(\\?\"))?"
     r"(?:approval policy is [^\n]*; reject command|(?:exec command |patch )?rejected by user"
-    r"|user rejected MCP tool call|rejected by configuration|automatic approval review denied)"
+    r"|user rejected MCP tool call|rejected by configuration|automatic approval review denied))"
 )
 _ABORTED = re.compile(r"(?:Wall time:? [^\n]*\n)?aborted(?: by user|\Z)")
 _FAILED = re.compile(
