@@ -10,6 +10,9 @@ from ledger._policy.rule import CannotTell, Gaps
 
 _URL = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|file:)", re.IGNORECASE)
 _LONGEST_PATH = 4096
+GLOB = re.compile(r"[*?]|\{[^{}]*,[^{}]*\}")
+VARIABLE = re.compile(r"\$[\w{(]")
+"""A rule's folder may hold neither."""
 
 
 class Folders:

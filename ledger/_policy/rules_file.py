@@ -10,7 +10,7 @@ from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
 from ledger._domain.text import LABEL_LENGTH
 from ledger._errors import ConfigurationError
-from ledger._policy.folders import Folders
+from ledger._policy.folders import GLOB, VARIABLE, Folders
 from ledger._policy.protocol import Verdict
 from ledger._policy.rule import Rule
 from ledger._policy.toml_file import choose, parse_toml
@@ -149,8 +149,8 @@ def _texts(key: str, value: Any) -> tuple[str, ...]:
 
 def _folder(folder: str, anchor: Callable[[str], str]) -> str:
     """Taken literally, each of these would be a folder that nothing is in, and a deny rule would stop nothing."""
-    if "*" in folder:
+    if GLOB.search(folder):
         raise ConfigurationError(f"{folder!r} is a glob; `under` takes a folder, and covers all that is in it")
-    if folder.startswith("$"):
+    if VARIABLE.search(folder):
         raise ConfigurationError(f"`under` expands no variable, as in {folder!r}; write the path, or start it with ~")
     return folder if os.path.isabs(folder) else anchor(folder)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ledger._domain.text import label
 from ledger._policy.commands import allowable
-from ledger._policy.folders import is_path, readings
+from ledger._policy.folders import GLOB, VARIABLE, is_path, readings
 from ledger._policy.rule import CannotTell
 from ledger._policy.rules import findings, restore
 from ledger._policy.shell_words import ANY
@@ -86,7 +86,7 @@ def _scopes(used: list[PastCall], refused: list[PastCall]) -> list[tuple[str, li
     for call in used:
         if commands := _patterns(call):
             patterns.update(commands)
-        elif (places := _places(call)) and not any("*" in place for place in places):
+        elif (places := _places(call)) and not any(GLOB.search(place) or VARIABLE.search(place) for place in places):
             folders.update(_folder(place, call.request.cwd, barred) for place in places)
         else:
             verbatim.append(call.request.targets)
