@@ -72,10 +72,10 @@ class Sealer:
         store, home = self._store, self._home
         if store.database.access == "read":
             raise ReadOnlyStoreError(f"cannot seal {store.database.location}: it is read-only")
-        if not (adopt or home.known) and (expected := self._place.usurped(store.ledger_id)):
+        if not adopt and (expected := self._place.usurped(store.ledger_id)):
             raise InconsistentHistoryError(
-                f"refusing to seal: {store.database.location} held the ledger {expected}, and now holds another with "
-                "a history that this machine has not seen; if you put it there, run `ledger seal --adopt`"
+                f"refusing to seal: {store.database.location} held the ledger {expected}, and now holds another; "
+                "if you put it there, run `ledger seal --adopt`"
             )
         try:
             tables.check_identity(store)

@@ -371,7 +371,10 @@ def test_another_of_this_machines_ledgers_does_not_pass_for_the_one_that_was_her
     scene.record(str(tmp_path / "other.db"))
 
     os.replace(tmp_path / "other.db", sqlite_path)
+    with scene.opened(sqlite_path) as ledger:
+        scene.grow(ledger, 1)
 
+    assert command("seal", "--db", sqlite_path)[0] == 1
     assert "now holds another" in verify(sqlite_path).problem
     assert command("seal", "--adopt", "--db", sqlite_path)[0] == 0
     assert verify(sqlite_path)
