@@ -17,6 +17,8 @@ class CauseRecorded(RunEvent):
     """Other causes or actions, of any run."""
     status: StepStatus | None = None
     """Only a plan step has one."""
+    prompted: bool | None = None
+    """A goal that an adapter made from a prompt, so that no program holds it to judge it."""
 
 
 class StepMoved(RunEvent):

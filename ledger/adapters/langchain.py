@@ -1,7 +1,7 @@
 """Governing a LangChain agent: `create_agent(..., middleware=[LedgerMiddleware(ledger)])`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -9,6 +9,7 @@ from ledger import _clock as clock
 from ledger._domain.ids import derived_id
 from ledger._domain.result import Result
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError, ToolError
+from ledger._executor.journal import log
 from ledger._executor.tool_spec import ToolSpec
 from ledger._facade.ledger import Ledger
 from ledger._facade.run import Run
@@ -21,6 +22,7 @@ try:
     from langchain.agents.middleware.types import AgentMiddleware, AgentState, ModelRequest, OmitFromInput
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
+    from langgraph.checkpoint.memory import InMemorySaver
     from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp, ParentCommand, is_invalid_resume
     from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -63,6 +65,7 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
         self._questions = Questions(self._governor)
         self._batches: dict[str, set[asyncio.Event]] = {}
         """The async calls in flight, by the node's task."""
+        self._warned = False
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         # The run starts with the first request to the model, which shows the tools on offer.
@@ -157,7 +160,11 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
         run, said, prompt = self._run(state, request.runtime.tools), values.last(state, AIMessage), None
         if human := values.last(state, HumanMessage):
             prompt = human.text
-        thread = request.runtime.config.get("configurable", {}).get("thread_id")
+        settings = request.runtime.config.get("configurable", {})
+        thread = settings.get("thread_id")
+        if not self._warned and _may_lose_the_turn(settings):
+            self._warned = True
+            log.warning('invoke with durability="sync", or after a crash LangGraph may have a tool run a second time')
         # Without a thread nothing can be resumed, and a message that is sent twice means its calls twice.
         turn = f"{thread} {values.own_run_id(state)} {_place(None if thread is None else said)}"
         return ModelCall(
@@ -200,6 +207,12 @@ def _body(request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -
             "list LedgerMiddleware last: middleware after it could change or repeat a call that the policy has allowed"
         )
     return Body(lambda: handler(request), values.recorded, _explained)
+
+
+def _may_lose_the_turn(settings: Mapping[str, Any]) -> bool:
+    """A tool can start before the checkpointer has its turn. LangGraph says so only under private keys."""
+    saver = settings.get("__pregel_checkpointer")
+    return not (saver is None or type(saver) is InMemorySaver or settings.get("__pregel_durability") == "sync")
 
 
 def _place(message: BaseMessage | None) -> str:

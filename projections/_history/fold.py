@@ -37,8 +37,8 @@ def time_of(event: Event, provenance: str) -> str | None:
 
 
 def is_main_goal(cause: CauseRecorded) -> bool:
-    """A goal that serves no other, so that the run's task is not known to be done until it is judged."""
-    return cause.kind == "goal" and not cause.causes
+    """The program's own goal that serves no other. Until it is judged, the task is not known to be done."""
+    return cause.kind == "goal" and not (cause.causes or cause.prompted)
 
 
 def run_status(

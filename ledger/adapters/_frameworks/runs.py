@@ -149,6 +149,7 @@ class Runs:
             run_id=run_id,
             kind=kind,
             causes=causes or None,
+            prompted=kind == "goal" or None,
             content=self.services.redaction.content(summary=summary),
         )
 

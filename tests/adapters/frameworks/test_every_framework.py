@@ -312,6 +312,18 @@ def test_a_lent_run_is_used_and_left_open(driver, open_ledger):
     assert rows(ledger, run.id) == [("read_note", "allowed", "succeeded", None)] * 2
 
 
+def test_a_prompt_does_not_keep_a_lent_runs_own_goal_from_counting(driver, open_ledger):
+    ledger = open_ledger()
+    agent = driver(ledger, scenario.functions([]), [[READ]])
+
+    with ledger.run(agent="nightly", task_key="k") as run, using(run):
+        agent.start()
+        run.goal("The note is read").achieved(score=1)
+
+    (episode,) = projections.episodes(ledger)
+    assert (episode.outcome, episode.score, projections.runs(ledger)[0].achieved) == ("achieved", 1, True)
+
+
 def test_each_prompt_of_a_lent_run_is_one_goal(driver, open_ledger):
     ledger = open_ledger()
     agent = driver(ledger, scenario.functions([]), [[READ]])

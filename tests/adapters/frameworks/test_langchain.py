@@ -257,3 +257,19 @@ def test_a_nodes_retry_policy_cannot_repeat_a_write(open_ledger, thread):
 
     assert sorted(ran) == ["archive_note", "publish_note"]
     assert [message.status for message in state["messages"][1:]] == ["success", "error"]
+
+
+class OwnSaver(InMemorySaver):
+    """Stands for one that outlives the process."""
+
+
+@pytest.mark.parametrize(
+    ("saver", "durability", "warnings"), [(OwnSaver, None, 1), (OwnSaver, "sync", 0), (InMemorySaver, None, 0)]
+)
+def test_a_turn_that_a_crash_could_lose_is_warned_of_once(open_ledger, caplog, saver, durability, warnings):
+    agent = LangChainSync(open_ledger(), scenario.functions([]), [[READ], [PUBLISH]]).agent
+    agent.checkpointer = saver()
+
+    agent.invoke({"messages": [("user", "Go")]}, {"configurable": {"thread_id": "1"}}, durability=durability)
+
+    assert caplog.text.count('durability="sync"') == warnings
