@@ -92,12 +92,12 @@ class NotActionableError(LedgerError):
 class ToolError(Exception):
     """Raise this in a tool for a structured failure. Say `effect="none"` only if nothing changed."""
 
-    def __init__(self, code: str, message: str, effect: Literal["none", "applied", "unknown"] = "unknown") -> None:
+    def __init__(self, code: str, message: str, *, effect: Literal["none", "applied", "unknown"] = "unknown") -> None:
         if not isinstance(code, str) or not code:
             raise ConfigurationError(f"a ToolError's code must be non-empty text, not {code!r}")
         if effect not in ("none", "applied", "unknown"):
             raise ConfigurationError(f"a ToolError's effect must be 'none', 'applied' or 'unknown', not {effect!r}")
-        super().__init__(code, message, effect)
+        super().__init__(code, message)
         self.code = code
         self.message = message
         self.effect = effect

@@ -30,7 +30,7 @@ for language, file, code in re.findall(r"^```(\\w+)(?: file=(\\S+))?\\n(.*?)^```
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHOWN = {"README.md": "intact", "executing.md": "save was denied: read_only", "recovery.md": "large-refunds"}
+SHOWN = {"README.md": "paid 500 back", "executing.md": "save was denied: read_only", "recovery.md": "large-refunds"}
 
 
 @pytest.mark.parametrize(

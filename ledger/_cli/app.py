@@ -1,5 +1,6 @@
 """Finding the command, running it, and turning what goes wrong into a message and an exit code."""
 
+import glob
 import io
 import keyword
 import os
@@ -12,7 +13,7 @@ import typer
 from ledger._cli import help
 from ledger._cli.options import DEFAULT_DB
 from ledger._cli.terminal import complain
-from ledger._errors import ConfigurationError, LedgerError
+from ledger._errors import ConfigurationError, LedgerError, NoLedgerError
 
 TASKS = {
     "Start": ("demo", "import"),
@@ -104,10 +105,18 @@ def _exit_code(arguments: list[str]) -> int:
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     except LedgerError as error:
-        lost = str(error) == f"there is no ledger at {DEFAULT_DB}"
-        complain(f"{error}; name one with --db or LEDGER_DB" if lost else str(error))
+        complain(f"{error}{_where_else(error)}")
         return 2 if isinstance(error, ConfigurationError) else 1
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
         return 1
     return 0
+
+
+def _where_else(error: LedgerError) -> str:
+    """For someone who is in the wrong folder, or has only run the demo."""
+    default = os.path.realpath(DEFAULT_DB)
+    if not isinstance(error, NoLedgerError) or error.address != default or os.path.exists(default):
+        return ""
+    nearby = sorted(glob.glob("ledger*.db"), key=len)
+    return "; name one with --db or LEDGER_DB" + "".join(f", such as {name}" for name in nearby[:1])

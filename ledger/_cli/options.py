@@ -21,7 +21,7 @@ Db = Annotated[str, typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL",
 Dbs = Annotated[list[str] | None, typer.Option("--db", metavar="PATH|URL", help=_DB)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique start or end of it, or 'last'.")]
-ActionId = Annotated[str, typer.Argument(metavar="ID", help="An action's id, a unique start or end of it, or 'last'.")]
+ActionId = Annotated[str, typer.Argument(metavar="ID", help="An action's id, or a unique start or end of it.")]
 OnlyRun = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run and its children.")]
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")]
 ToolId = Annotated[str | None, typer.Option("--tool", metavar="ID", help="Only this tool.")]

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from ledger._domain.text import spelled_out
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 def plain(text: object, *, lines: bool = False) -> str:
     """The text with each unprintable character spelled out. Newlines stay only if `lines`."""
-    return "".join(c if c.isprintable() or (lines and c == "\n") else ascii(c)[1:-1] for c in str(text))
+    return "\n".join(map(spelled_out, str(text).split("\n"))) if lines else spelled_out(str(text))
 
 
 @cache

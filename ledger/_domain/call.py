@@ -106,7 +106,7 @@ class Call(NamedTuple):
         # An action can be refused after its last attempt, and then only its own event says why.
         if latest and not (isinstance(self.ended, ActionFailed) and (self.ended.content or self.ended.erased)):
             if latest.expired(now):
-                return Failure("authorization_denied", "the approval expired", "authorization", EXPIRED)
+                return Failure("authorization_denied", "the approval expired", "authorization", reason=EXPIRED)
             if denial := latest.find(ToolDenied):
                 return denial_of(denial)
             if (outcome := latest.find(ToolOutcome)) and outcome.ending != "succeeded":
@@ -135,7 +135,8 @@ class Call(NamedTuple):
 
 
 def denial_of(denial: ToolDecision) -> Failure:
-    return Failure("authorization_denied", denial.said("message", ""), "authorization", denial.reason, denial.rule)
+    message = denial.said("message", "")
+    return Failure("authorization_denied", message, "authorization", reason=denial.reason, rule=denial.rule)
 
 
 def fold_calls(events: Iterable[Event]) -> dict[str, Call]:

@@ -1,6 +1,6 @@
 """How a call ended, and the words for it."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 Ending = Literal["succeeded", "failed", "denied", "timed_out", "cancelled"]
@@ -18,6 +18,7 @@ class Failure:
     code: str
     message: str
     layer: Layer
+    _: KW_ONLY
     reason: str | None = None
     rule: str | None = None
 

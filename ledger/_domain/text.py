@@ -10,11 +10,16 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
+def spelled_out(text: str) -> str:
+    """Each unprintable character as its escape."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def label(text: str) -> str:
     """Outside text made fit for an envelope or an index: one short line, unprintable characters spelled out."""
     if len(text) <= LABEL_LENGTH and text.isprintable():
         return text
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: LABEL_LENGTH + 1])
+    shown = spelled_out(text[: LABEL_LENGTH + 1])
     if len(shown) <= LABEL_LENGTH:
         return shown
     # Long names that start alike must stay apart.

@@ -10,6 +10,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import islice
+from json import dumps
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -51,7 +52,8 @@ class Snapshot(NamedTuple):
         return orjson.loads(self.json)
 
     def canonical(self) -> bytes:
-        return orjson.dumps(self.value(), option=orjson.OPT_SORT_KEYS)
+        """Stored fingerprints are made of this. orjson would not do: its releases spell large floats differently."""
+        return dumps(self.value(), sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
 
 
 _NULL = Snapshot(b"null")

@@ -172,7 +172,7 @@ def _count(plan: ActionPlan, draft: Draft) -> Steps[CallCounted]:
 def _denied(plan: ActionPlan, draft: Draft, decision: Decision) -> Result:
     message = plan.clean(decision.message or f"the policy denied this call ({decision.reason})")
     _record(plan, draft, ToolDenied, decision, {"message": message})
-    failure = Failure("authorization_denied", message, "authorization", decision.reason, decision.rule)
+    failure = Failure("authorization_denied", message, "authorization", reason=decision.reason, rule=decision.rule)
     draft.end("denied", failure)
     return draft.result("denied", failure)
 

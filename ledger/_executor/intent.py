@@ -22,6 +22,9 @@ class ToolRequest:
     retry: Retry | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        # Any other bad id may be a model's, and is recorded as a refused call.
+        if callable(self.tool_id):
+            raise ConfigurationError("name the tool by its id, as text, and give the tool itself to Ledger(tools=)")
         if self.idempotency_key is not None:
             required_text(self.idempotency_key, "idempotency_key")
         if self.tool_call_id is not None and not isinstance(self.tool_call_id, str):

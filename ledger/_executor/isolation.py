@@ -51,7 +51,8 @@ def run_isolated(job: Job) -> Any:
     if kind == "unstorable":
         return Unsendable(value)
     if kind == "raised":
-        raise ToolError(*value)
+        code, message, effect = value
+        raise ToolError(code, message, effect=effect)
     cause = "was killed" if stopping.is_set() else f"died with status {status}"
     raise ToolError("execution_failed", f"the tool's process {cause}")
 

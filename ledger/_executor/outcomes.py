@@ -16,7 +16,7 @@ from ledger._executor.plan import ActionPlan
 from ledger._executor.supervision import Stop
 from ledger._redaction import Redactor
 
-_LARGEST_OUTPUT = 1024 * 1024 * 1024
+LARGEST_OUTPUT = 1024 * 1024 * 1024
 _HEAD_BYTES = 64 * 1024
 
 
@@ -47,7 +47,7 @@ def outcome_of(plan: ActionPlan, job: Job) -> Outcome:
 def returned(plan: ActionPlan, value: Any) -> Outcome:
     # The tool finished, so whatever is wrong with its output, its effect was applied.
     try:
-        frozen = snapshot(value, max_bytes=_LARGEST_OUTPUT)
+        frozen = snapshot(value, max_bytes=LARGEST_OUTPUT)
     except NotStorableError as error:
         failure = Failure("output_not_serializable", plan.clean(error.explain("output")), "output")
         return Outcome("failed", "applied", {}, None, failure)

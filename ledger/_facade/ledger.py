@@ -129,7 +129,7 @@ class Ledger(Oversight, Custody):
         return await run_async(self._services, lambda stop: recovery.compensate(self._services, run_id, stop), cancel)
 
     def close(self) -> None:
-        """Seal what is new and release the store. A tool that ends late can still record that."""
+        """Seal what is new and release the store. Later use opens it again, so a late outcome is not lost."""
         self._sealing.close()
         self._store.close()
 

@@ -67,15 +67,16 @@ class Oversight:
 
     def evaluate(
         self,
-        subject: Any,
+        judged: Any,
+        /,
         *,
-        evaluator: str,
+        by: str,
         score: float | None = None,
         note: str | None = None,
         attributed_to: Any = None,
     ) -> str:
         """Attach a score or a note to a run or an action. `attributed_to` is the cause to blame for a missed goal."""
-        services, (subject_id,) = self._services, ids_of([subject], "the subject")
+        services, (subject_id,) = self._services, ids_of([judged], "evaluate")
         first = next(iter(services.store.stream(subject_id)), None)
         if not isinstance(first, RunEvent) or first.type not in ("run.started", "action.started"):
             raise UnknownIdError(f"there is no run or action with the id {subject_id!r}")
@@ -93,7 +94,7 @@ class Oversight:
             action_id=subject_id if first.type == "action.started" else None,
             score=checked_score(score),
             attributed_to=blamed,
-            content=services.redaction.content(evaluator=required_text(evaluator, "evaluator"), note=note),
+            content=services.redaction.content(evaluator=required_text(by, "by"), note=note),
         )
         services.journal.append([event])
         return event.originator_id

@@ -156,7 +156,7 @@ class Store(Application[str]):
                 return state
         except AggregateNotFoundError:
             pass
-        raise UnknownIdError(f"there is no run with the id {run_id!r}")
+        raise _unknown("run", run_id)
 
     def lineage(self, run_id: str) -> list[RunState]:
         """The run, its parent, and so on to the root."""
@@ -171,7 +171,12 @@ class Store(Application[str]):
         """An action with its attempts."""
         if call := fold_calls(_decoded(self.owned(action_id))).get(action_id):
             return call
-        raise UnknownIdError(f"there is no action with the id {action_id!r}")
+        raise _unknown("action", action_id)
+
+
+def _unknown(kind: str, given: str) -> UnknownIdError:
+    hint = "" if is_id(given) else "; this takes a whole id, as --json prints it"
+    return UnknownIdError(f"there is no {kind} with the id {given!r}{hint}")
 
 
 def _decoded(rows: Iterable[Stored]) -> Iterator[Event]:

@@ -5,6 +5,8 @@ import re
 import shutil
 from typing import TYPE_CHECKING, Any
 
+from ledger._domain.text import spelled_out
+
 if TYPE_CHECKING:
     from rich.text import Text
 
@@ -21,7 +23,7 @@ def line(value: object, limit: int = 300) -> str:
     """One line of at most `limit` characters, with anything unprintable spelled out."""
     text = "" if value is None else str(value)
     text = re.sub(r"[ \t]*\r?\n\s*", " ↵ ", text[: limit * 4].strip(" \t\r\n"))
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    text = spelled_out(text)
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 

@@ -46,7 +46,9 @@ FORMATS = {
     "prov": Format("projections._exports.prov", "record"),
     "episodes": Format("projections._exports.episodes", "episode", _FILTERS),
     "parquet": Format("projections._exports.parquet", "step", _FILTERS, suffix=".parquet", binary=True),
-    "bundle": Format("projections._exports.bundle", "event", _RANGE | {"--no-content"}, seals=True, every_type=True),
+    "bundle": Format(
+        "projections._exports.bundle", "event", _RANGE | {"--no-content"}, suffix=".bundle", seals=True, every_type=True
+    ),
     "html": Format("projections._exports.html", "page", frozenset({"--run"}), frozenset({"--run"}), suffix=".html"),
 }
 

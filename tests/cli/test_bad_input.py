@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from ledger import Ledger
 from tests.cli.conftest import OTHERS, READERS, words
 from tests.support import ROOT, cli
 
@@ -57,6 +58,8 @@ def test_no_store_is_created_and_no_other_file_is_touched(command, folder, line)
 def test_someone_who_named_no_ledger_is_told_how_to(command):
     assert command("runs") == (1, "", "ledger: there is no ledger at ledger.db; name one with --db or LEDGER_DB\n")
     assert command("runs", "--db", "a.db") == (1, "", "ledger: there is no ledger at a.db\n")
+    Ledger("ledger-demo.db").close()
+    assert command("runs")[2].endswith("--db or LEDGER_DB, such as ledger-demo.db\n")
 
 
 @pytest.mark.parametrize("line", [*READERS, *OTHERS, "demo", "import policy.toml"])

@@ -42,16 +42,14 @@ def test_a_waiting_call_is_answered_once(command, shop, answer, status):
         assert ledger.resume(shop.waiting).status == status
 
 
-def test_last_approves_only_where_it_can_mean_just_one_call(command, shop):
-    with shop.open() as ledger, ledger.run(agent="support") as run:
-        unseen = run.execute("refund", {"order": "B-2"}).action_id
+@pytest.mark.parametrize("answer", ["approve", "reject", "resolve --effect none"])
+def test_nobody_answers_a_call_that_they_have_not_named(command, shop, answer):
+    before = list(projections.events("ledger.db"))
 
-    code, _, err = command("approve", "last", "--by", "ana")
+    code, _, err = command(*answer.split(), "last", "--by", "ana")
 
-    assert (code, "several calls wait" in err) == (2, True)
-    assert [call.state for call in projections.approvals("ledger.db")] == ["waiting"] * 2
-    command("reject", shop.waiting, "--by", "ana")
-    assert unseen in command("approve", "last", "--by", "ana")[1]
+    assert (code, "name the call by its id" in err) == (2, True)
+    assert list(projections.events("ledger.db")) == before
 
 
 def test_an_agent_that_approves_itself_is_refused(command, shop):

@@ -65,6 +65,14 @@ def test_a_tool_can_launch_a_child_run(open_ledger):
     assert ledger._store.run(result.output).started.parent_action_id == result.action_id
 
 
+def test_a_short_id_is_refused_with_what_to_pass(open_ledger):
+    ledger = open_ledger(noop)
+    action_id = ledger.run(agent="a").execute("noop").action_id
+
+    with pytest.raises(LookupError, match="takes a whole id"):
+        ledger.resume(action_id[-8:])
+
+
 def test_misuse_raises(open_ledger):
     ledger = open_ledger()
     run = ledger.run(agent="a")
@@ -76,6 +84,7 @@ def test_misuse_raises(open_ledger):
         lambda: run.goal("g", causes=[new_id()]),
         lambda: run.execute("noop", causes=["step one"]),
         lambda: run.execute("noop", cancel=True),
+        lambda: run.execute(noop),
         lambda: run.achieved(score=float("nan")),
     ):
         with pytest.raises(ConfigurationError):

@@ -78,6 +78,14 @@ def test_a_file_is_private_and_its_ending_picks_the_format(scene, location, tmp_
     assert (tmp_path / "calls.csv").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_file_named_as_a_bundle_is_one(scene, location, tmp_path, capsys):
+    command(capsys, "seal", "--db", location)
+
+    command(capsys, "export", "--db", location, "-o", tmp_path / "all.bundle")
+
+    assert command(capsys, "verify", tmp_path / "all.bundle").code == 0
+
+
 def test_a_failed_export_leaves_the_old_file_and_nothing_else(scene, location, tmp_path, capsys):
     (folder := tmp_path / "out").mkdir()
     (folder / "log.jsonl").write_text("old")

@@ -61,7 +61,7 @@ def test_an_import_is_cut_by_the_times_of_its_source(open_ledger):
     ledger = open_ledger()
     parent = bulk(ledger._store, ["outer"], source_time="2020-01-01T00:00:00.000000Z")
     bulk(ledger._store, ["inner"], source_time="2020-01-03T00:00:00.000000Z", parent_run_id=parent)
-    ledger.evaluate(parent, evaluator="judge", score=1)
+    ledger.evaluate(parent, by="judge", score=1)
 
     then = projections.timeline(ledger, parent, at="2020-01-02")
 

@@ -96,8 +96,8 @@ def test_each_attempt_has_its_own_result(ledger):
 
 def test_evaluations_stand_on_their_subject_and_on_the_cause_that_they_blame(ledger, story):
     parent, _, decision, failed = story
-    ledger.evaluate(parent.id, evaluator="judge", score=0.25, note="Wrong call", attributed_to=decision)
-    of_action = ledger.evaluate(failed.action_id, evaluator="critic", score=0)
+    ledger.evaluate(parent.id, by="judge", score=0.25, note="Wrong call", attributed_to=decision)
+    of_action = ledger.evaluate(failed.action_id, by="critic", score=0)
 
     chain = projections.chain(ledger, of_action)
 

@@ -120,7 +120,7 @@ def test_recorded_text_is_never_syntax(command, ledger, location):
         run.check(HOSTILE, "failed", detail=HOSTILE)
         run.state_change(HOSTILE, HOSTILE)
         run.artifact(HOSTILE, uri=HOSTILE)
-    ledger.evaluate(run.id, evaluator=HOSTILE, note=HOSTILE)
+    ledger.evaluate(run.id, by=HOSTILE, note=HOSTILE)
 
     for name in READERS[:-1]:
         shown = command.text(name, "--db", location)

@@ -238,7 +238,7 @@ def test_an_erased_run_keeps_its_shape_and_none_of_its_text(ledger):
             run.execute(name, {"path": "private"}, causes=[goal])
         run.check("private", "failed", detail="private")
         run.artifact("private", uri="private")
-    ledger.evaluate(run.id, evaluator="private", note="private")
+    ledger.evaluate(run.id, by="private", note="private")
     counts = projections.metrics(ledger)
 
     ledger.erase(run_id=run.id, reason="asked", by="officer")

@@ -37,7 +37,7 @@ def outputs(command, open_ledger, location, monkeypatch, tmp_path):
     """What each schema describes, from enforced, imported and erased runs."""
     monkeypatch.setenv("LEDGER_DB", location)
     scene = record(open_ledger)
-    scene.ledger.evaluate(scene.run.id, evaluator="grader", score=0.5, attributed_to=scene.thought.id)
+    scene.ledger.evaluate(scene.run.id, by="grader", score=0.5, attributed_to=scene.thought.id)
     import_chat(scene.ledger, tmp_path, "text", None)
     scene.ledger.erase(run_id=scene.other.id, reason="asked")
     runs = [run.run_id for run in projections.runs(location)]

@@ -125,7 +125,7 @@ def hostile(location):
             with run.action(text("action")) as action:
                 calls.append(action.id)
             run.check(text("check"), "failed", detail=text("detail"))
-            ledger.evaluate(run.id, evaluator=text("evaluator"), note=text("note"), attributed_to=step)
+            ledger.evaluate(run.id, by=text("evaluator"), note=text("note"), attributed_to=step)
             run.finish("failed", message=text("ending"))
         runs += (good.id, run.id, child.id)
     return runs, calls, fields

@@ -25,7 +25,7 @@ def command(
     with Ledger(db, create=False) as ledger:
         subject_id = resolve(ledger._store, subject, "any")
         blamed = None if attributed_to is None else resolve(ledger._store, attributed_to, "any")
-        evaluation_id = ledger.evaluate(subject_id, evaluator=by, score=score, note=note, attributed_to=blamed)
+        evaluation_id = ledger.evaluate(subject_id, by=by, score=score, note=note, attributed_to=blamed)
     if as_json:
         print_json({"evaluation_id": evaluation_id, "subject_id": subject_id})
     else:

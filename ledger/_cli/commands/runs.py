@@ -34,7 +34,7 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List runs, newest first."""
+    """List runs, the last recorded first."""
     import projections
 
     size = (0 if as_json else 50) if limit is None else limit

@@ -20,7 +20,8 @@ def command(
 
     def announce(url: str) -> None:
         print(url, flush=True)
-        complain("open that address in a browser; whoever has it can read this ledger. Ctrl-C stops the viewer")
+        rights = "read this ledger" if read_only else "read this ledger and approve its calls"
+        complain(f"open that address in a browser; whoever has it can {rights}. Ctrl-C stops the viewer")
 
     # A long run is many objects and no cycles. At the default, the collector takes a third of its page's time.
     gc.set_threshold(100_000)

@@ -9,7 +9,7 @@ from ledger._domain.values import snapshot
 from ledger._errors import ConflictError, OutcomeNotRecorded, StoreError
 from ledger._executor import invoking
 from ledger._executor.draft import Draft
-from ledger._executor.outcomes import Outcome, output_content
+from ledger._executor.outcomes import LARGEST_OUTPUT, Outcome, output_content
 from ledger._executor.services import Services
 from ledger._facade.driving import run_sync
 from ledger.adapters._hooks.calls import HookCall, Taken, likeness
@@ -17,7 +17,6 @@ from ledger.adapters._hooks.endings import Report, report
 from ledger.adapters._hooks.payload import Payload
 from ledger.adapters._hooks.session import Session
 
-_LARGEST_OUTPUT = 1024 * 1024 * 1024
 _LONGEST_MESSAGE = 64 * 1024
 
 
@@ -74,8 +73,8 @@ def _has_started(call: Call) -> bool:
 
 
 def _outcome(services: Services, payload: Payload, ending: Report, secrets: set[str]) -> Outcome:
-    response = likeness(payload.fields.get("tool_response"), max_bytes=_LARGEST_OUTPUT)
-    content = output_content(services.redaction, snapshot(response, max_bytes=_LARGEST_OUTPUT), secrets)
+    response = likeness(payload.fields.get("tool_response"), max_bytes=LARGEST_OUTPUT)
+    content = output_content(services.redaction, snapshot(response, max_bytes=LARGEST_OUTPUT), secrets)
     if ending.status == "succeeded":
         return Outcome("succeeded", "applied", content)
     if ending.status == "cancelled":

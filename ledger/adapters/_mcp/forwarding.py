@@ -53,7 +53,7 @@ class Forwarding:
             self.exchange.answer(end)
             end = await self._outlast(finished)
         if isinstance(end, Lost):
-            raise ToolError("server_unavailable", end.reason, "unknown" if end.sent else "none")
+            raise ToolError("server_unavailable", end.reason, effect="unknown" if end.sent else "none")
         self.reply = end
         return _output(end)
 
