@@ -3,16 +3,20 @@
 import csv
 import io
 import json
+import re
 from contextlib import redirect_stdout
 
 from ledger._cli.app import run
+
+# Sentences for people, which a later release may reword.
+_PROSE = re.compile(r"/(recovery/summary|notice|findings/\d+/message|(entries|nodes)/\d+/summary)$")
 
 
 def ask(location, question):
     """In this process, so that the clock can be held still."""
     printed = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="")
     with redirect_stdout(printed):
-        code = run([*question.split(), "--db", location])
+        code = run([*question.split(), *(["--db", location] if location else [])])
     printed.seek(0)
     if question.endswith("--json"):
         said = json.load(printed)
@@ -31,7 +35,7 @@ def answers(location):
     first, second = roots[:2]
     questions = [
         *(f"receipt {run_id} --json" for run_id in roots),
-        *(f"{command} --json" for command in ("runs", "metrics", "approvals", "doubts", "touched A*")),
+        *(f"{command} --json" for command in ("runs", "metrics", "approvals", "doubts", "touched A*", "hold")),
         *(f"{command} {first} --json" for command in ("chain", "assert")),
         f"timeline {second} --json",
         f"diff {second} {first} --json",
@@ -49,5 +53,7 @@ def lost(then, now, where=""):
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for index, pair in enumerate(zip(then, now, strict=True)):
             yield from lost(*pair, f"{where}/{index}")
+    elif _PROSE.search(where) and isinstance(then, str) and isinstance(now, str):
+        return
     elif then != now or isinstance(then, bool) != isinstance(now, bool):
         yield f"{where} was {then!r}, and is {now!r}"

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from pathlib import Path
 
 from freezegun import freeze_time
@@ -23,10 +24,9 @@ _SCHEMA = "frozen"
 
 
 def freeze():
-    """Each format is frozen once. Made again, it would no longer be what users have."""
-    folder = HERE / f"format-{FORMAT}"
-    if folder.exists():
-        raise SystemExit(f"{folder.name} is already frozen")
+    """Into a new folder, always. One that was made again would no longer be what users have."""
+    names = (f"format-{FORMAT}{f'.{number}' * (number > 0)}" for number in count())
+    folder = next(HERE / name for name in names if not (HERE / name).exists())
     with tempfile.TemporaryDirectory(prefix="ledger-") as scratch, Server() as server:
         work, url = Path(scratch), f"{server.url}?schema={_SCHEMA}"
         kept, location = work / "kept", str(work / "ledger.db")

@@ -11,7 +11,7 @@ import ledger
 from ledger._domain.catalogue import EVENT_TYPES
 
 PACKAGES = ("ledger", "projections")
-_PROTOCOLS = {"__call__", "__enter__", "__aenter__", "__iter__", "__str__"}
+_PROTOCOLS = {"__call__", "__enter__", "__aenter__", "__iter__", "__str__", "__bool__"}
 # Users are handed these, and pydantic's models, but never make one.
 _HANDED_OUT = {
     *(ledger.Action, ledger.Cause, ledger.Checkpoint, ledger.Erasure, ledger.Goal, ledger.ImportReport),
@@ -45,7 +45,11 @@ def facts():
         yield f"event:{topic}"
         for field in kind.model_fields.keys() - ledger.Event.model_fields.keys():
             yield f"event:{topic}.{field}"
-            yield from walk.of_type(f"event:{topic}.{field}", kind.model_fields[field].annotation)
+            # An earlier release would take a new word for damage, unless it came with a new `v`.
+            words = [part for part in parts(kind.model_fields[field].annotation) if type(part) is str]
+            version = kind.model_fields["v"].default
+            yield from (f"event:{topic}.{field} may be {word!r}" for word in words)
+            yield from (f"event:{topic}.{field}@v{version} needs {word!r} to be understood" for word in words)
 
 
 def _ours(thing):

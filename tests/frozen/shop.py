@@ -1,4 +1,7 @@
-"""A program that uses only public names, and records every type of event. `scripts/freeze` keeps what it stores."""
+"""A program that uses only public names, and records every type of event. `scripts/freeze` keeps what it stores.
+
+It may only grow.
+"""
 
 import json
 import threading
@@ -12,7 +15,11 @@ from tests.support import cli, eventually
 INPUTS = Path(__file__).with_name("inputs")
 LOGS = ("transcript.jsonl", "messages.json")
 # Its keys are out of order, and its values of many kinds, because a key's fingerprint is stored too.
-PAID = {"order": "A1", "amount": 40, "details": {"z": [1.5, None, True], "note": "für dich ☕", "fee": Decimal("0.10")}}
+PAID = {
+    "order": "A1",
+    "amount": 40,
+    "details": {"z": [1.5, 1e18, 1e-7, None, True], "note": "für dich ☕", "fee": Decimal("0.10")},
+}
 
 
 class Shop:
@@ -36,7 +43,7 @@ class Shop:
         def look_up(order: str, context: ToolContext) -> dict:
             if context.attempt == 1:
                 raise ToolError("busy", "try later")
-            return {"order": order, "total": 40}
+            return {"order": order, "total": 40, "access_token": "not-for-the-record"}
 
         @tool(surface="mail", target="to")
         def notify(to: str) -> None:
@@ -49,9 +56,9 @@ class Shop:
         tools = [refund, recharge, look_up, notify, stall, tool(id="wipe", action_class="delete")(lambda: None)]
         self.ledger = Ledger(location, tools=tools, policy=Rules.load(INPUTS / "policy.toml"))
 
-    def hook(self, event, **fields):
-        payload = {"session_id": "s-1", "cwd": "/srv/shop", "hook_event_name": event, **fields}
-        flags = ("--db", self.location, "--policy", INPUTS / "policy.toml")
+    def hook(self, event, *flags, session_id="s-1", **fields):
+        payload = {"session_id": session_id, "cwd": "/srv/shop", "hook_event_name": event, **fields}
+        flags += ("--db", self.location, "--policy", INPUTS / "policy.toml")
         answer = cli("hook", "claude-code", *flags, input=json.dumps(payload))
         assert (answer.returncode, answer.stdout) == (0, ""), answer.stderr
 
@@ -60,8 +67,10 @@ class Shop:
         self._leave_things_open()
         self._cancel_and_erase()
         import_logs(self.ledger, [logs / name for name in LOGS])
+        call = {"tool_name": "Bash", "tool_input": {"command": "git status"}, "tool_use_id": "t1"}
+        self.hook("PreToolUse", "--observe", session_id="s-2", **call)
         self.hook("UserPromptSubmit", prompt="Tidy the repository")
-        self.hook("PreToolUse", tool_name="Bash", tool_input={"command": "git status"}, tool_use_id="t1")
+        self.hook("PreToolUse", **call)
         feed = Feed(self.ledger, "reflection")
         feed.acknowledge(next(iter(feed)))
         self.ledger.seal()
@@ -74,7 +83,9 @@ class Shop:
             why = goal.reasoning("The parcel was lost").decision("Refund in full").behavior("Check first")
             step = why.plan_step("Look up the order")
             step.activate()
-            found = run.execute("look_up", {"order": "A1"}, causes=[step], tool_call_id="call_1")
+            found = run.execute(
+                "look_up", {"order": "A1"}, causes=[step], tool_call_id="call_1", idempotency_key="look:A1"
+            )
             step.complete()
             paid = run.execute("refund", PAID, causes=[why], depends_on=[found], idempotency_key="refund:A1")
             run.execute("refund", PAID, idempotency_key="refund:A1")
@@ -84,6 +95,7 @@ class Shop:
             ledger.reject(run.execute("refund", {"order": "A3", "amount": 900}).action_id, by="finance")
             run.execute("wipe")
             run.execute("refund", {"order": "A4"})
+            run.execute("refund", {"order": "A5", "amount": float("nan")})
             with ledger.run(agent="mailer", task="Tell the customer", parent=paid) as child:
                 unsure = child.execute("notify", {"to": "customer-1"})
                 ledger.resolve(unsure.action_id, effect="none", by="operator", evidence="Not in the outbox")
@@ -91,7 +103,7 @@ class Shop:
                 action.complete({"words": 12})
             run.check("books balance", "passed", detail={"difference": 0})
             goal.achieved("Paid", score=0.9)
-        ledger.evaluate(run.id, evaluator="grader", score=0.8, note="Right, but slow")
+        ledger.evaluate(run.id, by="grader", score=0.8, note="Right, but slow")
         ledger.hold(run.id, by="counsel", reason="Dispute")
         ledger.lift_hold(run.id, by="counsel")
 

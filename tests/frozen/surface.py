@@ -8,9 +8,12 @@ from pathlib import Path
 import typer
 
 from ledger._cli.app import build
+from ledger._importers import tool_map
+from ledger._policy import rules_file
 from projections._exports import FORMATS
+from projections._receipt.call_detail import CallDetail
 from projections._web.server import ROUTES
-from tests.frozen import python_names
+from tests.frozen import outputs, python_names
 from tests.frozen.python_names import parts
 from tests.support import ROOT
 
@@ -20,7 +23,16 @@ SNAPSHOT = Path(__file__).with_name("surface.txt")
 def present():
     formats = (f"command:ledger/export accepts --format {name}" for name in FORMATS)
     commands = _command(typer.main.get_command(build()))
-    return {*python_names.facts(), *_package(), *commands, *formats, *_routes(), *_schemas()}
+    return {
+        *python_names.facts(),
+        *_package(),
+        *commands,
+        *formats,
+        *_file_keys(),
+        *_routes(),
+        *_schemas(),
+        *outputs.facts(),
+    }
 
 
 def frozen():
@@ -77,6 +89,11 @@ def _choices(parameter):
     return list(hint) if isinstance(hint, EnumType) else [part for part in parts(hint) if type(part) is str]
 
 
+def _file_keys():
+    tables = {"policy": rules_file._FILE_KEYS, "policy/rule": rules_file._RULE_KEYS, "tool-map": tool_map._KEYS}
+    return (f"file:{name} takes {key}" for name, keys in tables.items() for key in keys)
+
+
 def _routes():
     for route in ROUTES:
         for method in route.methods - {"HEAD"} if not route.path.startswith("/_") else ():
@@ -89,6 +106,8 @@ def _schemas():
     for file in (ROOT / "docs/schemas").glob("*.schema.json"):
         schema = json.loads(file.read_text())
         yield from _schema(schema, f"schema:{file.name.partition('.')[0]}:", schema)
+    call = CallDetail.model_json_schema(mode="serialization")
+    yield from (f"output:/api/calls:.{field}" for field in call["properties"])
 
 
 def _schema(node, name, root, above=()):
@@ -98,6 +117,8 @@ def _schema(node, name, root, above=()):
         kinds.update([shape["type"]] if isinstance(shape.get("type"), str) else shape.get("type", ["anything"]))
         values = [shape["const"]] if "const" in shape else shape.get("enum") or shape.get("examples", ())
         yield from (f"{name} may be {json.dumps(value)}" for value in values)
+        if "enum" in shape:
+            yield f"{name} is one of {' '.join(sorted(map(json.dumps, values)))}"
         for field, inner in shape.get("properties", {}).items():
             yield from _schema(inner, f"{name}.{field}", root, seen)
         yield from (f"{name} always has {field}" for field in shape.get("required", ()))

@@ -55,6 +55,14 @@ def bundled(folder):
     return [json.loads(line) for line in (folder / "everything.bundle").read_bytes().splitlines()]
 
 
+def fields_of(lines):
+    """Each event type, with each key that its envelopes or its content have."""
+    stored = [
+        (json.loads(line["envelope"]), json.loads(line.get("content", "{}"))) for line in lines if "envelope" in line
+    ]
+    return {(envelope["type"], key) for envelope, content in stored for key in (*envelope, *content)}
+
+
 def run_named(ledger, task):
     return next(run.run_id for run in projections.runs(ledger) if run.task == task)
 
@@ -71,18 +79,50 @@ def test_the_present_format_is_frozen():
 
 
 def test_every_event_type_is_frozen():
-    envelopes = [json.loads(line["envelope"]) for folder in FOLDERS for line in bundled(folder) if "envelope" in line]
+    frozen = {kind for folder in FOLDERS for kind, _ in fields_of(bundled(folder))}
 
-    assert {envelope["type"] for envelope in envelopes} == set(EVENT_TYPES)
+    assert frozen == set(EVENT_TYPES), "have shop.py record a new type, and run `scripts/freeze format`"
 
 
-def test_the_program_that_wrote_them_still_runs(location):
+def test_the_program_that_wrote_them_still_runs_and_stores_the_same_fields(folder, location, tmp_path):
     shop = Shop(location)
     with shop.ledger:
         shop.play()
 
-    assert {event.type for event in projections.events(location)} == set(EVENT_TYPES)
+    cli("export", "--db", location, "-o", tmp_path / "everything.bundle", check=True)
+    assert fields_of(bundled(folder)) - fields_of(bundled(tmp_path)) == set()
     assert projections.verify(location).verdict == "intact"
+
+
+def test_the_tables_change_only_with_the_format(sqlite_path, tmp_path):
+    def definitions(location):
+        with connect(location) as connection:
+            found = connection.execute("SELECT sql FROM sqlite_master WHERE tbl_name NOT LIKE 'index%'")
+            return {" ".join(sql.split()) for (sql,) in found if sql}
+
+    Ledger(sqlite_path).close()
+
+    assert definitions(sqlite_path) == definitions(thaw_sqlite(HERE / f"format-{FORMAT}", tmp_path / "frozen.db"))
+
+
+def test_the_checkpoint_that_was_witnessed_then_still_shows_a_cut(folder, tmp_path, ledger_home):
+    shutil.copytree(folder / "home", ledger_home, dirs_exist_ok=True)
+    location = thaw_sqlite(folder, tmp_path / "ledger.db")
+    with connect(location) as connection:
+        for table in ("stored_events", "lookups"):
+            connection.execute(f"DROP TRIGGER {table}_no_delete")
+        for table in ("stored_events", "lookups", "contents"):
+            connection.execute(f"DELETE FROM {table} WHERE position > 1")
+        for table in ("checkpoints", "leaf_marks", "tracking"):
+            connection.execute(f"DELETE FROM {table}")
+        for (cache,) in connection.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'index%'"
+        ).fetchall():
+            connection.execute(f"DROP TABLE {cache}")
+
+    assert projections.verify(location).verdict == "broken"
+    shutil.rmtree(ledger_home)
+    assert projections.verify(location).verdict == "unanchored"
 
 
 def test_the_store_and_the_bundle_verify_with_the_key_alone(folder, thawed, tmp_path, monkeypatch):
@@ -126,10 +166,12 @@ def test_the_bundles_receipts_are_those_of_the_store(folder, thawed):
 def test_old_keys_still_stop_a_repeat(shop):
     with shop.ledger.run(agent="support") as run:
         paid = run.execute("refund", PAID, idempotency_key="refund:A1")
+        found = run.execute("look_up", {"order": "A1"}, idempotency_key="look:A1")
         unsure = run.execute("notify", {"to": "customer-2"}, idempotency_key="notify:B1")
         erased = run.execute("refund", {"order": "D1", "amount": 5}, idempotency_key="refund:D1")
 
     assert (paid.replayed, paid.output, shop.paid) == (True, "refunded 40", [])
+    assert (found.replayed, found.output_redacted) == (True, True)
     assert (unsure.error.code, erased.error.code) == ("in_doubt", "idempotency_conflict")
 
 
