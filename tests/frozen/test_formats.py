@@ -37,7 +37,7 @@ def thawed(request, folder, frozen, tmp_path, ledger_home):
     else:
         import_module("psycopg")  # Its C extension must meet the real datetime.
         location = thaw_postgres(folder, request.getfixturevalue("postgres_server"), f"t{uuid.uuid4().hex}")
-    with freeze_time(frozen["asked_at"]):
+    with freeze_time(frozen["asked_at"], ignore=["_pytest"]):
         yield location
 
 
