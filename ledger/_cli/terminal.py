@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 
 def plain(text: object, *, lines: bool = False) -> str:
-    """The text with each unprintable character spelled out. Newlines stay only if `lines`."""
-    return "\n".join(map(spelled_out, str(text).split("\n"))) if lines else spelled_out(str(text))
+    return spelled_out(str(text), lines=lines)
 
 
 @cache

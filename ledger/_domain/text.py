@@ -1,7 +1,5 @@
 """Making any text storable without hiding what it held."""
 
-import hashlib
-
 LABEL_LENGTH = 200
 
 
@@ -10,9 +8,9 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
-def spelled_out(text: str) -> str:
-    """Each unprintable character as its escape."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def spelled_out(text: str, *, lines: bool = False) -> str:
+    """Each unprintable character as its escape. Newlines stay only if `lines`."""
+    return "".join(c if c.isprintable() or (lines and c == "\n") else ascii(c)[1:-1] for c in text)
 
 
 def label(text: str) -> str:
@@ -22,6 +20,8 @@ def label(text: str) -> str:
     shown = spelled_out(text[: LABEL_LENGTH + 1])
     if len(shown) <= LABEL_LENGTH:
         return shown
+    import hashlib  # Slow to load, and every command and hook imports this module first.
+
     # Long names that start alike must stay apart.
     digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]
     return f"{shown[: LABEL_LENGTH - 17]}…{digest}"

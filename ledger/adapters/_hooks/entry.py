@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
+from ledger._domain.text import spelled_out
 from ledger._errors import LedgerError
 from ledger.adapters._hooks import flags, payload
 
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> int:
 
 def _fault(cause: str, blocking: bool) -> int:
     lead = "the call is blocked, because it could not be checked and recorded" if blocking else "the hook failed"
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in cause[:4000])
+    shown = spelled_out(cause[:4000], lines=True)
     with suppress(OSError, ValueError):
         print(f"ledger: {lead}: {shown}", file=sys.stderr, flush=True)
     return _BLOCKED if blocking else _FAILED
