@@ -8,7 +8,8 @@ from ledger._executor.plan import ActionPlan
 
 def of(plan: ActionPlan) -> dict[str, str]:
     """Content for a key's claim or a request for approval. The order of keys does not matter."""
-    given, validated = plan.given.canonical(), plan.validated.canonical()
+    given = plan.given.canonical()
+    validated = given if plan.validated.json == plan.given.json else plan.validated.canonical()
     # A validator may turn two inputs into objects that look alike as JSON.
     meaning = validated if given == validated or _is_whole(plan) else given + validated
     mark = plan.services.store.fingerprint
