@@ -118,5 +118,5 @@ def _where_else(error: LedgerError) -> str:
     default = os.path.realpath(DEFAULT_DB)
     if not isinstance(error, NoLedgerError) or error.address != default or os.path.exists(default):
         return ""
-    nearby = sorted(glob.glob("ledger*.db"), key=len)
-    return "; name one with --db or LEDGER_DB" + "".join(f", such as {name}" for name in nearby[:1])
+    nearby = min(glob.glob("ledger*.db"), key=len, default=None)
+    return "; name one with --db or LEDGER_DB" + (f", such as {nearby}" if nearby else "")
