@@ -30,7 +30,11 @@ for language, file, code in re.findall(r"^```(\\w+)(?: file=(\\S+))?\\n(.*?)^```
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHOWN = {"README.md": "paid 500 back", "executing.md": "save was denied: read_only", "recovery.md": "large-refunds"}
+SHOWN = {
+    "README.md": ["paid 500 back", "intact"],
+    "executing.md": ["save was denied: read_only"],
+    "recovery.md": ["large-refunds"],
+}
 
 
 @pytest.mark.parametrize(
@@ -42,7 +46,7 @@ def test_a_pages_examples_run(page, tmp_path):
     played = subprocess.run([sys.executable, "-c", PLAYER, page], cwd=tmp_path, capture_output=True, text=True)
 
     assert played.returncode == 0, played.stderr
-    assert SHOWN.get(page.name, "") in played.stdout
+    assert [text for text in SHOWN.get(page.name, ()) if text not in played.stdout] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
