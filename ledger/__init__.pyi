@@ -1,3 +1,10 @@
+from ledger._api.action import Action as Action
+from ledger._api.causes import Cause as Cause
+from ledger._api.causes import Goal as Goal
+from ledger._api.causes import PlanStep as PlanStep
+from ledger._api.ledger import Ledger as Ledger
+from ledger._api.run import Run as Run
+from ledger._content.redaction import Redaction as Redaction
 from ledger._domain.event import Event as Event
 from ledger._domain.result import Failure as Failure
 from ledger._domain.result import Result as Result
@@ -19,12 +26,6 @@ from ledger._executor.tool_options import Retry as Retry
 from ledger._executor.tool_options import ToolOptions as ToolOptions
 from ledger._executor.tools import Tool as Tool
 from ledger._executor.tools import tool as tool
-from ledger._facade.action import Action as Action
-from ledger._facade.causes import Cause as Cause
-from ledger._facade.causes import Goal as Goal
-from ledger._facade.causes import PlanStep as PlanStep
-from ledger._facade.ledger import Ledger as Ledger
-from ledger._facade.run import Run as Run
 from ledger._importers.report import ImportReport as ImportReport
 from ledger._importers.session import import_logs as import_logs
 from ledger._policy.grants import Grants as Grants
@@ -35,4 +36,3 @@ from ledger._policy.rules import Rules as Rules
 from ledger._proof.checkpoint import Checkpoint as Checkpoint
 from ledger._proof.erasure import Erasure as Erasure
 from ledger._proof.errors import ProofError as ProofError
-from ledger._redaction import Redaction as Redaction

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ledger import _clock as clock
+from ledger._content.redaction import Redactor
 from ledger._domain.arguments import required_text
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded
 from ledger._domain.text import label
-from ledger._redaction import Redactor
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,8 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
+from ledger._content.values import NotStorableError, Snapshot, snapshot
 from ledger._domain.text import describe
-from ledger._domain.values import NotStorableError, Snapshot, snapshot
 from ledger._errors import ConfigurationError
 from ledger._executor.context import ToolContext
 

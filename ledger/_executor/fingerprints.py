@@ -1,7 +1,7 @@
 """Telling whether two calls have the same tool and input, without keeping the input's secrets."""
 
+from ledger._content.values import NotStorableError, snapshot
 from ledger._domain.event import Event
-from ledger._domain.values import NotStorableError, snapshot
 from ledger._executor.contracts import BreachError
 from ledger._executor.plan import ActionPlan
 

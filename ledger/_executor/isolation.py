@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import psutil
 
+from ledger._content.values import NotStorableError
 from ledger._domain.text import describe
-from ledger._domain.values import NotStorableError
 from ledger._errors import ToolError
 from ledger._executor.context import take_reports
 from ledger._executor.jobs import Job, NotStartedError

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from ledger._content.redaction import Redactor
+from ledger._content.values import MAX_BYTES, NotStorableError, Snapshot, snapshot
 from ledger._domain.event import Content
 from ledger._domain.result import Effect, Ending, Failure
 from ledger._domain.text import describe, label
-from ledger._domain.values import MAX_BYTES, NotStorableError, Snapshot, snapshot
 from ledger._errors import ToolError
 from ledger._executor.contracts import BreachError
 from ledger._executor.jobs import Job, NotStartedError
 from ledger._executor.plan import ActionPlan
 from ledger._executor.supervision import Stop
-from ledger._redaction import Redactor
 
 LARGEST_OUTPUT = 1024 * 1024 * 1024
 _HEAD_BYTES = 64 * 1024

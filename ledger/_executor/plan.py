@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger import _clock as clock
+from ledger._content.redaction import MASK
+from ledger._content.values import NotStorableError, Snapshot, preview, snapshot
 from ledger._domain.action import ActionStarted
 from ledger._domain.event import Content
 from ledger._domain.result import Failure
 from ledger._domain.text import describe, label, storable
-from ledger._domain.values import NotStorableError, Snapshot, preview, snapshot
 from ledger._executor.contracts import BreachError
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.scope import Scope
@@ -18,7 +19,6 @@ from ledger._executor.steps import Interruption
 from ledger._executor.tool_spec import ToolSpec
 from ledger._executor.tracing import current_span
 from ledger._policy.protocol import PolicyRequest
-from ledger._redaction import MASK
 
 _LONGEST_MESSAGE = 64 * 1024
 

@@ -3,18 +3,18 @@
 import orjson
 
 from ledger import _clock as clock
+from ledger._content.redaction import MASK
+from ledger._content.values import Snapshot
 from ledger._domain.call import Call, fold_calls
 from ledger._domain.event import Event
 from ledger._domain.result import Failure, Result
 from ledger._domain.text import describe
-from ledger._domain.values import Snapshot
 from ledger._executor import approvals, doubts, recorded, runner
 from ledger._executor.draft import Draft
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.plan import DIRECT, ActionPlan, Via
 from ledger._executor.services import Services
 from ledger._executor.steps import Interruption, Steps, read
-from ledger._redaction import MASK
 from ledger._store import Store
 
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ledger import _clock as clock
+from ledger._content.redaction import Redactor
 from ledger._domain.policy_text import PolicyRecorded, policy_id
 from ledger._errors import ConflictError
 from ledger._executor.journal import Journal
 from ledger._executor.registry import Registry
 from ledger._policy.authority import Authority
-from ledger._redaction import Redactor
 from ledger._store import Store
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from ledger._content.redaction import Redactor
+from ledger._content.values import MAX_BYTES, Snapshot, snapshot
 from ledger._domain.event import Content
 from ledger._domain.known_tools import KnownTool, describe_call
 from ledger._domain.text import label
-from ledger._domain.values import MAX_BYTES, Snapshot, snapshot
 from ledger._executor.outcomes import output_content
 from ledger._importers.batch import Batch
 from ledger._importers.exact import escaped
 from ledger._importers.facts import Answered, Called, Noted
-from ledger._redaction import Redactor
 
 _ANY_SIZE = 2**31
 _MESSAGE_LENGTH = 2000

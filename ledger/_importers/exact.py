@@ -6,8 +6,8 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from ledger._content.values import MAX_DEPTH
 from ledger._domain.text import storable
-from ledger._domain.values import MAX_DEPTH
 
 # How deep the parser can go depends on the Python version. What a call's arguments are must not.
 _DEEPEST_UNPACKED = 300

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from ledger._api.ledger import Ledger
 from ledger._errors import ConfigurationError, ConflictError
-from ledger._facade.ledger import Ledger
 from ledger._importers.batch import Batch
 from ledger._importers.detection import Detection
 from ledger._importers.facts import Noted, Referred, damaged

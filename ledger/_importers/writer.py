@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from ledger._content.redaction import Redactor
 from ledger._importers import lineage
 from ledger._importers.batch import Batch
 from ledger._importers.calls import Calls
@@ -24,7 +25,6 @@ from ledger._importers.facts import (
 from ledger._importers.runs import OpenRun, Runs
 from ledger._importers.scratch import Scratch
 from ledger._importers.tool_map import ToolMap
-from ledger._redaction import Redactor
 
 
 class Parent(NamedTuple):

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Annotated, Any, NotRequired
 
 from ledger import _clock as clock
+from ledger._api.ledger import Ledger
+from ledger._api.run import Run
 from ledger._domain.ids import derived_id
 from ledger._domain.result import Result
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError, ToolError
 from ledger._executor.journal import log
 from ledger._executor.tool_spec import ToolSpec
-from ledger._facade.ledger import Ledger
-from ledger._facade.run import Run
 from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Governor, ModelCall
 from ledger.adapters._frameworks.tools import Declarations

@@ -5,10 +5,10 @@ import warnings
 from typing import Any, ClassVar, TypeVar
 
 from ledger import _clock as clock
+from ledger._api.ledger import Ledger
 from ledger._domain.call import Call
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError
-from ledger._facade.ledger import Ledger
 from ledger.adapters._frameworks.calls import Answer, Governor, standing
 from ledger.adapters._frameworks.tools import Declarations
 

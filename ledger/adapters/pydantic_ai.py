@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from ledger import _clock as clock
+from ledger._api.ledger import Ledger
 from ledger._domain.result import Failure
 from ledger._errors import LedgerError, MissingExtraError, ToolError
 from ledger._executor.contracts import breach_of
-from ledger._facade.ledger import Ledger
 from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Answer, Governor, standing
 from ledger.adapters._frameworks.tools import Declarations

@@ -8,6 +8,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ledger import _clock as clock
+from ledger._api.ledger import Ledger
+from ledger._api.run import Run
 from ledger._domain.arguments import required_text
 from ledger._domain.call import Call
 from ledger._domain.ids import derived_id
@@ -17,8 +19,6 @@ from ledger._domain.result import Result
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, MissingExtraError
 from ledger._executor.tool_spec import ToolSpec
-from ledger._facade.ledger import Ledger
-from ledger._facade.run import Run
 from ledger.adapters._frameworks.runs import Runs
 
 try:

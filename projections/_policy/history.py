@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ledger._content.redaction import MASK
 from ledger._domain.action import ActionStarted
 from ledger._domain.call import Call
 from ledger._domain.event import Event
@@ -12,7 +13,6 @@ from ledger._domain.invocation import ToolAuthorized, ToolDecision, ToolDenied, 
 from ledger._domain.run import RunStarted
 from ledger._policy.protocol import PolicyRequest, Verdict
 from ledger._policy.rule import FieldPath, Gaps
-from ledger._redaction import MASK
 from ledger._store import Store
 from projections._history.fold import time_of
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger import _clock as clock
+from ledger._content.values import MAX_DEPTH, NotStorableError, snapshot
 from ledger._domain.text import LABEL_LENGTH, label
 from ledger._domain.times import moment, stamp
-from ledger._domain.values import MAX_DEPTH, NotStorableError, snapshot
 
 any_text = st.text(st.characters())
 json_like = st.recursive(

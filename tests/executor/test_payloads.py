@@ -5,7 +5,7 @@ import pytest
 from pydantic import SecretStr
 
 from ledger import Redaction, ToolError, tool
-from ledger._domain.values import MAX_BYTES, MAX_DEPTH
+from ledger._content.values import MAX_BYTES, MAX_DEPTH
 from tests.support import stored_bytes
 
 

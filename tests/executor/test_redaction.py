@@ -1,7 +1,7 @@
 import pytest
 
-from ledger._domain.values import snapshot
-from ledger._redaction import Redactor
+from ledger._content.redaction import Redactor
+from ledger._content.values import snapshot
 
 FILL = "a1B2" * 10
 

@@ -6,11 +6,11 @@ import pytest
 from platformdirs import user_data_path
 
 from ledger import tool
+from ledger._content.values import snapshot
 from ledger._domain.claims import counter_id
 from ledger._domain.ids import derived_id
 from ledger._domain.policy_text import policy_id
 from ledger._domain.text import label
-from ledger._domain.values import snapshot
 from ledger._proof.home import Pin, Place, home_folder
 from tests.support import ROOT
 

@@ -6,7 +6,7 @@ import pytest
 
 import projections
 from ledger import import_logs
-from ledger._domain.values import MAX_BYTES
+from ledger._content.values import MAX_BYTES
 from ledger._importers import records, source
 from tests.importers import samples
 from tests.importers.samples import FORMATS, calls, events, lines, result, save, statuses, use

@@ -143,7 +143,7 @@ def _folder(path: str | None) -> str | None:
 
 
 def _object(text: str) -> dict[str, object]:
-    from ledger._domain.values import snapshot
+    from ledger._content.values import snapshot
 
     try:
         value = snapshot(json.loads(text)).value()

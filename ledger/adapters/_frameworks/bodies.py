@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from ledger._content.values import NotStorableError, preview, snapshot
 from ledger._domain.result import Result
-from ledger._domain.values import NotStorableError, preview, snapshot
 from ledger._errors import LedgerError, OutcomeNotRecorded, StoreError, ToolError
 
 PAUSED = "paused"

@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ledger import _clock as clock
+from ledger._api.driving import Work, run_async, run_sync
+from ledger._api.ledger import Ledger
+from ledger._api.run import Run
+from ledger._content.values import NotStorableError, snapshot
 from ledger._domain import approval
 from ledger._domain.call import Call
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolApproved
 from ledger._domain.result import Failure, Result
-from ledger._domain.values import NotStorableError, snapshot
 from ledger._errors import IllegalTransitionError
 from ledger._executor import approvals, pipeline
 from ledger._executor.intent import ActionIntent, ToolRequest
@@ -21,9 +24,6 @@ from ledger._executor.plan import ActionPlan, Via
 from ledger._executor.recorded import recorded_result
 from ledger._executor.steps import Interruption
 from ledger._executor.tool_spec import ToolSpec
-from ledger._facade.driving import Work, run_async, run_sync
-from ledger._facade.ledger import Ledger
-from ledger._facade.run import Run
 from ledger.adapters._frameworks.bodies import PAUSED, Body, told
 from ledger.adapters._frameworks.runs import Runs, inside
 from ledger.adapters._frameworks.tools import Catalogue, Declarations

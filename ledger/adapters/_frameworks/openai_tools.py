@@ -12,9 +12,9 @@ from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _get_function_tool_invoke
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
+from ledger._api.run import Run
 from ledger._domain.text import describe
 from ledger._errors import ConfigurationError, ToolError
-from ledger._facade.run import Run
 from ledger.adapters._frameworks import openai_marks as marks
 from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unanswered

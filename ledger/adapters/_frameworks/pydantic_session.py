@@ -17,9 +17,9 @@ from pydantic_ai.messages import (
 from pydantic_ai.toolsets import ToolsetTool
 
 from ledger import _clock as clock
+from ledger._api.run import Run
 from ledger._domain.result import Failure
 from ledger._executor.tool_spec import ToolSpec
-from ledger._facade.run import Run
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unknown_tool
 
 STAMP = "ledger"

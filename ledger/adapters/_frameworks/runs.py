@@ -5,6 +5,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from ledger import _clock as clock
+from ledger._api.ledger import Ledger
+from ledger._api.run import Run
+from ledger._api.starting import run_started
 from ledger._domain.arguments import required_text
 from ledger._domain.causes import CauseKind, CauseRecorded
 from ledger._domain.event import Event
@@ -13,9 +16,6 @@ from ledger._domain.text import label
 from ledger._errors import ConfigurationError, ConflictError, UnknownIdError
 from ledger._executor.services import Services
 from ledger._executor.tool_spec import ToolSpec
-from ledger._facade.ledger import Ledger
-from ledger._facade.run import Run
-from ledger._facade.starting import run_started
 
 _lent: ContextVar[Run | None] = ContextVar("ledger_lent_run", default=None)
 _launcher: ContextVar[tuple[str, str] | None] = ContextVar("ledger_launching_action", default=None)

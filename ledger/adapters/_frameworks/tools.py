@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from ledger._content.values import Snapshot
 from ledger._domain.text import label
-from ledger._domain.values import Snapshot
 from ledger._errors import ConfigurationError
 from ledger._executor.contracts import breach_of
 from ledger._executor.registry import Registry

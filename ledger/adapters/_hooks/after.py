@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
+from ledger._api.driving import run_sync
+from ledger._content.values import snapshot
 from ledger._domain.call import Call
 from ledger._domain.invocation import ToolDenied, ToolStarted
 from ledger._domain.result import Failure
-from ledger._domain.values import snapshot
 from ledger._errors import ConflictError, OutcomeNotRecorded, StoreError
 from ledger._executor import invoking
 from ledger._executor.draft import Draft
 from ledger._executor.outcomes import LARGEST_OUTPUT, Outcome, output_content
 from ledger._executor.services import Services
-from ledger._facade.driving import run_sync
 from ledger.adapters._hooks.calls import HookCall, Taken, likeness
 from ledger.adapters._hooks.endings import Report, report
 from ledger.adapters._hooks.payload import Payload

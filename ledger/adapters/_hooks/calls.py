@@ -6,12 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from ledger._api.driving import run_sync
+from ledger._content.values import MAX_BYTES, NotStorableError, preview, snapshot
 from ledger._domain.call import Call
 from ledger._domain.ids import derived_id
 from ledger._domain.known_tools import describe_call
 from ledger._domain.result import Result
 from ledger._domain.text import label, storable
-from ledger._domain.values import MAX_BYTES, NotStorableError, preview, snapshot
 from ledger._errors import ConflictError
 from ledger._executor import pipeline
 from ledger._executor.contracts import AnyInput
@@ -20,7 +21,6 @@ from ledger._executor.plan import ActionPlan, Via
 from ledger._executor.scope import Scope
 from ledger._executor.steps import Interruption, Steps, T
 from ledger._executor.tool_spec import ToolSpec, specify
-from ledger._facade.driving import run_sync
 from ledger._store.committer import Write
 from ledger._store.mapper import encode
 from ledger.adapters._hooks.payload import Payload

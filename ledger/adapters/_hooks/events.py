@@ -3,12 +3,12 @@
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
+from ledger._content.redaction import Redactor
 from ledger._errors import LedgerError, StoreBusyError
 from ledger._executor.journal import Journal
 from ledger._executor.registry import DEFAULT_TIMEOUT_MS, Registry
 from ledger._executor.services import Services
 from ledger._policy.authority import Authority
-from ledger._redaction import Redactor
 from ledger._store import Store
 from ledger.adapters._hooks.flags import Flags, UsageError
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, TURN_ENDS, Payload
@@ -44,7 +44,7 @@ def handle(flags: Flags, payload: Payload) -> str | None:
 
 def _greet_new_ledger(db: str) -> None:
     """The signer must see a new ledger empty, to know it for a fresh start. Opening a `Ledger` sees to that."""
-    from ledger._facade.ledger import Ledger
+    from ledger._api.ledger import Ledger
 
     Ledger(db, seal=False).close()
 

@@ -7,12 +7,12 @@ run write the same version of that stream, so one wins. A session that goes on a
 from contextlib import suppress
 
 from ledger import _clock as clock
+from ledger._api.starting import run_started
 from ledger._domain.claims import SourceClaimed
 from ledger._domain.ids import derived_id
 from ledger._domain.run import RunEnding, RunStarted
 from ledger._errors import ConflictError
 from ledger._executor.services import Services
-from ledger._facade.starting import run_started
 from ledger.adapters._hooks.flags import Flags, UsageError
 from ledger.adapters._hooks.payload import Payload
 
@@ -96,7 +96,7 @@ class Session:
         return {name: self.services.redaction.text(value[:4096]) for name, value in found.items() if value}
 
     def _finish(self, run_id: str, status: RunEnding) -> None:
-        from ledger._facade.run import Run  # Not needed on each call.
+        from ledger._api.run import Run  # Not needed on each call.
 
         state = self.services.store.run(run_id)
         if not state.finished:

@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from ledger._content.values import NotStorableError, preview, snapshot
 from ledger._domain.result import Result
 from ledger._domain.text import label
-from ledger._domain.values import NotStorableError, preview, snapshot
 from ledger._errors import OutcomeNotRecorded, StoreError
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.journal import log

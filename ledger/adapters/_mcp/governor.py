@@ -7,6 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from ledger._api.driving import run_async
+from ledger._api.ledger import Ledger
+from ledger._api.run import Run
+from ledger._api.starting import run_started
 from ledger._domain.result import Result
 from ledger._domain.run import RunEnding
 from ledger._errors import ConflictError
@@ -16,10 +20,6 @@ from ledger._executor.draft import Draft
 from ledger._executor.intent import ActionIntent
 from ledger._executor.plan import ActionPlan, Via
 from ledger._executor.steps import Interruption, Steps, read
-from ledger._facade.driving import run_async
-from ledger._facade.ledger import Ledger
-from ledger._facade.run import Run
-from ledger._facade.starting import run_started
 from ledger.adapters._mcp.caution import Cautious
 
 

@@ -8,13 +8,13 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from ledger._api.ledger import Ledger
 from ledger._domain.arguments import required_text
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._errors import ConfigurationError, MissingExtraError
 from ledger._executor import runner
 from ledger._executor.journal import log
-from ledger._facade.ledger import Ledger
 from ledger._policy.rules import Rules, trusts
 from ledger.adapters._approving import approve_command
 from ledger.adapters._mcp import addresses, stdio_front

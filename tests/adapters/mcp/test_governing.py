@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from ledger._cli.app import run
-from ledger._redaction import MASK
+from ledger._content.redaction import MASK
 from tests.adapters.mcp.rig import ALLOW, MODERN, call, cancellation, request, rule, text
 from tests.support import ROOT, eventually
 

@@ -7,6 +7,9 @@ from types import TracebackType
 from typing import Any, Self, get_args
 
 from ledger import _clock as clock
+from ledger._api.action import Action, is_cancellation
+from ledger._api.causes import Reasons, judge, known_causes
+from ledger._api.driving import run_async, run_sync
 from ledger._domain.arguments import positive, required_text
 from ledger._domain.findings import CheckRecorded, CheckStatus
 from ledger._domain.result import Result
@@ -22,9 +25,6 @@ from ledger._executor.scope import Scope
 from ledger._executor.services import Services
 from ledger._executor.steps import Interruption, Steps, read
 from ledger._executor.tool_options import Retry
-from ledger._facade.action import Action, is_cancellation
-from ledger._facade.causes import Reasons, judge, known_causes
-from ledger._facade.driving import run_async, run_sync
 
 
 class Run(Reasons):

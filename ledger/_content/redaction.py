@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache, partial
 from typing import Any
 
+from ledger._content.values import NotStorableError, Snapshot, snapshot
 from ledger._domain.event import Content
 from ledger._domain.text import storable
-from ledger._domain.values import NotStorableError, Snapshot, snapshot
 from ledger._errors import ConfigurationError
 
 MASK = "[REDACTED]"

@@ -4,6 +4,7 @@ import time
 from types import TracebackType
 from typing import Any, Self
 
+from ledger._api.driving import run_async, run_sync
 from ledger._domain.call import Call
 from ledger._domain.result import Failure, Result
 from ledger._errors import IllegalTransitionError, NotActionableError, OutcomeNotRecorded, StoreError, ToolError
@@ -15,7 +16,6 @@ from ledger._executor.plan import DIRECT, ActionPlan
 from ledger._executor.scope import Scope
 from ledger._executor.services import Services
 from ledger._executor.steps import Interruption, Steps
-from ledger._facade.driving import run_async, run_sync
 
 
 class Action:

@@ -6,6 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
+from ledger._api.custody import Custody
+from ledger._api.driving import Work, run_async, run_sync
+from ledger._api.oversight import Oversight
+from ledger._api.run import Run
+from ledger._api.starting import run_started
+from ledger._content.redaction import Redaction, Redactor
 from ledger._domain.arguments import positive
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Result
@@ -15,15 +21,9 @@ from ledger._executor.journal import Journal, Observer
 from ledger._executor.registry import DEFAULT_TIMEOUT_MS, Registry
 from ledger._executor.services import Services
 from ledger._executor.tools import Tool
-from ledger._facade.custody import Custody
-from ledger._facade.driving import Work, run_async, run_sync
-from ledger._facade.oversight import Oversight
-from ledger._facade.run import Run
-from ledger._facade.starting import run_started
 from ledger._policy.authority import Authority
 from ledger._policy.protocol import Policy
 from ledger._proof.automatic import Sealing
-from ledger._redaction import Redaction, Redactor
 from ledger._store import Store
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from ledger import _clock as clock
+from ledger._api.causes import checked_score
 from ledger._domain import approval
 from ledger._domain.arguments import required_text
 from ledger._domain.call import Call, fold_calls
@@ -19,7 +20,6 @@ from ledger._executor.draft import Draft
 from ledger._executor.intent import ids_of
 from ledger._executor.scope import RUN_CANCELLED
 from ledger._executor.services import Services
-from ledger._facade.causes import checked_score
 
 
 class Oversight:
