@@ -67,6 +67,10 @@ class ConflictError(StoreError):
     """A rival wrote the same step first. Nothing was written."""
 
 
+class OvertakenError(StoreError):
+    """A rival changed what the caller went by, so the caller must look again. Nothing was written."""
+
+
 class OutcomeNotRecorded(LedgerError):
     """The tool ran, but its outcome could not be stored. Use `result`; do not repeat the call."""
 

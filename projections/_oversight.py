@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from ledger import _clock as clock
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolApproved, ToolEscalated, ToolEvent, ToolStarted
+from ledger._domain.action import Action
+from ledger._domain.invocation import ToolEscalated, ToolEvent
 from ledger._domain.lookups import WAITING
 from ledger._domain.result import ActionClass, Provenance, Status
 from ledger._store import Store
@@ -69,7 +69,7 @@ def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
             for asked in store.filed(WAITING, content=False)
             if isinstance(asked, ToolEscalated) and (asked.expires_at is None or asked.expires_at > now)
         )
-        calls = (call for call in map(store.call, ids) if call.status(now) == "pending")
+        calls = (call for call in map(store.action, ids) if call.status(now) == "pending")
         found = (_approval(store, call) for call in calls if call.started.provenance != "imported")
         return [item for item in found if named(agent) in (None, item.agent)]
 
@@ -80,12 +80,12 @@ def doubts(source: Source, *, agent: str | None = None) -> list[InDoubt]:
     with opened(source) as store:
         requests = (decode(row.state, None, row.id) for row in store.recorder.select(_UNSETTLED, (), content=False))
         ids = dict.fromkeys(event.action_id for event in requests if isinstance(event, ToolEvent))
-        found = (_doubt(store, call, now) for call in map(store.call, ids) if call.in_doubt(now))
+        found = (_doubt(store, call, now) for call in map(store.action, ids) if call.in_doubt(now))
         return [item for item in found if named(agent) in (None, item.agent)]
 
 
-def _approval(store: Store, call: Call) -> Approval:
-    asked, approved = call.attempts[-1].find(ToolEscalated), call.attempts[-1].find(ToolApproved)
+def _approval(store: Store, call: Action) -> Approval:
+    asked, approved = call.attempts[-1].escalated, call.attempts[-1].approved
     assert asked
     return Approval(
         **_open_call(store, call),
@@ -98,8 +98,8 @@ def _approval(store: Store, call: Call) -> Approval:
     )
 
 
-def _doubt(store: Store, call: Call, now: str) -> InDoubt:
-    started, failure = call.attempts[-1].find(ToolStarted), call.failure(now)
+def _doubt(store: Store, call: Action, now: str) -> InDoubt:
+    started, failure = call.attempts[-1].started, call.failure(now)
     return InDoubt(
         **_open_call(store, call),
         status=call.status(now),
@@ -111,7 +111,7 @@ def _doubt(store: Store, call: Call, now: str) -> InDoubt:
     )
 
 
-def _open_call(store: Store, call: Call) -> dict[str, Any]:
+def _open_call(store: Store, call: Action) -> dict[str, Any]:
     action, run = call.started, store.run(call.run_id).started
     return {
         "action_id": call.id,

@@ -1,21 +1,20 @@
 """An action that needs no tool: the caller's own block of code."""
 
 import time
+from collections import deque
 from types import TracebackType
 from typing import Any, Self
 
-from ledger._api.driving import run_async, run_sync
-from ledger._domain.call import Call
-from ledger._domain.result import Failure, Result
-from ledger._errors import IllegalTransitionError, NotActionableError, OutcomeNotRecorded, StoreError, ToolError
-from ledger._executor import outcomes, pipeline
-from ledger._executor.draft import Draft
+from ledger._domain.result import Failure, Outcome, Result
+from ledger._errors import IllegalTransitionError, NotActionableError, OutcomeNotRecorded, ToolError
+from ledger._executor import outcomes
+from ledger._executor.executor import Executor
 from ledger._executor.intent import ActionIntent
-from ledger._executor.journal import to_write
-from ledger._executor.plan import DIRECT, ActionPlan
-from ledger._executor.scope import Scope
-from ledger._executor.services import Services
-from ledger._executor.steps import Interruption, Steps
+from ledger._executor.outcomes import Ended
+from ledger._executor.preparing import begin_of
+from ledger._gate.commands import DIRECT, Started
+from ledger._runtime import run_async, run_sync
+from ledger._runtime.callers import caller
 
 
 class Action:
@@ -24,67 +23,66 @@ class Action:
     Leaving the block records what `complete` or `fail` said, or else a plain completion. An exception fails it.
     """
 
-    def __init__(self, services: Services, scope: Scope, intent: ActionIntent) -> None:
+    def __init__(self, executor: Executor, run_id: str, intent: ActionIntent) -> None:
         self.id = intent.id
         self.result: Result | None = None
         """Set once the block has been left."""
-        self._plan = ActionPlan(services, scope, intent, Interruption(), DIRECT)
-        self._outcome: outcomes.Outcome | None = None
+        self._executor, self._run_id, self._intent = executor, run_id, intent
+        self._said: Ended | None = None
 
     def complete(self, output: Any = None) -> None:
-        self._say(outcomes.returned(self._plan, output))
+        self._say(outcomes.returned(output))
 
     def fail(self, code: str, message: str) -> None:
-        self._say(outcomes.raised(self._plan, ToolError(code, message)))
+        self._say(outcomes.raised(ToolError(code, message)))
 
-    def _say(self, outcome: outcomes.Outcome) -> None:
-        if self._outcome or self.result:
+    def _say(self, ended: Ended) -> None:
+        if self._said or self.result:
             raise IllegalTransitionError(f"action {self.id} already has a result")
-        self._outcome = outcome
+        self._said = ended
 
     def __enter__(self) -> Self:
-        run_sync(self._plan.services, self._begin)
+        run_sync(self._begin())
         return self
 
     async def __aenter__(self) -> Self:
-        await run_async(self._plan.services, self._begin)
+        await run_async(self._begin())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        run_sync(self._plan.services, lambda _: self._end(error))
+        run_sync(self._end(error))
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        await run_async(self._plan.services, lambda _: self._end(error))
+        await run_async(self._end(error))
 
-    def _begin(self, interruption: Interruption) -> Steps[None]:
-        self._plan.interruption = interruption
-        admitted = yield from pipeline.begin(self._plan)
-        if isinstance(admitted, Result):
-            self.result = admitted
-            if not interruption.caught:
-                raise NotActionableError(admitted)
+    async def _begin(self) -> None:
+        answer = await self._executor.gate.begin(begin_of(self._run_id, self._intent, None, DIRECT, None))
+        interrupt = caller().held
+        if isinstance(answer, Started):
+            self._started, self._began = answer, time.perf_counter_ns()
+            if interrupt:
+                await self._end(interrupt)
             return
-        self._call: Call = admitted
-        self._began = time.perf_counter_ns()
-        if interruption.caught:
-            yield from self._end(interruption.caught)
+        assert isinstance(answer, Result)
+        self.result = answer
+        if not interrupt:
+            raise NotActionableError(answer)
 
-    def _end(self, error: BaseException | None) -> Steps[None]:
+    async def _end(self, error: BaseException | None) -> None:
         if error is None:
-            outcome = self._outcome or outcomes.returned(self._plan, None)
+            ended = self._said or outcomes.returned(None)
         elif is_cancellation(error):
-            failure = Failure("cancelled", "the action was cancelled", "cancellation")
-            outcome = outcomes.Outcome("cancelled", "none", {}, None, failure)
+            ended = Ended(
+                Outcome("cancelled", "none", Failure("cancelled", "the action was cancelled", "cancellation"))
+            )
         else:
-            outcome = outcomes.raised(self._plan, error)
-        draft = Draft(self._call)
-        duration_us = (time.perf_counter_ns() - self._began) // 1000
-        draft.end(outcome.status, outcome.failure, duration_us=duration_us, content=outcome.fields(None)["content"])
-        self.result = draft.result(outcome.status, outcome.failure, output=outcome.output)
+            ended = outcomes.raised(error)
+        timed = ended.outcome._replace(duration_us=(time.perf_counter_ns() - self._began) // 1000)
         try:
-            yield to_write(draft.events)
-        except StoreError as cause:
-            raise OutcomeNotRecorded(self.result, cause) from cause
+            self.result = (await self._executor.settle(self._started, ended._replace(outcome=timed), deque())).result
+        except OutcomeNotRecorded as trouble:
+            self.result = trouble.result
+            raise
 
 
 def is_cancellation(error: BaseException) -> bool:

@@ -4,18 +4,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from ledger import _clock as clock
-from ledger._domain.arguments import required_text
-from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged, StepMoved, StepStatus
-from ledger._errors import ConfigurationError, ConflictError, IllegalTransitionError
+from ledger._domain.causes import CauseKind, StepStatus
 from ledger._executor.intent import ids_of
-from ledger._executor.services import Services
+from ledger._gate.commands import RecordCause
+from ledger._gate.runs import Runs
+from ledger._runtime import run_sync
 
 
 class Reasons(ABC):
     """What both a run and a cause can be followed by. `causes` adds further ones, from any run."""
 
-    _services: Services
+    _runs: Runs
 
     @abstractmethod
     def _origin(self) -> tuple[str, tuple[str, ...]]:
@@ -39,19 +38,10 @@ class Reasons(ABC):
 
     def _record(
         self, kind: CauseKind, summary: str, causes: Any, status: StepStatus | None = None
-    ) -> tuple[str, CauseKind, str, Services]:
+    ) -> tuple[str, CauseKind, str, Runs]:
         run_id, own = self._origin()
-        event = CauseRecorded(
-            originator_id=clock.new_id(),
-            timestamp=clock.now(),
-            run_id=run_id,
-            kind=kind,
-            causes=tuple(dict.fromkeys(own + known_causes(self._services, causes))) or None,
-            status=status,
-            content=self._services.redaction.content(summary=required_text(summary, f"a {kind}'s summary")),
-        )
-        self._services.journal.append([event])
-        return event.originator_id, kind, run_id, self._services
+        command = RecordCause(run_id, kind, summary, tuple(dict.fromkeys(own + ids_of(causes, "causes"))), status)
+        return run_sync(self._runs.cause(command)).originator_id, kind, run_id, self._runs
 
 
 @dataclass(frozen=True)
@@ -59,7 +49,7 @@ class Cause(Reasons):
     id: str
     kind: CauseKind
     run_id: str
-    _services: Services = field(repr=False, compare=False)
+    _runs: Runs = field(repr=False, compare=False)
 
     def _origin(self) -> tuple[str, tuple[str, ...]]:
         return self.run_id, (self.id,)
@@ -67,10 +57,10 @@ class Cause(Reasons):
 
 class Goal(Cause):
     def achieved(self, note: str | None = None, *, score: float | None = None) -> None:
-        judge(self._services, self.run_id, self.id, True, note, score)
+        run_sync(self._runs.judge(self.run_id, self.id, True, note, score))
 
     def missed(self, note: str | None = None, *, score: float | None = None) -> None:
-        judge(self._services, self.run_id, self.id, False, note, score)
+        run_sync(self._runs.judge(self.run_id, self.id, False, note, score))
 
 
 class PlanStep(Cause):
@@ -84,47 +74,4 @@ class PlanStep(Cause):
         self._move("skipped")
 
     def _move(self, status: StepStatus) -> None:
-        latest = self._services.store.latest(self.id)
-        assert latest
-        moved = StepMoved(
-            originator_id=self.id,
-            originator_version=latest.originator_version + 1,
-            timestamp=clock.now(),
-            run_id=self.run_id,
-            status=status,
-        )
-        try:
-            self._services.journal.append([moved])
-        except ConflictError:
-            raise IllegalTransitionError(f"plan step {self.id} was moved by someone else at the same time") from None
-
-
-def known_causes(services: Services, causes: Any) -> tuple[str, ...]:
-    ids = ids_of(causes, "causes")
-    for cause_id in ids:
-        if services.store.latest(cause_id) is None:
-            raise ConfigurationError(f"the cause {cause_id} is not in this ledger")
-    return ids
-
-
-def judge(
-    services: Services, run_id: str, goal_id: str | None, achieved: bool, note: str | None, score: float | None
-) -> None:
-    event = GoalJudged(
-        originator_id=clock.new_id(),
-        timestamp=clock.now(),
-        run_id=run_id,
-        goal_id=goal_id,
-        achieved=achieved,
-        score=checked_score(score),
-        content=services.redaction.content(note=note),
-    )
-    services.journal.append([event])
-
-
-def checked_score(score: object) -> float | None:
-    if score is None:
-        return None
-    if not isinstance(score, int | float) or not abs(score) < 1e308:
-        raise ConfigurationError(f"a score must be a finite number, not {score!r}")
-    return float(score)
+        run_sync(self._runs.move_step(self.run_id, self.id, status))

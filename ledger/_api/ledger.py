@@ -2,36 +2,44 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from datetime import timedelta
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from ledger._api.custody import Custody
-from ledger._api.driving import Work, run_async, run_sync
-from ledger._api.oversight import Oversight
+from ledger import _clock as clock
 from ledger._api.run import Run
-from ledger._api.starting import run_started
 from ledger._content.redaction import Redaction, Redactor
-from ledger._domain.arguments import positive
+from ledger._domain.arguments import positive, required_text
+from ledger._domain.erasure import Basis
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Result
-from ledger._executor import approvals, recovery
-from ledger._executor.intent import ToolRequest
-from ledger._executor.journal import Journal, Observer
-from ledger._executor.registry import DEFAULT_TIMEOUT_MS, Registry
-from ledger._executor.services import Services
-from ledger._executor.tools import Tool
+from ledger._domain.times import shifted
+from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._executor import recovery
+from ledger._executor.executor import Executor
+from ledger._executor.intent import ToolRequest, ids_of
+from ledger._gate.commands import StartRun
+from ledger._gate.gate import Gate
+from ledger._gate.journal import Observer
 from ledger._policy.authority import Authority
 from ledger._policy.protocol import Policy
 from ledger._proof.automatic import Sealing
+from ledger._proof.checkpoint import Checkpoint
+from ledger._runtime import processes, run_async, run_sync
 from ledger._store import Store
+from ledger._tools.tool import DEFAULT_TIMEOUT_MS, Registry, Tool
+
+if TYPE_CHECKING:
+    from ledger._proof.erasure import Erasure
 
 
-class Ledger(Oversight, Custody):
+class Ledger:
     """Opens a SQLite file or a `postgresql://` URL, and unless `create` is False makes the ledger if it is missing.
 
     With no policy every call is denied; with several, the strictest wins. Threads, tasks and forks may share it.
     With `seal` False it signs nothing by itself, and `seal()` still works.
+    What people do to a call, such as `approve`, raises `IllegalTransitionError` if the record forbids it.
     """
 
     def __init__(
@@ -51,9 +59,10 @@ class Ledger(Oversight, Custody):
         authority.check_tools(lambda: {tool.id: tool.facts() for tool in registry.tools.values()})
         redactor = Redactor(redaction)
         self._store = Store(path_or_url, "create" if create else "write")
-        self._services = Services(self._store, Journal(self._store, observers), registry, authority, redactor)
+        self._gate = Gate(self._store, authority, redactor, observers)
+        self._executor = Executor(self._gate, registry)
         self._sealing = Sealing(self._store, automatic=seal)
-        self._services.journal.on_commit = self._sealing.notice
+        self._gate.journal.on_commit = self._sealing.notice
 
     def __repr__(self) -> str:
         return f"<Ledger {self._store.database.location}>"
@@ -73,24 +82,26 @@ class Ledger(Oversight, Custody):
 
         `parent` is a run, or the action that launched this one (a result, a `ToolContext` or an id).
         """
-        started = run_started(
-            self._services,
+        parents = () if parent is None else ids_of(parent, "parent")
+        if parent is not None and len(parents) != 1:
+            raise UnknownIdError(f"the parent {', '.join(parents)} is neither a run nor an action of this ledger")
+        command = StartRun(
             agent=agent,
             agent_version=agent_version,
             task=task,
             task_key=task_key,
             scope=scope,
-            subjects=subjects,
-            parent=parent,
+            subjects=(subjects,) if isinstance(subjects, str) else tuple(subjects or ()),
+            parent=parents[0] if parents else None,
+            tools={tool.id: tool.digest for tool in self._executor.registry.tools.values()},
+            runner=processes.identity(),
+            span=processes.current_span(),
         )
-        self._services.journal.append([started])
-        return Run(self._services, started)
+        return Run(self._executor, run_sync(self._gate.runs.start(command)))
 
     def attach(self, run_id: str) -> Run:
         """Join a run that any process started. Leaving this one's block does not finish it."""
-        started = self._store.run(run_id).started
-        self._services.record_policy()
-        return Run(self._services, started, attached=True)
+        return Run(self._executor, self._store.run(run_id).started, attached=True)
 
     def resume(
         self, action_id: str, *, input: Any = None, wait_ms: int | None = None, cancel: threading.Event | None = None
@@ -99,34 +110,89 @@ class Ledger(Oversight, Custody):
 
         `input` is needed if secrets were removed from the record. It must be the input that was approved.
         """
-        return run_sync(self._services, self._resuming(action_id, input, wait_ms), cancel)
+        return run_sync(self._resuming(action_id, input, wait_ms), cancel)
 
     async def aresume(
         self, action_id: str, *, input: Any = None, wait_ms: int | None = None, cancel: threading.Event | None = None
     ) -> Result:
-        return await run_async(self._services, self._resuming(action_id, input, wait_ms), cancel)
+        return await run_async(self._resuming(action_id, input, wait_ms), cancel)
 
-    def _resuming(self, action_id: str, input: Any, wait_ms: int | None) -> Work[Result]:
+    def _resuming(self, action_id: str, input: Any, wait_ms: int | None) -> Coroutine[Any, Any, Result]:
         if wait_ms is not None:
             positive(wait_ms, "wait_ms")
-        return lambda stop: approvals.resume(self._services, action_id, _original(input), stop, wait_ms)
+        return self._executor.resume(action_id, _original(input), wait_ms=wait_ms)
 
     def reconcile(self, action_id: str, *, input: Any = None) -> Effect:
         """Ask the tool's reconcile function about a call in doubt, and return the effect as it then stands."""
-        call = self._store.call(action_id)
-        return run_sync(
-            self._services, lambda stop: recovery.reconcile(self._services, call, _original(input), stop)
-        ).effect
+        return run_sync(recovery.reconcile(self._executor, self._store.action(action_id), _original(input))).effect
 
     def compensate(self, run_id: str, *, cancel: threading.Event | None = None) -> list[Result]:
         """Undo the applied effects of a run and its children, newest first, where their tools declare how.
 
         It stops at the first result that is not a success. Call it again to go on, after a crash too.
         """
-        return run_sync(self._services, lambda stop: recovery.compensate(self._services, run_id, stop), cancel)
+        return run_sync(recovery.compensate(self._executor, run_id), cancel)
 
     async def acompensate(self, run_id: str, *, cancel: threading.Event | None = None) -> list[Result]:
-        return await run_async(self._services, lambda stop: recovery.compensate(self._services, run_id, stop), cancel)
+        return await run_async(recovery.compensate(self._executor, run_id), cancel)
+
+    def approve(self, action_id: str, *, by: str, reason: str | None = None) -> None:
+        """Let a pending call run once, with the input that it asked with. `resume` then runs it. `by` is asserted."""
+        run_sync(self._gate.approve(action_id, by, reason))
+
+    def reject(self, action_id: str, *, by: str, reason: str | None = None) -> None:
+        run_sync(self._gate.reject(action_id, by, reason))
+
+    def resolve(self, action_id: str, *, effect: Literal["applied", "none"], by: str, evidence: Any = None) -> None:
+        """Say what an unknown effect turned out to be. The recorded status stays as it is."""
+        run_sync(self._gate.resolve(action_id, effect, by, evidence))
+
+    def cancel(self, run_id: str, *, by: str | None = None, reason: str | None = None) -> None:
+        """Stop a run and its children: new calls are refused, waiting ones end, and running ones get the signal."""
+        run_sync(self._gate.runs.cancel(run_id, by, reason))
+
+    def evaluate(
+        self,
+        judged: Any,
+        /,
+        *,
+        by: str,
+        score: float | None = None,
+        note: str | None = None,
+        attributed_to: Any = None,
+    ) -> str:
+        """Attach a score or a note to a run or an action. `attributed_to` is the cause to blame for a missed goal."""
+        (subject_id,) = ids_of([judged], "evaluate")
+        blamed = None if attributed_to is None else ids_of([attributed_to], "attributed_to")[0]
+        return run_sync(self._gate.runs.evaluate(subject_id, by, score, note, blamed))
+
+    def seal(self) -> Checkpoint:
+        """Sign the log as it stands, making the key if need be. A log that contradicts a seal is a `ProofError`."""
+        return self._sealing.seal()
+
+    def erase(
+        self,
+        *,
+        subject: str | None = None,
+        run_id: str | None = None,
+        older_than: timedelta | None = None,
+        reason: str,
+        by: str | None = None,
+        dry_run: bool = False,
+    ) -> "Erasure":
+        """Destroy, for good, the content of a subject's runs or of one run (with their children), or of old runs.
+
+        A hold makes erasing by `run_id` raise. Otherwise held runs are passed over, and listed in the result.
+        """
+        return run_sync(self._gate.runs.erase(*_choice(subject, run_id, older_than), by, reason, dry_run))
+
+    def hold(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> None:
+        """Keep a run and its descendants from being erased until `lift_hold`."""
+        run_sync(self._gate.runs.hold(run_id, True, by, reason))
+
+    def lift_hold(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> None:
+        """End the hold that was placed on this run. One on an ancestor still applies."""
+        run_sync(self._gate.runs.hold(run_id, False, by, reason))
 
     def close(self) -> None:
         """Seal what is new and release the store. Later use opens it again, so a late outcome is not lost."""
@@ -150,3 +216,18 @@ class Ledger(Oversight, Custody):
 
 def _original(input: Any) -> ToolRequest | None:
     return None if input is None else ToolRequest("", input)
+
+
+def _choice(subject: str | None, run_id: str | None, older_than: timedelta | None) -> tuple[Basis, str]:
+    if [subject, run_id, older_than].count(None) != 2:
+        raise ConfigurationError("say what to erase with exactly one of subject, run_id and older_than")
+    if subject is not None:
+        return "subject", required_text(subject, "a subject")
+    if run_id is not None:
+        return "run", run_id
+    if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+        raise ConfigurationError(f"older_than must be a timedelta that is not negative, not {older_than!r}")
+    try:
+        return "age", shifted(clock.now(), -older_than.total_seconds())
+    except OverflowError:
+        raise ConfigurationError(f"{older_than.days} days ago is before the year 1") from None

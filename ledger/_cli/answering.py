@@ -20,5 +20,5 @@ def answering(db: str, action: str) -> Iterator[tuple["Ledger", str, str]]:
     with Ledger(db, create=False) as ledger:
         if action.strip().lower() == "last":
             raise ConfigurationError("name the call by its id: the last one may be newer than any that you have seen")
-        call = ledger._store.call(resolve(ledger._store, action, "action"))
+        call = ledger._store.action(resolve(ledger._store, action, "action"))
         yield ledger, call.id, f"{plain(call.started.tool_id)} ({call.id})"

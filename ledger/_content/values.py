@@ -67,6 +67,8 @@ def snapshot(value: object, *, max_bytes: int = MAX_BYTES, validated: bool = Fal
     """
     if value is None:
         return _NULL
+    if type(value) is Snapshot:
+        return value
     walk = _Walk(max_bytes, validated)
     try:
         json = orjson.dumps(walk.plain(value, 0))

@@ -1,9 +1,23 @@
-"""The Action aggregate: one thing that an agent set out to do, with or without a tool."""
+"""The Action aggregate: one thing that an agent set out to do, with its attempts if it has a tool.
 
-from typing import Literal
+Its events, its state, and the decisions that it makes alone. Whether an attempt may start also depends on the run,
+a key and a cap, so that is in `admission`. The gate and every reader judge a call by this one state.
+"""
 
-from ledger._domain.event import RunEvent
-from ledger._domain.result import ActionClass, Layer, Provenance
+from collections.abc import Collection, Iterable
+from typing import Any, Literal, NamedTuple
+
+from ledger._domain import invocation
+from ledger._domain.event import Content, Event, RunEvent
+from ledger._domain.ids import derived_id
+from ledger._domain.invocation import Invocation, Ruling, ToolEscalated, ToolEvent, ToolRequested, denial_of
+from ledger._domain.result import ActionClass, Effect, Ending, Failure, Layer, Outcome, Provenance, Result, Status
+from ledger._domain.times import shifted
+from ledger._errors import IllegalTransitionError
+
+EXPIRED = "approval_expired"
+SILENCE_SECONDS = 24 * 3600
+"""How long what has no deadline, a run or an action without a tool, may say nothing and still read as running."""
 
 
 class ActionEvent(RunEvent):
@@ -61,3 +75,354 @@ class ActionFailed(ActionEvent):
     error_code: str
     layer: Layer
     duration_us: int | None = None
+
+
+class Action(NamedTuple):
+    started: ActionStarted
+    attempts: tuple[Invocation, ...] = ()
+    ended: ActionCompleted | ActionFailed | None = None
+
+    @property
+    def id(self) -> str:
+        return self.started.originator_id
+
+    @property
+    def run_id(self) -> str:
+        return self.started.run_id
+
+    @property
+    def latest(self) -> Invocation | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def arguments(self) -> Any:
+        """The input as the policy and the tool saw it, less its secrets."""
+        return self.started.said("arguments", self.started.said("input"))
+
+    @property
+    def ran(self) -> bool:
+        return any(attempt.started for attempt in self.attempts)
+
+    @property
+    def asked(self) -> bool:
+        return any(attempt.escalated for attempt in self.attempts)
+
+    @property
+    def waiting(self) -> bool:
+        """For an answer, or to be resumed after one. The request may have expired."""
+        return bool(self.attempts) and self.attempts[-1].waiting
+
+    @property
+    def idle(self) -> bool:
+        """It has not ended, and no tool is running for it: it waits, or is between two attempts."""
+        return not self.ended and bool(self.attempts) and (self.waiting or self.attempts[-1].over)
+
+    def awaits_approval(self, now: str) -> bool:
+        return self.status(now) == "pending" and self.attempts[-1].awaits_approval
+
+    def approved(self, now: str) -> bool:
+        """A person has let it run, and that still stands."""
+        if self.waiting:
+            return not (self.attempts[-1].awaits_approval or self.attempts[-1].expired(now))
+        return bool(self.attempts) and self.unspent_approval(now) is not None
+
+    def unspent_approval(self, now: str) -> ToolEscalated | None:
+        """The request whose approval still stands, because each attempt since died and was found to have no effect."""
+        for attempt in () if self.ended else reversed(self.attempts):
+            if not attempt.died or attempt.effect != "none":
+                break
+            if (asked := attempt.escalated) and attempt.approved:
+                return asked if asked.expires_at and now < asked.expires_at else None
+        return None
+
+    @property
+    def decision(self) -> Literal["allowed", "denied", "escalated"] | None:
+        """What the policy said of the latest attempt. A call that needed approval stays `escalated` once it runs."""
+        if (latest := self.latest) is None:
+            return None
+        return (
+            "denied" if latest.denied else "escalated" if latest.escalated else "allowed" if latest.authorized else None
+        )
+
+    @property
+    def replay_of(self) -> str | None:
+        return self.latest.replayed.replay_of if self.latest and self.latest.replayed else None
+
+    def status(self, now: str) -> Status:
+        if self.ended:
+            return self.ended.status if isinstance(self.ended, ActionFailed) else "succeeded"
+        if self.latest:
+            return self.latest.status(now)
+        return "running" if now <= shifted(self.started.timestamp, SILENCE_SECONDS) else "unknown"
+
+    @property
+    def effect(self) -> Effect:
+        return effect_of(self.started.action_class, [attempt.effect for attempt in self.attempts])
+
+    def in_doubt(self, now: str) -> bool:
+        """It is over, and nobody knows whether it changed anything."""
+        return self.effect == "unknown" and self.status(now) != "running"
+
+    @property
+    def answer(self) -> Event | None:
+        """The event whose content holds the output, if there is one."""
+        return self.latest.late or self.latest.outcome if self.latest else self.ended
+
+    def failure(self, now: str) -> Failure | None:
+        """Why it did not succeed, if it is known that it did not."""
+        latest = self.latest
+        # An action can be refused after its last attempt, and then only its own event says why.
+        if latest and not (isinstance(self.ended, ActionFailed) and (self.ended.content or self.ended.erased)):
+            if latest.expired(now):
+                return Failure("authorization_denied", "the approval expired", "authorization", reason=EXPIRED)
+            if latest.denied:
+                return denial_of(latest.denied)
+            if (outcome := latest.outcome) and outcome.ending != "succeeded":
+                code = outcome.error_code or "execution_failed"
+                return Failure(code, outcome.said("message", ""), outcome.layer or "tool")
+        if isinstance(self.ended, ActionFailed):
+            return Failure(self.ended.error_code, self.ended.said("message", ""), self.ended.layer)
+        return None
+
+    def result(self, status: Status, failure: Failure | None = None, effect: Effect | None = None) -> Result:
+        """For the caller whose command has just brought this about."""
+        invocation_id = self.attempts[-1].id if self.attempts else None
+        effect = effect or self.effect
+        return Result(status=status, effect=effect, action_id=self.id, invocation_id=invocation_id, error=failure)
+
+    def recorded_result(self, now: str) -> Result:
+        """For someone who asks again."""
+        status, failure, answer, latest = self.status(now), self.failure(now), self.answer, self.latest
+        confirmed = latest is not None and latest.resolved is not None and self.effect == "applied"
+        if confirmed or (latest and latest.late and latest.late.status == "succeeded"):
+            # The record keeps its status. The caller's question is whether the work is done, and it is.
+            status, failure = "succeeded", None
+        elif status == "running":
+            status, failure = "failed", still_running(self)
+        elif status == "unknown":
+            crashed = Failure("execution_failed", f"action {self.id} was interrupted, and had no effect", "tool")
+            status, failure = "failed", still_in_doubt(self) if self.effect == "unknown" else crashed
+        return Result(
+            status=status,
+            effect=self.effect,
+            action_id=self.id,
+            invocation_id=latest.id if latest else None,
+            output=answer.said("output") if answer and status == "succeeded" else None,
+            error=failure,
+            replayed=answer is not None or confirmed or self.replay_of is not None,
+            output_redacted=bool(answer and (answer.erased or answer.said("redacted") or answer.said("truncated"))),
+        )
+
+
+def effect_of(action_class: ActionClass | None, effects: Collection[Effect]) -> Effect:
+    """Over several attempts. A read has none, and a tool of no declared class counts as a write."""
+    if action_class == "read":
+        return "none"
+    return "applied" if "applied" in effects else "unknown" if "unknown" in effects else "none"
+
+
+def may_repeat(effect: Effect, idempotent: bool | None) -> bool:
+    """Whether running a tool again cannot double what it did."""
+    return effect == "none" or (effect == "unknown" and bool(idempotent))
+
+
+def still_running(action: Action) -> Failure:
+    return Failure("in_progress", f"action {action.id} is still running", "actionability")
+
+
+def still_in_doubt(action: Action) -> Failure:
+    message = f"the effect of action {action.id} is unknown; settle it with `ledger resolve` before trying again"
+    return Failure("in_doubt", message, "actionability")
+
+
+def evolve(action: Action, event: Event) -> Action:
+    """Events that are not the action's, such as the claims in the same commit, change nothing."""
+    started, attempts, ended = action
+    if isinstance(event, ToolEvent):
+        for place, attempt in enumerate(attempts):
+            if attempt.id == event.originator_id:
+                moved = invocation.evolve(attempt, event)
+                return Action(started, (*attempts[:place], moved, *attempts[place + 1 :]), ended)
+        return Action(started, (*attempts, invocation.evolve(None, event)), ended)
+    return Action(started, attempts, event) if isinstance(event, ActionCompleted | ActionFailed) else action
+
+
+def after(action: Action, events: Iterable[Event]) -> Action:
+    for event in events:
+        action = evolve(action, event)
+    return action
+
+
+def fold_actions(events: Iterable[Event]) -> dict[str, Action]:
+    """The actions among these events, by id, in the order that they started."""
+    actions: dict[str, Action] = {}
+    for event in events:
+        if type(event) is ActionStarted:
+            actions[event.originator_id] = Action(event)
+        elif isinstance(event, ToolEvent | ActionEvent) and (action := actions.get(event.action_id)):
+            actions[event.action_id] = evolve(action, event)
+    return actions
+
+
+def request(action: Action, now: str, invocation_id: str) -> ToolRequested:
+    """Open another attempt."""
+    started, attempts, ended = action
+    if ended or (attempts and not (attempts[-1].over or attempts[-1].died)):
+        raise IllegalTransitionError(f"action {action.id} {'has ended' if ended else 'has an open attempt'}")
+    return ToolRequested(
+        # Any process may follow up a dead attempt, so rivals must meet in the stream of the next one.
+        originator_id=derived_id("attempt", attempts[-1].id) if attempts and attempts[-1].died else invocation_id,
+        timestamp=now,
+        source_time=started.source_time,
+        run_id=started.run_id,
+        action_id=started.originator_id,
+        tool_id=started.tool_id or "",
+        attempt=len(attempts) + 1,
+        provenance=started.provenance,
+    )
+
+
+def end(action: Action, now: str, outcome: Outcome, content: Content | None = None) -> ActionCompleted | ActionFailed:
+    """The action's last event. An action with a tool succeeds if, and only if, its last attempt did."""
+    started, attempts, ended = action
+    if ended or (attempts and not (attempts[-1].over or attempts[-1].died)):
+        raise IllegalTransitionError(f"action {action.id} {'has ended' if ended else 'has an open attempt'}")
+    status, failure = outcome.status, outcome.failure
+    attempt = attempts[-1].status(now) if attempts else None
+    if started.tool_id is not None and (status == "succeeded") != (attempt == "succeeded"):
+        raise IllegalTransitionError(f"action {action.id} cannot end as {status}: its last attempt is {attempt}")
+    # An attempt holds its own duration. A log's is that of the whole call.
+    duration_us = outcome.duration_us if not attempts or started.provenance == "imported" else None
+    if status == "succeeded":
+        return ActionCompleted(
+            originator_id=started.originator_id,
+            timestamp=now,
+            source_time=outcome.source_time,
+            run_id=started.run_id,
+            tool_id=started.tool_id,
+            duration_us=duration_us,
+            content=content,
+        )
+    if failure is None:
+        raise IllegalTransitionError(f"action {action.id} cannot end as {status} without a cause")
+    return ActionFailed(
+        originator_id=started.originator_id,
+        timestamp=now,
+        source_time=outcome.source_time,
+        run_id=started.run_id,
+        tool_id=started.tool_id,
+        status=status,
+        error_code=failure.code,
+        layer=failure.layer,
+        duration_us=duration_us,
+        content=content,
+    )
+
+
+def settle(
+    action: Action, invocation_id: str | None, now: str, outcome: Outcome, content: Content | None, retry: bool = False
+) -> list[Event]:
+    """Record how the body ended. Telling it twice adds nothing.
+
+    With `retry`, a failure leaves the action open for another attempt, if that cannot repeat an effect.
+    """
+    if invocation_id is None:
+        return [] if action.ended else [end(action, now, outcome, content)]
+    attempt = _attempt(action, invocation_id)
+    if attempt.over:
+        return []
+    told: Event
+    if outcome.status == "denied":  # Only a source can say so, of a call that it was to run.
+        reason = outcome.failure.reason if outcome.failure else None
+        told = invocation.deny(attempt, now, Ruling("deny", reason or "denied"), content, outcome.source_time)
+    else:
+        told = invocation.conclude(attempt, now, _as_declared(action, outcome), content)
+    action = evolve(action, told)
+    # A runner that was taken for dead reports on an attempt that another has followed up, or that was given up.
+    if action.ended or attempt.id != action.attempts[-1].id:
+        return [told]
+    if retry and outcome.status in ("failed", "timed_out") and may_repeat(action.effect, action.started.idempotent):
+        return [told]
+    return [told, end(action, now, outcome)]
+
+
+def settle_late(action: Action, invocation_id: str, now: str, outcome: Outcome, content: Content | None) -> list[Event]:
+    """Record how a body ended after its caller had stopped waiting. That changes the effect, never the status."""
+    attempt = _attempt(action, invocation_id)
+    return [] if attempt.late else [invocation.conclude_late(attempt, now, _as_declared(action, outcome), content)]
+
+
+def _attempt(action: Action, invocation_id: str) -> Invocation:
+    for attempt in action.attempts:
+        if attempt.id == invocation_id:
+            return attempt
+    raise IllegalTransitionError(f"action {action.id} has no attempt {invocation_id}")
+
+
+def _as_declared(action: Action, outcome: Outcome) -> Outcome:
+    effect = effect_of(action.started.action_class, [outcome.effect])
+    return outcome if effect == outcome.effect else outcome._replace(effect=effect)
+
+
+def refuse(action: Action, now: str, failure: Failure) -> list[Event]:
+    """End the action here, with nothing more run."""
+    status: Ending = "cancelled" if failure.layer == "cancellation" else "failed"
+    events: list[Event] = []
+    if action.waiting:
+        events.append(invocation.conclude(action.attempts[-1], now, Outcome("cancelled", "none", failure), None))
+    return [*events, end(after(action, events), now, Outcome(status, "none", failure), {"message": failure.message})]
+
+
+def cancel(action: Action, now: str, failure: Failure) -> list[Event]:
+    """End a waiting call along with its run. A compensation goes on, since it cleans up after the run."""
+    if action.status(now) != "pending" or action.started.compensates:
+        return []
+    outcome = Outcome("cancelled", "none", failure)
+    return settle(action, action.attempts[-1].id, now, outcome, {"message": failure.message})
+
+
+def deny(action: Action, now: str, ruling: Ruling, content: Content | None) -> list[Event]:
+    """Deny the open attempt, and so fail the action."""
+    denied = invocation.deny(action.attempts[-1], now, ruling, content)
+    return [denied, end(evolve(action, denied), now, Outcome("denied", "none", denial_of(denied)))]
+
+
+def approve(action: Action, now: str, by: str, agents: Collection[str], content: Content | None) -> list[Event]:
+    """`agents` are those of the call's run and its ancestors, who may not approve their own work."""
+    if by.strip().casefold() in {agent.strip().casefold() for agent in agents}:
+        raise IllegalTransitionError(f"{by!r} is the agent of this run or of an ancestor, and cannot approve its calls")
+    return [invocation.approve(_unanswered(action, now, "approve"), now, content)]
+
+
+def reject(action: Action, now: str, decision_id: str, content: Content | None) -> list[Event]:
+    _unanswered(action, now, "reject")
+    return withdraw(action, now, decision_id, "rejected", content)
+
+
+def withdraw(action: Action, now: str, decision_id: str, reason: str, content: Content | None = None) -> list[Event]:
+    """Deny a waiting call, whether approved or not, under the rule that asked for it."""
+    if not action.waiting or (asked := action.attempts[-1].escalated) is None:
+        raise IllegalTransitionError(f"action {action.id} is not waiting for approval")
+    return deny(action, now, Ruling("deny", reason, decision_id, asked.rule, asked.policy_digest), content)
+
+
+def _unanswered(action: Action, now: str, verb: str) -> Invocation:
+    if not action.waiting:
+        problem = f"it is not waiting for approval (its status is {action.status(now)})"
+    elif action.attempts[-1].expired(now):
+        problem = "the request has expired"
+    elif action.attempts[-1].approved:
+        problem = "it is already approved"
+    else:
+        return action.attempts[-1]
+    raise IllegalTransitionError(f"cannot {verb} action {action.id}: {problem}")
+
+
+def resolve(action: Action, now: str, effect: Literal["applied", "none"], content: Content | None) -> list[Event]:
+    """Say what an unknown effect turned out to be."""
+    if not action.in_doubt(now):
+        running = action.status(now) == "running"
+        why = "it is still running" if running else f"its effect is known to be {action.effect!r}"
+        raise IllegalTransitionError(f"cannot resolve action {action.id}: {why}")
+    unknown = (attempt for attempt in action.attempts if attempt.effect == "unknown")
+    return [invocation.resolve(attempt, now, effect, content) for attempt in unknown]

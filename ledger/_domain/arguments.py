@@ -16,3 +16,11 @@ def positive(value: object, what: str) -> int:
     if type(value) is not int or not 0 < value <= MAX_MILLISECONDS:
         raise ConfigurationError(f"{what} must be a positive integer, at most {MAX_MILLISECONDS}, not {value!r}")
     return value
+
+
+def finite_score(score: object) -> float | None:
+    if score is None:
+        return None
+    if not isinstance(score, int | float) or not abs(score) < 1e308:
+        raise ConfigurationError(f"a score must be a finite number, not {score!r}")
+    return float(score)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from ledger._domain.event import RunEvent
+from ledger._domain.ids import derived_id
 
 CauseKind = Literal["goal", "reasoning", "decision", "behavior", "plan_step"]
 StepStatus = Literal["planned", "active", "done", "skipped"]
@@ -47,3 +48,8 @@ class EvaluationRecorded(RunEvent):
     score: float | None = None
     attributed_to: str | None = None
     """The reasoning, decision or behavior that the evaluator blames for a missed goal."""
+
+
+def goal_id(run_id: str, number: int) -> str:
+    """Of a run's prompts, numbered as they come. One derived from the text would confirm a guess after an erasure."""
+    return derived_id("goal", run_id, str(number))

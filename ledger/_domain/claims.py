@@ -1,6 +1,6 @@
 """Streams that rivals contend for. Both write the same version, so the store admits only one."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ledger._domain.event import Event, RunEvent
 from ledger._domain.ids import derived_id
@@ -33,5 +33,40 @@ class SourceClaimed(Event):
     subject_id: str
 
 
+def source_claim(source_key: str, version: int, subject_id: str, now: str) -> SourceClaimed:
+    return SourceClaimed(originator_id=source_key, originator_version=version, timestamp=now, subject_id=subject_id)
+
+
 def counter_id(run_id: str) -> str:
     return derived_id("counter", run_id)
+
+
+def readings_id(run_id: str) -> str:
+    """Where an import says that a run is ready to be read, which `run.finished` cannot always say.
+
+    A log may show no end, and a run that has finished may be resumed or scored later. So when an import has read all
+    that there is of such a run, it adds a `source.claimed` to this stream.
+    """
+    return derived_id("readings", run_id)
+
+
+class Marks(NamedTuple):
+    """Fingerprints that tell whether two calls have the same tool and input, without keeping the input's secrets."""
+
+    fingerprint: str
+    """Of what the input means, once validated."""
+    given_fingerprint: str
+    unstable: bool = False
+    """No two validations of the input agree, as with a fresh id by default."""
+
+    @property
+    def content(self) -> dict[str, str]:
+        return {"fingerprint": self.fingerprint, "given_fingerprint": self.given_fingerprint}
+
+    def repeats(self, claim: Event) -> bool:
+        """The same words, or the same meaning."""
+        return any(claim.said(name) == mark for name, mark in self.content.items())
+
+    def covered_by(self, request: Event) -> bool:
+        """An approval is for the same meaning. The same words will do only where the meaning never holds still."""
+        return request.said("fingerprint") == self.fingerprint or (self.unstable and self.repeats(request))

@@ -1,10 +1,15 @@
-"""What all events share."""
+"""What all events share, and what a decision gives."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 Content = dict[str, Any]
+Absent = tuple[tuple[str, int], ...]
+"""Events, as (originator id, version), that must not exist for a write to go ahead."""
+
+R = TypeVar("R", covariant=True)
 
 
 class Event(BaseModel):
@@ -47,3 +52,11 @@ class RunEvent(Event):
     """An event that belongs to a run."""
 
     run_id: str
+
+
+class Decided(NamedTuple, Generic[R]):
+    """Events to store together or not at all, and the reply that holds once they are stored."""
+
+    events: Sequence[Event]
+    reply: R
+    absent: Absent = ()

@@ -1,9 +1,12 @@
-"""The ToolInvocation aggregate: one attempt to run a tool for an action."""
+"""The Invocation aggregate: one attempt to run a tool for an action. Its events, its state, and its steps.
 
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+Each step gives the next event, or raises if the attempt's history forbids it.
+"""
 
-from ledger._domain.event import RunEvent
-from ledger._domain.result import Effect, Ending, Layer, Provenance, Status
+from typing import ClassVar, Literal, NamedTuple, TypedDict
+
+from ledger._domain.event import Content, RunEvent
+from ledger._domain.result import Effect, Ending, Failure, Layer, Outcome, Provenance, Status, Verdict
 from ledger._domain.times import shifted
 from ledger._errors import IllegalTransitionError
 
@@ -64,7 +67,7 @@ class ToolStarted(ToolEvent):
     runner: str | None = None
     """`host:pid:birth` of the process that runs it. The birth tells it from a later one with the same number."""
     deadline: str | None = None
-    unenforced_verdict: Literal["allow", "ask", "deny"] | None = None
+    unenforced_verdict: Verdict | None = None
     """What the policy would have said of a call that was only observed."""
 
 
@@ -125,10 +128,7 @@ class ToolResolved(ToolEvent):
     effect: Literal["applied", "none"]
 
 
-OUTCOMES: dict[Ending, type[ToolOutcome]] = {
-    kind.ending: kind for kind in (ToolSucceeded, ToolFailed, ToolTimedOut, ToolCancelled)
-}
-
+_OUTCOMES = {kind.ending: kind for kind in (ToolSucceeded, ToolFailed, ToolTimedOut, ToolCancelled)}
 _WAITING = (ToolEscalated, ToolApproved)
 _FOLLOWS: dict[type[ToolEvent], tuple[type[ToolEvent], ...]] = {
     ToolEscalated: (ToolRequested,),
@@ -150,92 +150,239 @@ _FOLLOWS_IF_REPORTED: dict[type[ToolEvent], tuple[type[ToolEvent], ...]] = {
     ToolCancelled: (ToolRequested,),
 }
 
-E = TypeVar("E", bound=ToolEvent)
-
 
 class Invocation(NamedTuple):
-    """An invocation's events in order, and what follows from them."""
+    """Each step that the attempt has taken, by name. None can be taken twice."""
 
-    events: tuple[ToolEvent, ...]
+    last: ToolEvent
+    phase: type[ToolEvent]
+    """The kind of the last step, not counting a resolution: a runner that was taken for dead may still report."""
+    requested: ToolRequested | None = None
+    escalated: ToolEscalated | None = None
+    approved: ToolApproved | None = None
+    authorized: ToolAuthorized | None = None
+    denied: ToolDenied | None = None
+    started: ToolStarted | None = None
+    replayed: ToolReplayed | None = None
+    outcome: ToolOutcome | None = None
+    late: ToolLateOutcome | None = None
+    resolved: ToolResolved | None = None
 
     @property
     def id(self) -> str:
-        return self.events[0].originator_id
+        return self.last.originator_id
 
     @property
-    def last(self) -> ToolEvent:
-        return self.events[-1]
+    def decisions(self) -> list[ToolDecision]:
+        """Oldest first."""
+        return [decision for decision in (self.escalated, self.authorized, self.denied) if decision]
 
-    def find(self, kind: type[E]) -> E | None:
-        """The latest event of this kind."""
-        for event in reversed(self.events):
-            # Much faster than isinstance, which goes through pydantic's metaclass.
-            if kind in type(event).__mro__:
-                return event  # type: ignore[return-value]
-        return None
+    @property
+    def decision(self) -> ToolDecision | None:
+        return self.denied or self.authorized or self.escalated
 
     @property
     def waiting(self) -> bool:
         """It was escalated, and has neither run nor been refused."""
-        return type(self.events[-1]) in _WAITING
+        return self.phase in _WAITING
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.phase is ToolEscalated
+
+    @property
+    def over(self) -> bool:
+        """It has a status that will never change."""
+        return bool(self.outcome or self.denied or self.replayed)
+
+    @property
+    def died(self) -> bool:
+        """Its runner never reported, and someone has since found out what it did."""
+        return self.resolved is not None and self.outcome is None
 
     def expired(self, now: str) -> bool:
-        asked = self.find(ToolEscalated) if self.waiting else None
-        return asked is not None and asked.expires_at is not None and now >= asked.expires_at
+        expires_at = self.escalated.expires_at if self.escalated and self.waiting else None
+        return expires_at is not None and now >= expires_at
 
     def status(self, now: str) -> Status:
         """How it ended. Without an ending, what can be said at `now`."""
-        if outcome := self.find(ToolOutcome):
-            return outcome.ending
-        if replay := self.find(ToolReplayed):
-            return replay.status
-        if self.find(ToolDenied) or self.expired(now):
+        if self.outcome:
+            return self.outcome.ending
+        if self.replayed:
+            return self.replayed.status
+        if self.denied or self.expired(now):
             return "denied"
         if self.waiting:
             return "pending"
-        started = self.find(ToolStarted)
-        if started and started.deadline and now <= shifted(started.deadline, GRACE_SECONDS):
-            # Whoever resolved it saw the deadline pass, even if this clock has not.
-            return "unknown" if self.find(ToolResolved) else "running"
-        return "unknown"
+        deadline = self.started.deadline if self.started else None
+        # Whoever resolved it saw the deadline pass, even if this clock has not.
+        return "running" if deadline and now <= shifted(deadline, GRACE_SECONDS) and not self.resolved else "unknown"
 
     @property
     def effect(self) -> Effect:
         """The effect if the tool writes. The tool's own word beats a resolution, which beats not knowing."""
-        if self.find(ToolDenied) or self.find(ToolReplayed) or self.waiting:
+        if self.denied or self.replayed or self.waiting:
             return "none"
-        for event in (self.find(ToolLateOutcome), self.find(ToolOutcome), self.find(ToolResolved)):
+        for event in (self.late, self.outcome, self.resolved):
             if event and event.effect != "unknown":
                 return event.effect
         return "unknown"
 
     def admits(self, kind: type[ToolEvent]) -> bool:
         """Whether an event of this kind may come next."""
-        if kind is ToolResolved:
-            return self.effect == "unknown" and self.find(ToolStarted) is not None
-        # A resolution does not end the attempt: a paused runner may still report.
-        phase = type(self.events[-1])
-        if phase is ToolResolved:
-            phase = type(self.events[-2])
-        if phase in _FOLLOWS.get(kind, ()):
+        if self.phase in _FOLLOWS.get(kind, ()):
             return True
-        requested = self.find(ToolRequested)
-        reported = requested is not None and requested.provenance != "enforced"
-        return reported and phase in _FOLLOWS_IF_REPORTED.get(kind, ())
-
-    def then(self, kind: type[ToolEvent], now: str, **fields: Any) -> "Invocation":
-        """Decide the next event. It is `last` of the invocation that this returns."""
-        last = self.events[-1]
-        if not self.admits(kind):
-            step = kind.model_fields["type"].default
-            raise IllegalTransitionError(f"{step} cannot follow {last.type} in invocation {self.id}")
-        fields["originator_id"], fields["originator_version"] = last.originator_id, last.originator_version + 1
-        fields["run_id"], fields["action_id"], fields["tool_id"] = last.run_id, last.action_id, last.tool_id
-        fields["timestamp"] = now
-        # What the constructor does, without unpacking the fields twice more on every call's path.
-        event = kind.__pydantic_validator__.validate_python(fields)
-        return Invocation((*self.events, event))
+        if kind is ToolResolved:
+            return self.effect == "unknown" and self.started is not None
+        reported = self.requested is not None and self.requested.provenance != "enforced"
+        return reported and self.phase in _FOLLOWS_IF_REPORTED.get(kind, ())
 
 
-def evolve(invocation: Invocation | None, event: ToolEvent) -> Invocation:
-    return Invocation((*invocation.events, event) if invocation else (event,))
+_STEPS: dict[type[ToolEvent], str] = {
+    ToolRequested: "requested",
+    ToolEscalated: "escalated",
+    ToolApproved: "approved",
+    ToolAuthorized: "authorized",
+    ToolDenied: "denied",
+    ToolStarted: "started",
+    ToolReplayed: "replayed",
+    **dict.fromkeys(_OUTCOMES.values(), "outcome"),
+    ToolLateOutcome: "late",
+    ToolResolved: "resolved",
+}
+_PLACES = {kind: Invocation._fields.index(step) for kind, step in _STEPS.items()}
+_BLANK = (None,) * len(Invocation._fields)
+
+
+def evolve(attempt: Invocation | None, event: ToolEvent) -> Invocation:
+    kind, state = type(event), list[object](attempt or _BLANK)
+    # By place, because every call and every reader comes through here, and `_replace` takes three times as long.
+    state[0] = state[_PLACES[kind]] = event
+    if kind is not ToolResolved or attempt is None:
+        state[1] = kind
+    return Invocation._make(state)
+
+
+class Ruling(NamedTuple):
+    """What a policy, a person or a source said of an attempt, in words fit to store."""
+
+    verdict: Verdict
+    reason: str
+    decision_id: str | None = None
+    rule: str | None = None
+    policy_digest: str | None = None
+    message: str | None = None
+    max_calls: int | None = None
+    approval_ttl_ms: int | None = None
+
+
+def escalate(attempt: Invocation, now: str, ruling: Ruling, marks: Content, expires_at: str) -> ToolEscalated:
+    content = {"message": ruling.message, **marks} if ruling.message else marks
+    return ToolEscalated(**_next(attempt, ToolEscalated, now), **_cited(ruling), content=content, expires_at=expires_at)
+
+
+def approve(attempt: Invocation, now: str, content: Content | None) -> ToolApproved:
+    return ToolApproved(**_next(attempt, ToolApproved, now), content=content)
+
+
+def authorize(attempt: Invocation, now: str, ruling: Ruling) -> ToolAuthorized:
+    content = {"message": ruling.message} if ruling.message else None
+    return ToolAuthorized(**_next(attempt, ToolAuthorized, now), **_cited(ruling), content=content)
+
+
+def deny(
+    attempt: Invocation, now: str, ruling: Ruling, content: Content | None, source_time: str | None = None
+) -> ToolDenied:
+    return ToolDenied(**_next(attempt, ToolDenied, now), **_cited(ruling), content=content, source_time=source_time)
+
+
+def start(attempt: Invocation, now: str, runner: str | None, deadline: str | None) -> ToolStarted:
+    return ToolStarted(**_next(attempt, ToolStarted, now), runner=runner, deadline=deadline)
+
+
+def start_regardless(
+    attempt: Invocation, now: str, runner: str | None, deadline: str | None, verdict: Verdict | None
+) -> ToolStarted:
+    """With no authorization, which only a call that is not ours to stop may lack."""
+    head = _next(attempt, ToolStarted, now)
+    when = attempt.last.source_time
+    return ToolStarted(**head, runner=runner, deadline=deadline, unenforced_verdict=verdict, source_time=when)
+
+
+def replay(attempt: Invocation, now: str, action_id: str, status: Ending) -> ToolReplayed:
+    return ToolReplayed(**_next(attempt, ToolReplayed, now), replay_of=action_id, status=status)
+
+
+def conclude(attempt: Invocation, now: str, outcome: Outcome, content: Content | None) -> ToolOutcome:
+    kind, failure = _OUTCOMES[outcome.status], outcome.failure
+    return kind(
+        **_next(attempt, kind, now),
+        source_time=outcome.source_time,
+        effect=outcome.effect,
+        duration_us=outcome.duration_us,
+        error_code=failure.code if failure else None,
+        layer=failure.layer if failure else None,
+        abandoned=outcome.abandoned or None,
+        content=content,
+    )
+
+
+def conclude_late(attempt: Invocation, now: str, outcome: Outcome, content: Content | None) -> ToolLateOutcome:
+    return ToolLateOutcome(
+        **_next(attempt, ToolLateOutcome, now),
+        status=outcome.status,
+        effect=outcome.effect,
+        duration_us=outcome.duration_us,
+        error_code=outcome.failure.code if outcome.failure else None,
+        content=content,
+    )
+
+
+def resolve(attempt: Invocation, now: str, effect: Literal["applied", "none"], content: Content | None) -> ToolResolved:
+    return ToolResolved(**_next(attempt, ToolResolved, now), effect=effect, content=content)
+
+
+def denial_of(denied: ToolDenied) -> Failure:
+    message = denied.said("message", "")
+    return Failure("authorization_denied", message, "authorization", reason=denied.reason, rule=denied.rule)
+
+
+class _Head(TypedDict):
+    originator_id: str
+    originator_version: int
+    timestamp: str
+    run_id: str
+    action_id: str
+    tool_id: str
+
+
+def _next(attempt: Invocation, kind: type[ToolEvent], now: str) -> _Head:
+    """What every next event of the attempt starts with. No step gets past this out of turn."""
+    last = attempt.last
+    if not attempt.admits(kind):
+        step = kind.model_fields["type"].default
+        raise IllegalTransitionError(f"{step} cannot follow {last.type} in invocation {attempt.id}")
+    return {
+        "originator_id": last.originator_id,
+        "originator_version": last.originator_version + 1,
+        "timestamp": now,
+        "run_id": last.run_id,
+        "action_id": last.action_id,
+        "tool_id": last.tool_id,
+    }
+
+
+class _Citation(TypedDict):
+    decision_id: str | None
+    reason: str
+    rule: str | None
+    policy_digest: str | None
+
+
+def _cited(ruling: Ruling) -> _Citation:
+    return {
+        "decision_id": ruling.decision_id,
+        "reason": ruling.reason,
+        "rule": ruling.rule,
+        "policy_digest": ruling.policy_digest,
+    }

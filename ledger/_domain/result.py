@@ -1,12 +1,13 @@
 """How a call ended, and the words for it."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Ending = Literal["succeeded", "failed", "denied", "timed_out", "cancelled"]
 Status = Literal["succeeded", "failed", "denied", "timed_out", "cancelled", "pending", "running", "unknown"]
 Effect = Literal["none", "applied", "unknown"]
 ActionClass = Literal["read", "write", "delete", "execute"]
+Verdict = Literal["allow", "ask", "deny"]
 Provenance = Literal["enforced", "observed", "imported"]
 Layer = Literal["actionability", "input", "registry", "authorization", "timeout", "cancellation", "tool", "output"]
 
@@ -21,6 +22,22 @@ class Failure:
     _: KW_ONLY
     reason: str | None = None
     rule: str | None = None
+
+
+CANCELLED = Failure("cancelled", "the call was cancelled before it started", "cancellation")
+
+
+class Outcome(NamedTuple):
+    """How a body ended, as whoever ran or watched it tells."""
+
+    status: Ending
+    effect: Effect
+    """If the tool writes."""
+    failure: Failure | None = None
+    duration_us: int | None = None
+    abandoned: bool = False
+    """It was still running when its caller stopped waiting."""
+    source_time: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,1 +1,1 @@
-"""The pipeline that governs a call, and the layers that call it."""
+"""Running tools under the gate: prepare, begin, run the body, settle."""

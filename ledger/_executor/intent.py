@@ -8,7 +8,7 @@ from ledger import _clock as clock
 from ledger._domain.arguments import required_text
 from ledger._domain.ids import is_id
 from ledger._errors import ConfigurationError
-from ledger._executor.tool_options import Retry
+from ledger._tools.options import Retry
 
 
 @dataclass(frozen=True, slots=True)

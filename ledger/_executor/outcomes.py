@@ -1,93 +1,65 @@
-"""Judging how a tool ended: its status, its effect, and what of it can be stored. This never raises."""
+"""Judging how a body ended: its status, its effect, and its output as JSON. This never raises."""
 
-import hashlib
 from typing import Any, NamedTuple
 
-import orjson
-
-from ledger._content.redaction import Redactor
-from ledger._content.values import MAX_BYTES, NotStorableError, Snapshot, snapshot
-from ledger._domain.event import Content
-from ledger._domain.result import Effect, Ending, Failure
-from ledger._domain.text import describe, label
+from ledger._content.values import NotStorableError, Snapshot, snapshot
+from ledger._domain.result import Effect, Failure, Outcome
+from ledger._domain.text import describe
 from ledger._errors import ToolError
-from ledger._executor.contracts import BreachError
-from ledger._executor.jobs import Job, NotStartedError
-from ledger._executor.plan import ActionPlan
-from ledger._executor.supervision import Stop
+from ledger._runtime.callers import Stop
+from ledger._runtime.jobs import Job, NotStartedError
+from ledger._tools.contracts import BreachError, Contract
 
 LARGEST_OUTPUT = 1024 * 1024 * 1024
-_HEAD_BYTES = 64 * 1024
 
 
-class Outcome(NamedTuple):
-    status: Ending
-    effect: Effect
-    """If the tool writes."""
-    content: Content
-    output: Any = None
-    failure: Failure | None = None
-
-    def fields(self, action_class: str | None) -> dict[str, Any]:
-        """Those that an outcome event and a late one share."""
-        if self.failure:
-            self.content["message"] = self.failure.message
-        return {
-            "effect": "none" if action_class == "read" else self.effect,
-            "error_code": self.failure and self.failure.code,
-            "content": self.content,
-        }
+class Ended(NamedTuple):
+    outcome: Outcome
+    output: Snapshot | None = None
+    """For the record."""
+    value: Any = None
+    """For the caller."""
 
 
-def outcome_of(plan: ActionPlan, job: Job) -> Outcome:
-    """Of a job that has ended."""
-    return returned(plan, job.value) if job.error is None else raised(plan, job.error)
+def of_job(job: Job, contract: Contract | None) -> Ended:
+    if job.error is None:
+        return returned(job.value, contract, job.duration_us)
+    return raised(job.error, job.duration_us)
 
 
-def returned(plan: ActionPlan, value: Any) -> Outcome:
+def returned(value: Any, contract: Contract | None = None, duration_us: int | None = None) -> Ended:
     # The tool finished, so whatever is wrong with its output, its effect was applied.
+    frozen = None
     try:
         frozen = snapshot(value, max_bytes=LARGEST_OUTPUT)
+        if contract:
+            contract.check(value, frozen)
     except NotStorableError as error:
-        failure = Failure("output_not_serializable", plan.clean(error.explain("output")), "output")
-        return Outcome("failed", "applied", {}, None, failure)
-    content = output_content(plan.services.redaction, frozen, plan.secrets)
-    try:
-        if plan.intent.tool and plan.tool.output:
-            plan.tool.output.check(value, frozen)
+        failure = Failure("output_not_serializable", error.explain("output"), "output")
     except BreachError as error:
-        return Outcome("failed", "applied", content, None, Failure("output_invalid", plan.clean(str(error)), "output"))
-    return Outcome("succeeded", "applied", content, value)
-
-
-def output_content(redaction: Redactor, frozen: Snapshot, secrets: set[str]) -> Content:
-    """An output as it is stored. Past the size limit, that is its digest, its size and its first part."""
-    if frozen.json == b"null":
-        return {}
-    output, redacted = redaction.value(frozen, secrets)
-    content: Content = {"redacted": True} if redacted else {}
-    if len(frozen.json) <= MAX_BYTES:
-        content["output"] = output
+        failure = Failure("output_invalid", str(error), "output")
     else:
-        json = orjson.dumps(output) if redacted else frozen.json
-        head = json[:_HEAD_BYTES].decode(errors="ignore")
-        content["truncated"] = {"sha256": hashlib.sha256(json).hexdigest(), "bytes": len(json), "head": head}
-    return content
+        return Ended(Outcome("succeeded", "applied", None, duration_us), frozen, value)
+    return Ended(Outcome("failed", "applied", failure, duration_us), frozen)
 
 
-def raised(plan: ActionPlan, error: BaseException) -> Outcome:
+def raised(error: BaseException, duration_us: int | None = None) -> Ended:
     code, message = "execution_failed", describe(error)
     effect: Effect = "none" if isinstance(error, NotStartedError) else "unknown"
     # A subclass may have skipped the checks of ToolError's constructor.
     if isinstance(error, ToolError) and getattr(error, "effect", None) in ("none", "applied", "unknown"):
         effect = error.effect
         if isinstance(getattr(error, "code", None), str):
-            code = label(plan.clean(error.code))
+            code = error.code
             message = error.message if isinstance(getattr(error, "message", None), str) else message
-    return Outcome("failed", effect, {}, None, Failure(code, plan.clean(message), "tool"))
+    return Ended(Outcome("failed", effect, Failure(code, message, "tool"), duration_us))
 
 
-def stopped(stop: Stop, timeout_ms: int, effect: Effect = "unknown") -> Outcome:
+def stopped(
+    stop: Stop, timeout_ms: int, effect: Effect, duration_us: int | None = None, abandoned: bool = False
+) -> Ended:
     if stop == "timed_out":
-        return Outcome(stop, effect, {}, None, Failure(stop, f"no result within {timeout_ms} ms", "timeout"))
-    return Outcome(stop, effect, {}, None, Failure(stop, "the call was cancelled", "cancellation"))
+        failure = Failure(stop, f"no result within {timeout_ms} ms", "timeout")
+    else:
+        failure = Failure(stop, "the call was cancelled", "cancellation")
+    return Ended(Outcome(stop, effect, failure, duration_us, abandoned))

@@ -1,84 +1,86 @@
 """After a crash or a change of mind: asking tools about doubts, and undoing a run."""
 
+from functools import partial
+
 import orjson
 
 from ledger import _clock as clock
 from ledger._content.redaction import MASK
 from ledger._content.values import Snapshot
-from ledger._domain.call import Call, fold_calls
-from ledger._domain.event import Event
+from ledger._domain.action import Action, fold_actions, still_in_doubt, still_running
 from ledger._domain.result import Failure, Result
 from ledger._domain.text import describe
-from ledger._executor import approvals, doubts, recorded, runner
-from ledger._executor.draft import Draft
+from ledger._executor.executor import Executor
 from ledger._executor.intent import ActionIntent, ToolRequest
-from ledger._executor.plan import DIRECT, ActionPlan, Via
-from ledger._executor.services import Services
-from ledger._executor.steps import Interruption, Steps, read
+from ledger._executor.preparing import Refused, prepare_again
+from ledger._gate.commands import DIRECT, Origin
+from ledger._runtime import processes
+from ledger._runtime.callers import caller
 from ledger._store import Store
 
 
-def reconcile(services: Services, call: Call, request: ToolRequest | None, interruption: Interruption) -> Steps[Call]:
-    """The call, settled if it is in doubt, surely over, and its tool can tell."""
-    now = clock.now()
-    if not call.in_doubt(now) or any(runner.may_be_alive(attempt, now) for attempt in call.attempts):
-        return call
-    scope = yield from read(approvals.scope_of, services, call.run_id, True)
-    plan = approvals.replan(services, scope, call, request, interruption, DIRECT)
+async def reconcile(executor: Executor, action: Action, original: ToolRequest | None) -> Action:
+    """The action, settled if it is in doubt, surely over, and its tool can tell."""
+    gate, now = executor.gate, clock.now()
+    if not action.in_doubt(now) or any(processes.may_be_alive(attempt, now) for attempt in action.attempts):
+        return action
+    prepared = prepare_again(executor.registry, action.started, original, DIRECT)
+    if isinstance(prepared, Refused) or not prepared.tool.reconcile:
+        return action
     # An answer about other input would be an answer about another call.
-    if plan.refusal or not plan.tool.reconcile or plan.content.get("input") != call.started.said("input"):
-        return call
-    return (yield from doubts.reconcile(plan, call))
+    if gate.records.input(prepared.call, set()).get("input") != action.started.said("input"):
+        return action
+    await executor.reconcile(prepared, action.id, lambda: False)
+    return await caller().blocking(partial(gate.store.action, action.id))
 
 
-def compensate(services: Services, run_id: str, interruption: Interruption) -> Steps[list[Result]]:
+async def compensate(executor: Executor, run_id: str) -> list[Result]:
     """Undo the effects of a run and its children, newest first. It stops at the first that it cannot undo."""
-    calls = yield from read(_calls, services.store, run_id)
-    undone = {call.started.compensates for call in calls if call.effect == "applied"}
+    actions = await caller().blocking(partial(_ran, executor.gate.store, run_id))
+    undone = {action.started.compensates for action in actions if action.effect == "applied"}
     results: list[Result] = []
-    for call in reversed(calls):
-        tool = services.registry.tools.get(call.started.tool_id or "")
-        if call.started.compensates or call.id in undone or (tool and not tool.compensation):
+    for action in reversed(actions):
+        tool = executor.registry.tools.get(action.started.tool_id or "")
+        if action.started.compensates or action.id in undone or (tool and not tool.compensation):
             continue
-        call = yield from reconcile(services, call, None, interruption)
-        if call.effect != "none":
-            results.append((yield from _undo(services, call, interruption)))
+        action = await reconcile(executor, action, None)
+        if action.effect != "none":
+            results.append(await _undo(executor, action))
             if not results[-1].ok and results[-1].effect != "applied":
                 break
     return results
 
 
-def _calls(store: Store, run_id: str) -> list[Call]:
+def _ran(store: Store, run_id: str) -> list[Action]:
     """In the order that their tools started, which for an approved call is later than it was asked for."""
     store.run(run_id)
-    events: list[Event] = [event for member in store.family(run_id) for event in store.run_events(member)]
-    began = {event.originator_id: event.position or 0 for event in events if event.type == "tool.started"}
-    calls = [call for call in fold_calls(events).values() if any(attempt.id in began for attempt in call.attempts)]
-    return sorted(calls, key=lambda call: max(began.get(attempt.id, 0) for attempt in call.attempts))
+    actions = fold_actions(event for member in store.family(run_id) for event in store.run_events(member))
+    return sorted(
+        (action for action in actions.values() if action.ran),
+        key=lambda action: max(attempt.started.position or 0 for attempt in action.attempts if attempt.started),
+    )
 
 
-def _undo(services: Services, call: Call, interruption: Interruption) -> Steps[Result]:
-    request = _undoing_request(services, call)
+async def _undo(executor: Executor, action: Action) -> Result:
+    request = _undoing_request(executor, action)
     if isinstance(request, Failure):
-        return Draft(call).result("failed", request, effect="unknown" if call.effect == "unknown" else "none")
-    scope = yield from read(approvals.scope_of, services, call.run_id, True)
-    intent = ActionIntent(description=f"Undo {call.started.tool_id}", causes=[call.id], tool=request)
-    plan = ActionPlan(services, scope, intent, interruption, Via(compensates=call.id)).prepare()
-    return (yield from approvals.execute(plan))
+        return action.result("failed", request, "unknown" if action.effect == "unknown" else "none")
+    intent = ActionIntent(description=f"Undo {action.started.tool_id}", causes=[action.id], tool=request)
+    return await executor.execute(action.run_id, intent, Origin(compensates=action.id))
 
 
-def _undoing_request(services: Services, call: Call) -> ToolRequest | Failure:
-    tool, answer = services.registry.tools.get(call.started.tool_id or ""), call.answer
+def _undoing_request(executor: Executor, action: Action) -> ToolRequest | Failure:
+    tool, answer = executor.registry.tools.get(action.started.tool_id or ""), action.answer
     if tool is None or tool.compensation is None:
-        message = f"{call.started.tool_id!r} is not registered here, so it is not known how to undo it"
+        message = f"{action.started.tool_id!r} is not registered here, so it is not known how to undo it"
         return Failure("tool_not_registered", message, "registry")
-    if call.effect == "unknown":
-        return recorded.in_doubt(call) if call.in_doubt(clock.now()) else recorded.in_progress(call)
-    unavailable = Failure("input_unavailable", f"what undoing action {call.id} needs was redacted or erased", "input")
-    if call.started.erased or (answer and answer.said("truncated")):
+    if action.effect == "unknown":
+        return still_in_doubt(action) if action.in_doubt(clock.now()) else still_running(action)
+    unavailable = Failure("input_unavailable", f"what undoing action {action.id} needs was redacted or erased", "input")
+    if action.started.erased or (answer and answer.said("truncated")):
         return unavailable
-    redacted = call.started.said("redacted") or (answer and answer.said("redacted"))
-    known = Snapshot(orjson.dumps([call.arguments, answer.said("output") if answer else None]))
+    redacted = action.started.said("redacted") or (answer and answer.said("redacted"))
+    known = Snapshot(orjson.dumps([action.arguments, answer.said("output") if answer else None]))
     try:
         given = tool.compensation.input(*known.value())
         # If another mask gives another input, that input is made from a secret which we do not have.
@@ -86,7 +88,7 @@ def _undoing_request(services: Services, call: Call) -> ToolRequest | Failure:
         if redacted and given != tool.compensation.input(*other.value()):
             return unavailable
     except Exception as error:
-        message = services.redaction.text(f"the compensation of {tool.id!r} raised {describe(error)}")
+        message = executor.gate.redactor.text(f"the compensation of {tool.id!r} raised {describe(error)}")
         return unavailable if redacted else Failure("input_invalid", message, "input")
     # The key is what lets a compensation go on after a crash without undoing anything twice.
-    return ToolRequest(tool.compensation.tool_id, given, idempotency_key=f"compensate:{call.id}")
+    return ToolRequest(tool.compensation.tool_id, given, idempotency_key=f"compensate:{action.id}")

@@ -3,23 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from ledger._content.redaction import Redactor
 from ledger._content.values import MAX_BYTES, Snapshot, snapshot
 from ledger._domain.event import Content
-from ledger._domain.known_tools import KnownTool, describe_call
 from ledger._domain.text import label
-from ledger._executor.outcomes import output_content
-from ledger._importers.batch import Batch
+from ledger._gate.batch import Batch
+from ledger._gate.gate import Gate
 from ledger._importers.exact import escaped
 from ledger._importers.facts import Answered, Called, Noted
+from ledger._tools.known import KnownTool, describe_call
 
 _ANY_SIZE = 2**31
 _MESSAGE_LENGTH = 2000
 
 
 class Contents:
-    def __init__(self, redaction: Redactor, batch: Batch, note: Callable[[Noted], None]) -> None:
-        self._redaction = redaction
+    def __init__(self, gate: Gate, batch: Batch, note: Callable[[Noted], None]) -> None:
+        self._redaction, self._records = gate.redactor, gate.records
         self._batch = batch
         self._note = note
         self.file: dict[str, str] = {}
@@ -78,7 +77,7 @@ class Contents:
         return frozen
 
     def _cut(self, frozen: Snapshot, secrets: set[str], what: str, line: int) -> Content:
-        content = output_content(self._redaction, frozen, secrets)
+        content = self._records.output(frozen, secrets)
         if "truncated" in content:
             limit = MAX_BYTES // 1024**2
             self._note(Noted(line, f"the {what} is over {limit} MiB, so only its digest, size and first part are kept"))

@@ -7,7 +7,7 @@ grown since, so that a different run with the same beginning cannot continue it 
 from collections import deque
 
 from ledger import _clock as clock
-from ledger._importers.batch import Batch
+from ledger._gate.batch import Batch
 from ledger._importers.facts import Conversation
 from ledger._importers.identity import beginnings, of_tip
 from ledger._importers.scratch import Scratch

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ledger import _clock as clock
-from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
-from ledger._domain.imports import readings_id
-from ledger._domain.run import RunFinished, RunStarted
+from ledger._domain.causes import CauseKind
+from ledger._domain.claims import readings_id
+from ledger._domain.run import RunFinished
+from ledger._gate.batch import Batch
+from ledger._gate.commands import ImportedRun
 from ledger._importers import identity
-from ledger._importers.batch import Batch
 from ledger._importers.contents import Contents
 from ledger._importers.facts import Asked, Ended, Noted, Said, Session
 from ledger._importers.formats.fields import mapping
@@ -95,20 +96,16 @@ class Runs:
         content: dict[str, object] = {"source": contents.source(session.line)}
         if task := session.task or (request and request.text):
             content["task"] = contents.text(task)
-        self._batch.claim(run.key, run.id)
-        self._batch.add(
-            RunStarted(
-                originator_id=run.id,
+        self._batch.start_run(
+            ImportedRun(
                 run_id=run.id,
-                timestamp=clock.now(),
+                source_key=run.key,
                 source_time=session.time or (request.time if request else None),
                 agent=contents.label(session.agent) or "unknown",
                 agent_version=contents.label(session.version),
                 task_key=contents.label(session.task_key),
                 parent_run_id=parent,
                 parent_action_id=self._launching_action(parent, session.launched_by),
-                provenance="imported",
-                source_key=run.key,
                 trace_id=session.trace_id,
                 span_id=session.span_id,
                 content=None if run.erased else content,
@@ -137,18 +134,8 @@ class Runs:
         run.causes = None
 
     def cause(self, run: OpenRun, kind: CauseKind, text: str, time: str | None, cause: str | None) -> str:
-        event = CauseRecorded(
-            originator_id=clock.new_id(),
-            timestamp=clock.now(),
-            source_time=time,
-            run_id=run.id,
-            kind=kind,
-            causes=(cause,) if cause else None,
-            content=None if run.erased else {"summary": self._contents.text(text)},
-        )
-        self._batch.add(event)
-        run.grew = True
-        return event.originator_id
+        run.grew, content = True, None if run.erased else {"summary": self._contents.text(text)}
+        return self._batch.cause(run.id, kind, cause, content, time)
 
     def judge(self, run: OpenRun, score: float) -> None:
         self.start(run)
@@ -156,15 +143,7 @@ class Runs:
         if self._batch.subject(key) is None:
             self._batch.claim(key, run.id)
             run.grew = True
-            self._batch.add(
-                GoalJudged(
-                    originator_id=clock.new_id(),
-                    timestamp=clock.now(),
-                    run_id=run.id,
-                    achieved={0.0: False, 1.0: True}.get(score),
-                    score=score,
-                )
-            )
+            self._batch.judge(run.id, {0.0: False, 1.0: True}.get(score), score)
 
     def _leave(self, run: OpenRun) -> None:
         self.start(run)
@@ -185,15 +164,11 @@ class Runs:
         """Last of all, so that whoever follows finished runs finds each one whole, with its children."""
         while self._open:
             self._leave(self._open.popitem(last=False)[1])
-        self._batch.flush()
+        self._batch.commit()
         for run_id, status, time, grew in self._scratch.rows("SELECT * FROM endings"):
             finished = isinstance(self._batch.store.latest(run_id), RunFinished)
             if status and not finished:
-                self._batch.add(
-                    RunFinished(
-                        originator_id=run_id, run_id=run_id, timestamp=clock.now(), source_time=time, status=status
-                    )
-                )
+                self._batch.finish_run(run_id, status, time)
             elif grew or not finished:
                 reading = self._batch.claimed(readings_id(run_id))
                 if grew or reading is None:

@@ -7,10 +7,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import get_args
 
 from ledger._api.ledger import Ledger
-from ledger._errors import ConfigurationError, ConflictError
-from ledger._importers.batch import Batch
+from ledger._domain.result import Ending
+from ledger._errors import ConfigurationError, OvertakenError
+from ledger._gate.batch import Batch
 from ledger._importers.detection import Detection
 from ledger._importers.facts import Noted, Referred, damaged
 from ledger._importers.finding import find_logs
@@ -93,15 +95,24 @@ class Import:
                 attempt = _Attempt(self, scratch, said)
                 try:
                     attempt.run(path, source)
-                except ConflictError:
+                except OvertakenError:
                     # Another importer wrote some of this first. Let it get ahead, then add whatever is left.
                     said = attempt.said
                     time.sleep(random.uniform(0, min(5, 0.05 * 2**race)))
                     continue
+                finally:
+                    self._count(attempt.committed)
             self.read |= attempt.read
             self.report.files += attempt.formats
             return
         self.remark(Remark(source.name, None, "other importers kept writing the same runs; import it again", True))
+
+    def _count(self, committed: Counter[str]) -> None:
+        report = self.report
+        report.events += committed.total()
+        report.runs += committed["run.started"]
+        report.calls += committed["action.started"]
+        report.outcomes += Counter({ending: committed[f"tool.{ending}"] for ending in get_args(Ending)})
 
 
 class _Attempt:
@@ -115,8 +126,9 @@ class _Attempt:
         self.formats: Counter[str] = Counter()
         self._queue: deque[tuple[Path, Parent | None]] = deque()
         self._name, self._folder = "", ""
-        batch = Batch(job.ledger._store, job.report)
-        self._writer = Writer(batch, scratch, job.ledger._services.redaction, job.tools, self._note, self._refer)
+        self.committed: Counter[str] = Counter()
+        gate = job.ledger._gate
+        self._writer = Writer(Batch(gate, self.committed), scratch, gate, job.tools, self._note, self._refer)
 
     def run(self, path: Path, source: Source) -> None:
         self._folder = os.path.realpath(path.parent)

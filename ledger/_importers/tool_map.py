@@ -4,10 +4,10 @@ import os
 from fnmatch import fnmatchcase
 from typing import Any, get_args
 
-from ledger._domain.known_tools import KnownTool, known_tool
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
 from ledger._policy.toml_file import choose, parse_toml, read_text
+from ledger._tools.known import KnownTool, known_tool
 
 _KEYS = ("action_class", "surface", "target", "server")
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from ledger._content.redaction import Redactor
+from ledger._gate.batch import Batch
+from ledger._gate.gate import Gate
 from ledger._importers import lineage
-from ledger._importers.batch import Batch
 from ledger._importers.calls import Calls
 from ledger._importers.contents import Contents
 from ledger._importers.facts import (
@@ -39,13 +39,13 @@ class Writer:
         self,
         batch: Batch,
         scratch: Scratch,
-        redaction: Redactor,
+        gate: Gate,
         tools: ToolMap,
         note: Callable[[Noted], None],
         refer: Callable[[Referred, Parent | None], None],
     ) -> None:
         self._batch, self._scratch, self._note, self._refer = batch, scratch, note, refer
-        self.contents = Contents(redaction, batch, note)
+        self.contents = Contents(gate, batch, note)
         self._runs = Runs(batch, scratch, self.contents, note)
         self._calls = Calls(batch, scratch, self.contents, self._runs, tools, note)
         self._run: OpenRun | None = None
@@ -118,4 +118,4 @@ class Writer:
     def close(self) -> None:
         self._calls.leave_unanswered()
         self._runs.finish_all()
-        self._batch.flush()
+        self._batch.commit()

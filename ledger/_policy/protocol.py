@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, Protocol, Self, TypedDict, Unpack, runtime_checkable
+from typing import Any, Protocol, Self, TypedDict, Unpack, runtime_checkable
 
 from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
+from ledger._domain.result import Verdict as Verdict
 from ledger._errors import ConfigurationError
-
-Verdict = Literal["allow", "ask", "deny"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

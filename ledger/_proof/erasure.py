@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from eventsourcing.persistence import Recording
+
 from ledger import _clock as clock
-from ledger._domain import approval
-from ledger._domain.call import EXPIRED, fold_calls
+from ledger._domain.action import EXPIRED, fold_actions, withdraw
 from ledger._domain.erasure import Basis, ErasureRecorded, HoldPlaced, custody_id, next_version, standing_hold
 from ledger._domain.event import Content, Event
 from ledger._domain.lookups import HOLDS
@@ -16,9 +17,7 @@ from ledger._errors import IllegalTransitionError
 from ledger._proof.later import all_run_events, custody
 from ledger._proof.scrub import scrub
 from ledger._store import Store
-from ledger._store.committer import Write
 from ledger._store.database import Transaction
-from ledger._store.mapper import encode
 
 _RUNS_PER_COMMIT = 100
 """Writers wait while a commit is made, so a large request is made in parts. Each run is erased whole or not at all."""
@@ -54,7 +53,7 @@ class Eraser:
         self._runs: list[str] = []
         self._held: list[str] = []
         self._contents = self._approvals = 0
-        self.writes: list[Write] = []
+        self.recordings: list[Recording[str]] = []
         """What was committed, for observers."""
 
     def erase(self, *, dry_run: bool) -> Erasure:
@@ -71,8 +70,8 @@ class Eraser:
                 continue
             # Nothing can be appended meanwhile, so what is read is what gets erased.
             with store.database.transaction() as transaction:
-                writes = self._erase_runs(part, transaction)
-            self.writes += writes
+                recordings = self._erase_runs(part, transaction)
+            self.recordings += recordings
         return Erasure(
             dry_run=dry_run,
             runs=self._runs,
@@ -110,8 +109,8 @@ class Eraser:
         pattern = re.compile("|".join(map(re.escape, sorted(subjects, key=len, reverse=True))), re.IGNORECASE)
         return {name: pattern.sub("[erased]", str(value)) for name, value in self._said.items()}
 
-    def _erase_runs(self, run_ids: list[str], transaction: Transaction | None) -> list[Write]:
-        writes = []
+    def _erase_runs(self, run_ids: list[str], transaction: Transaction | None) -> list[Recording[str]]:
+        recordings = []
         for run_id in run_ids:
             events = all_run_events(self._store, run_id, content=False)
             if self._basis == "age" and _last_active(events) >= self._target:
@@ -121,8 +120,8 @@ class Eraser:
             if since and self._basis != "age":  # Rows may have been put back from a backup.
                 present = (e for e in all_run_events(self._store, run_id, content=True) if e.content is not None)
                 doomed += (event.position for event in present if (event.position or 0) < since)
-            calls = fold_calls(event for event in events if type(event) is not Event)
-            waiting = [call for call in calls.values() if call.latest and call.latest.waiting]
+            calls = fold_actions(event for event in events if type(event) is not Event)
+            waiting = [call for call in calls.values() if call.waiting]
             if doomed in ([], [since]) and not waiting:
                 continue
             if self._on_hold(run_id):
@@ -130,15 +129,14 @@ class Eraser:
                 continue
             if transaction:
                 now = clock.now()
-                new = [event for call in waiting for event in approval.withdraw(call, now, clock.new_id(), EXPIRED)]
+                new = [event for call in waiting for event in withdraw(call, now, clock.new_id(), EXPIRED)]
                 new.append(self._record(run_id, now, len(doomed)))
-                writes.append(write := Write([encode(event) for event in new]))
                 transaction.execute_many("DELETE FROM contents WHERE position = ?", [(at,) for at in doomed])
-                write.position = transaction.append(write.rows)
+                recordings += self._store.append(new, transaction=transaction)
             self._runs.append(run_id)
             self._contents += len(doomed)
             self._approvals += len(waiting)
-        return writes
+        return recordings
 
     def _record(self, run_id: str, now: str, count: int) -> Event:
         return ErasureRecorded(

@@ -5,7 +5,12 @@ from typing import Any
 import orjson
 
 from ledger._domain.catalogue import EVENT_TYPES
-from ledger._domain.invocation import Invocation, ToolDenied, ToolEvent, ToolOutcome, ToolReplayed, ToolRequested
+from ledger._domain.invocation import (
+    Invocation,
+    ToolEvent,
+    ToolRequested,
+    evolve,
+)
 from ledger._proof.errors import ProofError
 from ledger._proof.later import is_known
 from ledger._store.database import Database
@@ -38,7 +43,7 @@ class _Phase:
         self.next: dict[object, _Phase] = {}
         self.owner = _OWNERS.get(topic or "")
         if attempt:
-            self.open = not (attempt.find(ToolOutcome) or attempt.find(ToolDenied) or attempt.find(ToolReplayed))
+            self.open = not attempt.over
         else:
             self.open = topic in ("run.started", "action.started", "call.counted")
 
@@ -78,8 +83,7 @@ class Lifecycle:
         if issubclass(kind, ToolEvent):
             legal = phase.attempt.admits(kind) if phase.attempt else kind is ToolRequested and not phase.topic
             facts: dict[str, Any] = {"effect": detail, "provenance": detail or "enforced"}
-            before = phase.attempt.events if phase.attempt else ()
-            after = _Phase(topic, Invocation((*before, kind.model_construct(**facts))))
+            after = _Phase(topic, evolve(phase.attempt, kind.model_construct(**facts)))
         else:
             legal = phase.topic in _FOLLOWS.get(topic, (None, topic))
             after = self._plain.setdefault(topic, _Phase(topic))

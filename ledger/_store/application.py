@@ -2,26 +2,26 @@
 
 import hmac
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from eventsourcing.application import AggregateNotFoundError, Application
-from eventsourcing.persistence import InfrastructureFactory
+from eventsourcing.application import AggregateNotFoundError, Application, Repository
+from eventsourcing.persistence import EventStore, InfrastructureFactory, Recording
 from eventsourcing.popo import POPOFactory
 from eventsourcing.utils import Environment, EnvType
 
-from ledger._domain.call import Call, fold_calls
-from ledger._domain.event import Event
+from ledger._domain.action import Action, fold_actions
+from ledger._domain.event import Absent, Event
 from ledger._domain.ids import derived_id, is_id
 from ledger._domain.lookups import children_key
-from ledger._domain.run import RunFinished, RunStarted, RunState, evolve
+from ledger._domain.run import Run, cancellation_id, fold_run
 from ledger._errors import DamagedStoreError, NewerFormatError, StoreError, UnknownIdError
-from ledger._store.committer import Write
-from ledger._store.database import FORMAT, Absent, Access
+from ledger._store.database import FORMAT, Access
 from ledger._store.location import open_database
-from ledger._store.mapper import EventMapper, Stored, decode, encode
-from ledger._store.recorder import Recorder
+from ledger._store.mapper import EventMapper, Stored, decode
+from ledger._store.recorder import Recorder, Streams
 
 _FILED = "SELECT f.originator_id FROM lookups l JOIN stored_events f ON f.position = l.position WHERE l.key"
 # The stream itself, those filed under it, and (for a run) those filed under its actions.
@@ -48,6 +48,10 @@ class Store(Application[str]):
             self.database.release()
             raise
         super().__init__()
+        self._runs, self._actions = self._repository_of(self.run_rows), self._repository_of(self.owned)
+
+    def _repository_of(self, select: Callable[[str], list[Stored]]) -> Repository[str]:
+        return Repository(EventStore(self.mapper, Streams(select)))
 
     def _read_identity(self) -> tuple[str, bytes]:
         meta = dict(self.database.query("SELECT name, value FROM ledger_meta"))
@@ -83,9 +87,9 @@ class Store(Application[str]):
         # The library closes here, but a finalizer must not wait for a lock.
         pass
 
-    def append(self, events: Sequence[Event], absent: Absent = ()) -> int:
-        """Store all of the events durably or none, and return the last position. Raises `ConflictError` to a loser."""
-        return self.recorder.committer.commit(Write([encode(event) for event in events], absent))
+    def append(self, events: Sequence[Event], absent: Absent = (), **how: Any) -> list[Recording[str]]:
+        """Store all of the events durably or none. Raises `ConflictError` to a loser. `how` is for the recorder."""
+        return self.save(_Unsaved(events), absent=absent, **how)  # type: ignore[arg-type]
 
     def blind(self, purpose: str, *parts: str) -> str:
         """An id for personal text, such as a subject or a key, that only this ledger can derive."""
@@ -123,6 +127,11 @@ class Store(Application[str]):
     def latest(self, originator_id: str) -> Event | None:
         return next(_decoded(self.recorder.select_events(originator_id, desc=True, limit=1)), None)
 
+    def version(self, originator_id: str) -> int:
+        """How many events a stream has, whether or not this release knows their types."""
+        statement = "SELECT max(originator_version) FROM stored_events WHERE originator_id = ?"
+        return int(self.database.query(statement, (originator_id,))[0][0] or 0)
+
     def filed(self, key: str, *, content: bool = True) -> list[Event]:
         """The events filed under a key of `ledger._domain.lookups`, oldest first."""
         clause = "JOIN lookups l ON l.position = e.position WHERE l.key = ? ORDER BY e.position"
@@ -149,39 +158,53 @@ class Store(Application[str]):
             found += (child for child in self.children(member) if child != run_id)
         return found
 
-    def run(self, run_id: str) -> RunState:
-        try:
-            if is_id(run_id):
-                state: RunState = self.repository.get(run_id, projector_func=_fold_run)
-                return state
-        except AggregateNotFoundError:
-            pass
-        raise _unknown("run", run_id)
+    def run_rows(self, run_id: str, *, content: bool = True) -> list[Stored]:
+        """A run's own stream, and that of its cancellation."""
+        clause = "WHERE e.originator_id IN (?, ?) ORDER BY e.position"
+        return self.recorder.select(clause, (run_id, cancellation_id(run_id)), content=content)
 
-    def lineage(self, run_id: str) -> list[RunState]:
+    def run(self, run_id: str) -> Run:
+        run: Run = _load(self._runs, "run", run_id, fold_run)
+        return run
+
+    def lineage(self, run_id: str) -> list[Run]:
         """The run, its parent, and so on to the root."""
         line = [self.run(run_id)]
         while parent := line[-1].started.parent_run_id:
-            if any(known.started.run_id == parent for known in line):
+            if any(known.id == parent for known in line):
                 raise StoreError(f"run {parent} is its own ancestor; run `ledger verify`")
             line.append(self.run(parent))
         return line
 
-    def call(self, action_id: str) -> Call:
+    def action(self, action_id: str) -> Action:
         """An action with its attempts."""
-        if call := fold_calls(_decoded(self.owned(action_id))).get(action_id):
-            return call
-        raise _unknown("action", action_id)
+        action: Action = _load(self._actions, "action", action_id, partial(_fold_action, action_id))
+        return action
 
 
-def _unknown(kind: str, given: str) -> UnknownIdError:
+class _Unsaved:
+    """New events in the shape of one aggregate, since the library takes 10 µs to look over each thing that it saves."""
+
+    id = None
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._events = events
+
+    def collect_events(self) -> Sequence[Event]:
+        return self._events
+
+
+def _load(repository: Repository[str], kind: str, given: str, fold: Callable[[Any, Iterable[Any]], Any]) -> Any:
+    if is_id(given):
+        with suppress(AggregateNotFoundError):
+            return repository.get(given, projector_func=fold)
     hint = "" if is_id(given) else "; this takes a whole id, as --json prints it"
-    return UnknownIdError(f"there is no {kind} with the id {given!r}{hint}")
+    raise UnknownIdError(f"there is no {kind} with the id {given!r}{hint}")
+
+
+def _fold_action(action_id: str, _: None, events: Iterable[Event]) -> Action | None:
+    return fold_actions(events).get(action_id)
 
 
 def _decoded(rows: Iterable[Stored]) -> Iterator[Event]:
     return filter(None, (decode(row.state, row.content, row.id) for row in rows))
-
-
-def _fold_run(state: Any, events: Iterable[Any]) -> Any:
-    return reduce(evolve, (event for event in events if isinstance(event, RunStarted | RunFinished)), state)

@@ -8,15 +8,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
+from ledger._domain.event import Absent as Absent
 from ledger._errors import StoreError
 from ledger._store.mapper import Row
 
 FORMAT = 1
 LOCK_TIMEOUT = 30.0
 """Seconds that a writer waits for its turn."""
-
-Absent = tuple[tuple[str, int], ...]
-"""Events, as (originator id, version), that must not exist for a write to go ahead."""
 
 Access = Literal["create", "write", "read"]
 """`create` makes the ledger if it is missing. `write` needs it to exist. `read` never writes anything."""

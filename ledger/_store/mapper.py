@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from eventsourcing.persistence import Mapper, Notification, StoredEvent
@@ -14,8 +14,17 @@ from ledger._domain.event import Event
 from ledger._domain.lookups import lookup_keys
 from ledger._errors import StoreError
 
-Row = tuple[str, int, str, bytes, bytes | None, Sequence[str]]
-"""What is written for one event: originator id and version, topic, envelope, content, lookup keys."""
+
+class Row(NamedTuple):
+    """What is written for one event. To the library, it is a stored event."""
+
+    originator_id: str
+    originator_version: int
+    topic: str
+    state: bytes
+    """The envelope."""
+    content: bytes | None
+    keys: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ def encode(event: Event) -> Row:
         body = orjson.dumps({"salt": os.urandom(16).hex(), **content})
         envelope["content_digest"] = sha256(body).hexdigest()
     state = orjson.dumps(envelope)
-    return event.originator_id, event.originator_version, event.type, state, body, lookup_keys(envelope)
+    return Row(event.originator_id, event.originator_version, event.type, state, body, lookup_keys(envelope))
 
 
 def decode(state: bytes, content: bytes | None = None, position: int | None = None) -> Event | None:
@@ -59,9 +68,8 @@ class EventMapper(Mapper[str]):
     def __init__(self) -> None:
         pass
 
-    def to_stored_event(self, domain_event: Any) -> Stored:
-        originator_id, version, topic, state, content, _ = encode(domain_event)
-        return Stored(originator_id, version, topic, state, 0, content)
+    def to_stored_event(self, domain_event: Any) -> Any:
+        return encode(domain_event)
 
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
         assert isinstance(stored_event, Stored)

@@ -1,17 +1,16 @@
 """The library's recorder interface over our tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 from uuid import UUID
 
-import orjson
-from eventsourcing.persistence import ProcessRecorder, StoredEvent, Tracking
+from eventsourcing.persistence import AggregateRecorder, ProcessRecorder, Tracking
 
-from ledger._domain.lookups import lookup_keys
+from ledger._domain.event import Absent
 from ledger._errors import ConflictError
 from ledger._store.committer import Committer, Write
 from ledger._store.database import Database, Transaction
-from ledger._store.mapper import Row, Stored
+from ledger._store.mapper import Stored
 
 _COLUMNS = "e.originator_id, e.originator_version, e.topic, e.state, e.position"
 _WITH_CONTENT = f"SELECT {_COLUMNS}, (SELECT body FROM contents c WHERE c.position = e.position) FROM stored_events e"
@@ -28,16 +27,29 @@ class Recorder(ProcessRecorder):
         statement = f"{_WITH_CONTENT if content else _WITHOUT_CONTENT} {clause}"
         return [Stored(*row) for row in self.database.query(statement, parameters)]
 
-    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
-        rows: list[Row] = []
-        for event in stored_events:
-            assert isinstance(event, Stored)
-            keys = lookup_keys(orjson.loads(event.state))
-            rows.append(
-                (str(event.originator_id), event.originator_version, event.topic, event.state, event.content, keys)
-            )
-        last = self.committer.commit(Write(rows)) if rows else 0
-        return range(last - len(rows) + 1, last + 1)
+    def insert_events(
+        self,
+        stored_events: Sequence[Any],
+        *,
+        absent: Absent = (),
+        transaction: Transaction | None = None,
+        on_interrupt: Callable[[BaseException], None] | None = None,
+        **_: Any,
+    ) -> Sequence[int]:
+        """Commit the rows, or add them to a transaction. With `on_interrupt`, a first Ctrl-C goes there, and waits."""
+        if transaction:
+            last = transaction.append(stored_events, absent)
+        else:
+            write = Write(stored_events, absent)
+            try:
+                last = self.committer.commit(write)
+            except (KeyboardInterrupt, SystemExit) as interrupt:
+                if on_interrupt is None:
+                    raise
+                on_interrupt(interrupt)
+                # The same bytes again, which adds nothing if they did get in.
+                last = write.position or self.committer.commit(write)
+        return range(last - len(stored_events) + 1, last + 1)
 
     def select_events(
         self,
@@ -91,6 +103,19 @@ class Recorder(ProcessRecorder):
 
 
 _ALL = 2**31 - 1
+
+
+class Streams(AggregateRecorder):
+    """Reads an aggregate that spans several streams in one query, so that no commit can fall between them."""
+
+    def __init__(self, select: Callable[[str], list[Stored]]) -> None:
+        self._select = select
+
+    def select_events(self, originator_id: UUID | str, **_: Any) -> list[Stored]:
+        return self._select(str(originator_id))
+
+    def insert_events(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError("events are saved through the application")
 
 
 def track(transaction: Transaction, tracking: Tracking) -> None:

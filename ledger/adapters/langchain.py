@@ -11,8 +11,8 @@ from ledger._api.run import Run
 from ledger._domain.ids import derived_id
 from ledger._domain.result import Result
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError, ToolError
-from ledger._executor.journal import log
-from ledger._executor.tool_spec import ToolSpec
+from ledger._runtime.callers import log
+from ledger._tools.spec import ToolSpec
 from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Governor, ModelCall
 from ledger.adapters._frameworks.tools import Declarations

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from ledger import _clock as clock
 from ledger._api.ledger import Ledger
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError
 from ledger.adapters._frameworks.calls import Answer, Governor, standing
@@ -82,12 +82,12 @@ def _governor_of(item: ToolApprovalItem) -> Governor:
     return item.agent._governor
 
 
-def _question(state: RunState[Any], item: ToolApprovalItem) -> Call | None:
+def _question(state: RunState[Any], item: ToolApprovalItem) -> Action | None:
     """The ledger's call behind an interruption. None if only the tool's own `needs_approval` asked."""
     store = _governor_of(item).store
     while nested := state._find_nested_approval_state(item):
         state, item = nested
-    asked = map(store.call, marks.read(state._context, "asked") if state._context else ())
+    asked = map(store.action, marks.read(state._context, "asked") if state._context else ())
     return next((call for call in asked if call.started.tool_call_id == label(item.call_id or "")), None)
 
 
@@ -182,7 +182,7 @@ class _Hooks(AgentHooks[Any]):
     def _close_questions(self, context: Any, items: list[Any]) -> None:
         """The run has moved on, so a call that still waits was rejected in the SDK, which tells no hook of that."""
         for action_id in marks.take(context, "asked"):
-            call_id = self._governor.store.call(action_id).started.tool_call_id
+            call_id = self._governor.store.action(action_id).started.tool_call_id
             said = [item["output"] for item in items if item.get("call_id") == call_id and "output" in item]
             self._governor.answer(action_id, Answer(False, None, str(said[-1]) if said else None))
 

@@ -12,7 +12,7 @@ from ledger._domain.invocation import ToolDecision, ToolEscalated, ToolEvent, To
 from ledger._domain.run import RunFinished, RunStarted
 from ledger._domain.times import moment
 from ledger._errors import MissingExtraError
-from ledger._executor.journal import Observer
+from ledger._gate.journal import Observer
 
 try:
     from opentelemetry import context, metrics, trace

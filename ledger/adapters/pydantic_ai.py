@@ -11,7 +11,7 @@ from ledger import _clock as clock
 from ledger._api.ledger import Ledger
 from ledger._domain.result import Failure
 from ledger._errors import LedgerError, MissingExtraError, ToolError
-from ledger._executor.contracts import breach_of
+from ledger._tools.contracts import breach_of
 from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Answer, Governor, standing
 from ledger.adapters._frameworks.tools import Declarations
@@ -64,7 +64,7 @@ class LedgerCapability(AbstractCapability[Any]):
         results = DeferredToolResults()
         for part in requests.approvals:
             if stamp := requests.metadata.get(part.tool_call_id, {}).get(STAMP):
-                answer = standing(self._governor.store.call(stamp["action_id"]))
+                answer = standing(self._governor.store.action(stamp["action_id"]))
                 if answer is None:
                     return None
                 results.approvals[part.tool_call_id] = answer.approved or ToolDenied(answer.reason or "")

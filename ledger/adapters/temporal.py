@@ -10,15 +10,14 @@ from pydantic_core import to_jsonable_python
 from ledger import _clock as clock
 from ledger._api.ledger import Ledger
 from ledger._api.run import Run
+from ledger._domain.action import Action, may_repeat
 from ledger._domain.arguments import required_text
-from ledger._domain.call import Call
 from ledger._domain.ids import derived_id
-from ledger._domain.invocation import ToolEscalated, ToolStarted
 from ledger._domain.lookups import call_key
 from ledger._domain.result import Result
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, MissingExtraError
-from ledger._executor.tool_spec import ToolSpec
+from ledger._tools.spec import ToolSpec
 from ledger.adapters._frameworks.runs import Runs
 
 try:
@@ -47,7 +46,7 @@ def activities(ledger: Ledger, *, agent: str, agent_version: str | None = None) 
 class _Activities:
     def __init__(self, ledger: Ledger, agent: str, agent_version: str | None) -> None:
         self._ledger, self._agent, self._runs = ledger, agent, Runs(ledger, agent, agent_version)
-        self._store, self._tools = self._runs.services.store, self._runs.services.registry.tools
+        self._store, self._tools = self._runs.executor.gate.store, self._runs.executor.registry.tools
 
     def definitions(self) -> list[Callable[..., Any]]:
         # Temporal would retry for ever an argument that does not fit its hint, so we check them ourselves.
@@ -96,11 +95,11 @@ class _Activities:
             return to_jsonable_python(result.output, fallback=dict)
         raise _failure(result, await asyncio.to_thread(self._tries, run, call_id))
 
-    def _tries(self, run: Run, call_id: str) -> list[Call]:
+    def _tries(self, run: Run, call_id: str) -> list[Action]:
         """This activity's actions that ran or asked for approval, oldest first."""
         filed = self._store.filed(call_key(run.id, call_id), content=False)
-        calls = (self._store.call(started.originator_id) for started in filed)
-        return [call for call in calls if any(a.find(ToolStarted) or a.find(ToolEscalated) for a in call.attempts)]
+        calls = (self._store.action(started.originator_id) for started in filed)
+        return [call for call in calls if call.ran or call.asked]
 
 
 def _execution(info: activity.Info) -> tuple[str, str, str]:
@@ -109,14 +108,14 @@ def _execution(info: activity.Info) -> tuple[str, str, str]:
     return info.namespace, info.workflow_id, info.workflow_run_id
 
 
-def _stands(call: Call, tool: ToolSpec) -> bool:
+def _stands(call: Action, tool: ToolSpec) -> bool:
     """Whether it answers for a retry. A new action would ask again after a rejection, or be denied after an effect."""
     if call.status(clock.now()) in ("pending", "denied", "running", "succeeded"):
         return True
-    return call.effect == "applied" or (call.effect == "unknown" and not (tool.idempotent or tool.reconcile))
+    return not may_repeat(call.effect, tool.idempotent or tool.reconcile is not None)
 
 
-def _failure(result: Result, tries: list[Call]) -> ApplicationError:
+def _failure(result: Result, tries: list[Action]) -> ApplicationError:
     failure, effect = result.error, result.effect
     code = failure.code if failure else "pending"
     message = failure.message if failure else f"action {result.action_id} waits for `ledger approve`"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.causes import CauseKind
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Layer, Provenance
@@ -76,16 +76,16 @@ class _Links:
         named = list(causes or ())
         return named if self.own.intersection(named) else [*named, self.history.id]
 
-    def _call(self, call: Call) -> Iterator[ChainNode]:
+    def _call(self, call: Action) -> Iterator[ChainNode]:
         started, whole = call.started, tool_call(call, self.now)
         causes = self._rooted((*(started.causes or ()), *filter(None, [started.compensates])))
         facts = {"tool": started.tool_id, "target": whole.target if started.tool_id else None}
         yield self._node(started, "action", causes, text(started, "description"), **facts)
         for number, attempt in enumerate(call.attempts, 1):
-            alone = tool_call(Call(started, (attempt,)), self.now)
+            alone = tool_call(Action(started, (attempt,)), self.now)
             facts = {"tool": started.tool_id, "decision": alone.decision, "rule": alone.rule}
             summary = _authority(alone, f"attempt {number}" if len(call.attempts) > 1 else None)
-            yield self._node(attempt.events[0], "invocation", [call.id], summary, **facts)
+            yield self._node(attempt.requested or attempt.last, "invocation", [call.id], summary, **facts)
             yield self._result(attempt.last, whole if attempt is call.latest else alone)
         if not call.attempts:
             yield self._result(call.ended or started, whole)

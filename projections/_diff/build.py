@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from ledger import _clock as clock
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.findings import CheckStatus
 from ledger._domain.invocation import ToolDecision
 from ledger._errors import UnknownIdError
@@ -85,7 +85,7 @@ def _last_success(store: Store, history: History) -> str:
 
 def _calls(store: Store, root: History, now: str) -> list[ComparedCall]:
     """A child's calls stay together, after the call that launched it, however parallel children interleaved."""
-    placed: list[tuple[tuple[int, ...], Call, str | None]] = []
+    placed: list[tuple[tuple[int, ...], Action, str | None]] = []
     paths: dict[str | None, tuple[int, ...]] = {}
     for member in root.family():
         started, finder = member.started, MotiveFinder(store, member)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
 from ledger._store import Store
 from projections._evaluation import Evaluation, evaluation
@@ -143,7 +143,7 @@ def episode(store: Store, history: History, now: str) -> Episode:
     )
 
 
-def _step(call: Call, now: str, motives: Motives, evaluations: list[Evaluation]) -> EpisodeStep:
+def _step(call: Action, now: str, motives: Motives, evaluations: list[Evaluation]) -> EpisodeStep:
     row = call_detail(call, now)
     return EpisodeStep(
         goal=text(motives.get("goal"), "summary"),

@@ -8,8 +8,7 @@ from typing import Self
 from eventsourcing.persistence import Tracking
 
 from ledger import _clock as clock
-from ledger._domain.claims import SourceClaimed
-from ledger._domain.imports import readings_id
+from ledger._domain.claims import SourceClaimed, readings_id
 from ledger._domain.text import LABEL_LENGTH, label
 from ledger._errors import ConfigurationError, ConflictError
 from projections._episodes.build import Episode, episode

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ledger import _clock as clock
-from ledger._domain.call import Call, fold_calls
+from ledger._domain.action import Action, fold_actions
 from ledger._domain.catalogue import EVENT_TYPES
 from ledger._domain.event import Event
 from ledger._domain.ids import is_id
@@ -129,21 +129,21 @@ class Extract:
     def _decoded(self, rows: Iterable[Stored]) -> Iterator[Event]:
         return filter(None, (decode(row.state, row.content, row.id) for row in rows if row.id <= self.head))
 
-    def call(self, action_id: str) -> Call:
+    def call(self, action_id: str) -> Action:
         """A call's end may be any distance from its start, so it is looked up and never waited for."""
-        if call := fold_calls(self._decoded(self.store.owned(action_id, content=self.selection.content))).get(
+        if call := fold_actions(self._decoded(self.store.owned(action_id, content=self.selection.content))).get(
             action_id
         ):
             return call
         raise StoreError(f"the events of action {action_id} cannot be found by its id; run `ledger verify`")
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self) -> Iterator[Action]:
         """Each call whose start is covered, whole, in the order that they started."""
         return (
             self.call(started.originator_id) for started in self.envelopes("action.started") if self.covers(started)
         )
 
-    def detail(self, call: Call) -> CallDetail:
+    def detail(self, call: Action) -> CallDetail:
         detail = call_detail(call, self.now)
         if self.selection.content:
             return detail

@@ -4,8 +4,7 @@ from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from typing import Any, BinaryIO
 
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolApproved, ToolDecision, ToolStarted
+from ledger._domain.action import Action
 from ledger._domain.times import moment
 from projections._exports.extract import Extract
 from projections._exports.lines import json_text
@@ -37,13 +36,13 @@ def write(extract: Extract, file: BinaryIO) -> int:
     return count
 
 
-def _activity(extract: Extract, call: Call, product: dict[str, str]) -> dict[str, Any]:
+def _activity(extract: Extract, call: Action, product: dict[str, str]) -> dict[str, Any]:
     row, run, started = extract.detail(call), extract.run(call.run_id), call.started
     agent = run.agent if run else "unknown"
     activity_id, activity = _ACTIVITIES.get(row.action_class or "", (0, "Unknown"))
     status_id, status = _STATUSES.get(row.status, (2, "Failure"))
     severity_id, severity = _severity(call, row, extract.now)
-    begun = call.latest.find(ToolStarted) if call.latest else None
+    begun = call.latest.started if call.latest else None
     return _present(
         class_uid=_CLASS,
         class_name="API Activity",
@@ -94,14 +93,14 @@ def _activity(extract: Extract, call: Call, product: dict[str, str]) -> dict[str
     )
 
 
-def _control(call: Call, row: CallDetail) -> dict[str, Any]:
+def _control(call: Action, row: CallDetail) -> dict[str, Any]:
     """A call is shown as allowed only if a decision allowed it."""
-    decision = call.latest.find(ToolDecision) if call.latest else None
+    decision = call.latest.decision if call.latest else None
     if row.decision == "denied" or (row.decision == "escalated" and row.status == "denied"):
         action, disposition = (2, "Denied"), (2, "Blocked")
     elif row.decision == "allowed":
         action, disposition = (1, "Allowed"), (1, "Allowed")
-    elif row.decision == "escalated" and call.latest and call.latest.find(ToolApproved):
+    elif row.decision == "escalated" and call.latest and call.latest.approved:
         action, disposition = (1, "Allowed"), (8, "Approved")
     elif row.decision == "escalated":
         action, disposition = (99, "Escalated"), (14, "Delayed")
@@ -118,7 +117,7 @@ def _control(call: Call, row: CallDetail) -> dict[str, Any]:
     }
 
 
-def _severity(call: Call, row: CallDetail, now: str) -> tuple[int, str]:
+def _severity(call: Action, row: CallDetail, now: str) -> tuple[int, str]:
     if row.status == "denied" or call.in_doubt(now):
         return 3, "Medium"
     return (2, "Low") if row.error_code else (1, "Informational")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ledger._domain.call import SILENCE_SECONDS, Call, fold_calls
+from ledger._domain.action import SILENCE_SECONDS, Action, fold_actions
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
@@ -64,7 +64,7 @@ class History:
     started: RunStarted
     events: list[Event]
     """The run's own, without its children's."""
-    calls: dict[str, Call]
+    calls: dict[str, Action]
     """By action id. Actions without a tool are here too."""
     finished: RunFinished | None = None
     cancellation: CancelRequested | None = None
@@ -84,7 +84,7 @@ class History:
         return self.started.run_id
 
     @property
-    def tool_calls(self) -> list[Call]:
+    def tool_calls(self) -> list[Action]:
         return [call for call in self.calls.values() if call.started.tool_id is not None]
 
     @property
@@ -148,7 +148,7 @@ def fold(events: Iterable[Event]) -> dict[str, History]:
 
 
 def _fold_run(started: RunStarted, events: list[Event]) -> History:
-    history = History(started, events, fold_calls(events))
+    history = History(started, events, fold_actions(events))
     for event in events:
         if event.type.startswith(("tool.", "action.")):
             continue

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ledger._domain.call import SILENCE_SECONDS, Call, fold_calls
+from ledger._domain.action import SILENCE_SECONDS, Action, fold_actions
 from ledger._domain.causes import CauseRecorded, GoalJudged
 from ledger._domain.event import Event
-from ledger._domain.invocation import GRACE_SECONDS, Invocation, ToolEscalated, ToolOutcome, ToolReplayed, ToolStarted
+from ledger._domain.invocation import GRACE_SECONDS, Invocation
 from ledger._domain.result import Effect, Provenance, Status
 from ledger._domain.run import RunEnding, RunFinished, RunStarted, cancellation_id
 from ledger._domain.times import shifted
@@ -110,7 +110,7 @@ def implied_as_of(store: Store, after: int, through: int, last: int) -> list[Row
 
 def _folded(store: Store, events: list[Event], last: int, *, current: bool) -> list[Row]:
     """Unless the events are `current`, what began among them may have gone on since."""
-    calls = fold_calls(events) if current else {}
+    calls = fold_actions(events) if current else {}
     rows: list[Row] = []
     actions: dict[str, None] = {}
     runs: dict[str, list[Event]] = {}
@@ -125,7 +125,7 @@ def _folded(store: Store, events: list[Event], last: int, *, current: bool) -> l
         elif isinstance(event, CauseRecorded) and is_main_goal(event):
             rows.append(GoalRow(event.position or 0, event.run_id, event.originator_id, 0, None))
     for action_id in actions:
-        if call := calls.get(action_id) or fold_calls(_owned(store, action_id, last)).get(action_id):
+        if call := calls.get(action_id) or fold_actions(_owned(store, action_id, last)).get(action_id):
             rows.append(_call_row(call))
     for run_id, own in runs.items():
         whole = current and isinstance(own[0], RunStarted)
@@ -165,7 +165,7 @@ def _run_row(events: list[Event]) -> list[RunRow]:
     return [row]
 
 
-def _call_row(call: Call) -> CallRow:
+def _call_row(call: Action) -> CallRow:
     started, status, failure = call.started, call.status(_DAWN), call.failure(_DAWN)
     return CallRow(
         position=started.position or 0,
@@ -203,19 +203,19 @@ def _routine_row(position: int, started: Envelope, outcome: Envelope) -> CallRow
     )
 
 
-def _turns_at(call: Call, status: Status) -> str | None:
+def _turns_at(call: Action, status: Status) -> str | None:
     if (attempt := call.latest) is None:
         return shifted(call.started.timestamp, SILENCE_SECONDS + _INSTANT) if status == "running" else None
-    if status == "pending" and (asked := attempt.find(ToolEscalated)):
+    if status == "pending" and (asked := attempt.escalated):
         return asked.expires_at
-    if status == "running" and (started := attempt.find(ToolStarted)) and started.deadline:
+    if status == "running" and (started := attempt.started) and started.deadline:
         return shifted(started.deadline, GRACE_SECONDS + _INSTANT)
     return None
 
 
 def _attempt(attempt: Invocation) -> tuple[str, int, int | None]:
-    status, outcome = attempt.status(_DAWN), attempt.find(ToolOutcome)
+    status, outcome = attempt.status(_DAWN), attempt.outcome
     # A source may report a refusal only after the start. That tool did not run.
-    started = attempt.find(ToolStarted) is not None and status != "denied"
-    shown = "replayed" if attempt.find(ToolReplayed) else status
+    started = attempt.started is not None and status != "denied"
+    shown = "replayed" if attempt.replayed else status
     return shown, int(started), outcome.duration_us if outcome else None

@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolDecision
+from ledger._domain.action import Action
 from ledger._domain.policy_text import policy_id
 from ledger._errors import ConfigurationError, LedgerError
 from ledger._policy.authority import text_digest
@@ -84,7 +83,7 @@ def explain_recorded(
 ) -> PastDecision:
     """A call's decisions as recorded, and what `rules`, or else the policies of that time, make of it."""
     with opened(source) as store:
-        call = store.call(resolve(store, action_id, "action"))
+        call = store.action(resolve(store, action_id, "action"))
         if call.started.tool_id is None:
             raise LedgerError(f"action {call.id} called no tool, so no policy has a say in it")
         lineage = [run.started for run in store.lineage(call.run_id)]
@@ -105,7 +104,7 @@ def explain_recorded(
     )
 
 
-def _decisions(call: Call) -> list[RecordedDecision]:
+def _decisions(call: Action) -> list[RecordedDecision]:
     return [
         RecordedDecision(
             policy_decision_id=event.decision_id,
@@ -117,8 +116,7 @@ def _decisions(call: Call) -> list[RecordedDecision]:
             time=event.timestamp,
         )
         for attempt in call.attempts
-        for event in attempt.events
-        if isinstance(event, ToolDecision)
+        for event in attempt.decisions
     ]
 
 

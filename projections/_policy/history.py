@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ledger._content.redaction import MASK
-from ledger._domain.action import ActionStarted
-from ledger._domain.call import Call
+from ledger._domain.action import Action, ActionStarted
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolAuthorized, ToolDecision, ToolDenied, ToolEscalated, ToolEvent, ToolStarted
 from ledger._domain.run import RunStarted
@@ -75,7 +74,7 @@ def past_calls(store: Store, *, cwd: str | None = None) -> Iterator[PastCall]:
 
 def request_of(started: ActionStarted, agents: Sequence[str], cwd: str | None = None) -> tuple[PolicyRequest, Gaps]:
     """`agents` are those of the run and its ancestors. `cwd` stands in where the record has none."""
-    arguments = Call(started).arguments
+    arguments = Action(started).arguments
     targets = tuple(started.said("targets", ()))
     recorded = started.said("cwd")
     request = PolicyRequest(

@@ -7,7 +7,6 @@ from ledger import _clock as clock
 from ledger._domain.action import ActionStarted
 from ledger._domain.event import Event
 from ledger._domain.ids import derived_id
-from ledger._domain.invocation import ToolStarted
 from ledger._domain.run import RunStarted
 from ledger._errors import LedgerError
 from ledger._store import Store
@@ -61,7 +60,7 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
     started, finished, status = history.started, history.finished, history.status(now)
     rows = tool_calls(history, now)
     children = [_build(child, now, earlier, depth + 1) for child in history.children]
-    ran = (call for call in history.tool_calls if any(attempt.find(ToolStarted) for attempt in call.attempts))
+    ran = (call for call in history.tool_calls if call.ran)
     return Receipt(
         receipt_id=derived_id("receipt", history.id),
         run_id=history.id,

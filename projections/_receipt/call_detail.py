@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.event import Event
 from projections._history.fold import ERASED, text
 from projections._receipt.calls import tool_call
@@ -17,7 +17,7 @@ class CallDetail(ToolCall):
     """The output was too large to keep, and this is the start of its JSON text."""
 
 
-def call_detail(call: Call, now: str) -> CallDetail:
+def call_detail(call: Action, now: str) -> CallDetail:
     """Unlike a receipt's, its error message is whole."""
     row, failure, answer = dict(tool_call(call, now)), call.failure(now), call.answer
     if failure and failure.message:
@@ -31,7 +31,7 @@ def call_detail(call: Call, now: str) -> CallDetail:
     )
 
 
-def input_of(call: Call) -> Any:
+def input_of(call: Action) -> Any:
     if call.started.erased:
         return ERASED
     return call.started.said("input_preview") if call.arguments is None else call.arguments

@@ -3,16 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.findings import ChangeRecorded
 from ledger._domain.invocation import (
     Invocation,
-    ToolApproved,
-    ToolDecision,
-    ToolLateOutcome,
-    ToolOutcome,
-    ToolResolved,
-    ToolStarted,
 )
 from projections._history.fold import ERASED, History, text, time_of
 from projections._receipt.model import Attempt, StateChange, ToolCall
@@ -31,11 +25,10 @@ def tool_calls(history: History, now: str) -> list[ToolCall]:
     return [tool_call(call, now, undoers.get(call.id), artifacts.get(call.id)) for call in calls]
 
 
-def tool_call(call: Call, now: str, compensated_by: str | None = None, artifact_id: str | None = None) -> ToolCall:
+def tool_call(call: Action, now: str, compensated_by: str | None = None, artifact_id: str | None = None) -> ToolCall:
     started, failure = call.started, call.failure(now)
-    every = Invocation(tuple(event for attempt in call.attempts for event in attempt.events))
-    latest = call.latest or every
-    decision, late, begun = latest.find(ToolDecision), latest.find(ToolLateOutcome), latest.find(ToolStarted)
+    latest, newest_first = call.latest, call.attempts[::-1]
+    decision, late, begun = (latest.decision, latest.late, latest.started) if latest else (None, None, None)
     targets = [ERASED] if started.erased else [str(target) for target in started.said("targets") or ()]
     attempts = [_attempt(attempt, now) for attempt in call.attempts]
     durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
@@ -50,7 +43,7 @@ def tool_call(call: Call, now: str, compensated_by: str | None = None, artifact_
         decision=call.decision,
         reason=(failure and failure.reason) or (decision.reason if decision else None),
         rule=decision.rule if decision else None,
-        approved_by=text(every.find(ToolApproved), "by"),
+        approved_by=text(next((attempt.approved for attempt in newest_first if attempt.approved), None), "by"),
         rejected_by=text(decision, "by") if decision and decision.reason == "rejected" else None,
         status=call.status(now),
         effect=call.effect,
@@ -59,7 +52,7 @@ def tool_call(call: Call, now: str, compensated_by: str | None = None, artifact_
         failure_layer=failure.layer if failure else None,
         attempts=attempts,
         late_status=late.status if late else None,
-        resolved_by=text(every.find(ToolResolved), "by"),
+        resolved_by=text(next((attempt.resolved for attempt in newest_first if attempt.resolved), None), "by"),
         replay_of=call.replay_of,
         compensates=started.compensates,
         compensated_by=compensated_by,
@@ -81,7 +74,7 @@ def tool_call(call: Call, now: str, compensated_by: str | None = None, artifact_
 
 
 def _attempt(attempt: Invocation, now: str) -> Attempt:
-    outcome = attempt.find(ToolOutcome)
+    outcome = attempt.outcome
     return Attempt(
         invocation_id=attempt.id,
         status=attempt.status(now),

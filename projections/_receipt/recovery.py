@@ -5,8 +5,7 @@ from collections.abc import Hashable, Iterator
 
 import orjson
 
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolApproved
+from ledger._domain.action import Action
 from projections._history.fold import History, RunStatus
 from projections._receipt.model import Receipt, Recovered, Recovery, ToolCall, Unsettled
 
@@ -44,7 +43,7 @@ def _unsettled(history: History, now: str) -> Iterator[Unsettled]:
         status = call.status(now)
         which = {"action_id": call.id, "run_id": call.run_id, "tool": call.started.tool_id or ""}
         if status == "pending":
-            approved = call.latest and call.latest.find(ToolApproved)
+            approved = call.latest and call.latest.approved
             yield Unsettled(needs="resume" if approved else "approve", **which)
         elif status == "running":
             yield Unsettled(needs="wait", **which)
@@ -73,7 +72,7 @@ def _recovered(history: History, rows: list[ToolCall]) -> list[Recovered]:
     return found[::-1]
 
 
-def _aim(call: Call) -> Hashable:
+def _aim(call: Action) -> Hashable:
     """What two calls must share for one to make up for the other: the tool, and its targets or else its input."""
     aim = call.started.said("targets") or call.arguments
     return None if aim is None else (call.started.tool_id, orjson.dumps(aim, option=orjson.OPT_SORT_KEYS))

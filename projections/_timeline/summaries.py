@@ -1,7 +1,6 @@
 """One line of words for each event of a run."""
 
-from ledger._domain.action import ActionCompleted, ActionFailed, ActionStarted
-from ledger._domain.call import Call
+from ledger._domain.action import Action, ActionCompleted, ActionFailed, ActionStarted
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
@@ -12,7 +11,7 @@ from projections._history.fold import ERASED, History, text
 _LENGTH = 300
 
 
-def is_routine(event: Event, call: Call | None) -> bool:
+def is_routine(event: Event, call: Action | None) -> bool:
     match event:
         case ToolRequested():
             return event.attempt == 1

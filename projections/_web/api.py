@@ -44,7 +44,7 @@ def _events(store: Store, run: str, **bounds: str) -> Any:
 
 
 def _call(store: Store, action: str) -> Any:
-    return call_detail(store.call(ids.resolve(store, action, "action")), clock.now())
+    return call_detail(store.action(ids.resolve(store, action, "action")), clock.now())
 
 
 def _prometheus(request: Request) -> Response:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ledger import _clock as clock
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.event import Event
 from ledger._store import Store
 from ledger._store.mapper import decode
@@ -17,7 +17,7 @@ from projections._timeline.summaries import summary
 
 def call_view(store: Store, action_id: str) -> dict[str, Any]:
     """It reads the call and not its run, so it is as quick in a run of any length."""
-    call = store.call(action_id)
+    call = store.action(action_id)
     started = store.run(call.run_id).started
     decoded = (decode(row.state, row.content, row.id) for row in store.owned(call.id))
     events = [event for event in decoded if event and getattr(event, "action_id", None) == call.id]
@@ -32,7 +32,7 @@ def call_view(store: Store, action_id: str) -> dict[str, Any]:
     }
 
 
-def section(call: Call, events: Iterable[Event], history: History) -> dict[str, Any]:
+def section(call: Action, events: Iterable[Event], history: History) -> dict[str, Any]:
     return {
         "call": call_detail(call, clock.now()),
         "redacted": bool(call.started.said("redacted")),

@@ -26,7 +26,7 @@ _PER_PAGE = 20
 def inbox(request: Request) -> Response:
     store, query, answered = site_of(request).store, given(request), None
     if action := query.get("answered"):
-        answered = call_detail(store.call(ids.resolve(store, action, "action")), clock.now())
+        answered = call_detail(store.action(ids.resolve(store, action, "action")), clock.now())
     only = ids.resolve(store, query["only"], "action") if "only" in query else None
     pending = [one for one in approvals(store) if only in (None, one.action_id)]
     doubted = [one for one in doubts(store) if only in (None, one.action_id)]
@@ -58,7 +58,7 @@ async def _answer(kind: str, request: Request) -> Response:
 
 def _record(ledger: Ledger, kind: str, action: str, fields: dict[str, Any]) -> str:
     # Only a whole id will do: "last" could name another call than the one that was read.
-    action_id, by = ledger._store.call(action).id, fields["by"]
+    action_id, by = ledger._store.action(action).id, fields["by"]
     if kind == "resolve":
         ledger.resolve(action_id, effect=fields.get("effect", ""), by=by, evidence=fields.get("evidence") or None)
     else:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
-from ledger._executor import outcomes
 from ledger._executor.jobs import Job
+
+from ledger._executor import outcomes
 from scripts.benchmarks import contenders
 from scripts.benchmarks.stores import each_store
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import projections
 from ledger import _clock as clock
-from ledger._domain.call import fold_calls
+from ledger._domain.action import fold_actions
 from ledger._domain.invocation import GRACE_SECONDS
 from scripts.faults.evidence import Evidence
 from scripts.faults.tools import AGENT, TIMEOUT_MS, open_ledger, tool_of
@@ -15,7 +15,7 @@ from scripts.faults.writer import note_answer
 def settle(location: str, evidence: Evidence) -> str:
     """Every writer must have ended. Returns a few lines on what was found."""
     with open_ledger(location, evidence) as ledger:
-        cut = [call for call in fold_calls(ledger._store.read()).values() if call.ended is None]
+        cut = [call for call in fold_actions(ledger._store.read()).values() if call.ended is None]
         deadline = time.monotonic() + TIMEOUT_MS / 1000 + GRACE_SECONDS + 1
         while time.monotonic() < deadline and any(call.status(clock.now()) == "running" for call in cut):
             time.sleep(0.1)

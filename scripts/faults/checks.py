@@ -9,21 +9,20 @@ from typing import Any
 import projections
 from ledger import StoreError
 from ledger import _clock as clock
-from ledger._domain.call import Call, fold_calls
-from ledger._domain.invocation import ToolOutcome, ToolStarted
+from ledger._domain.action import Action, fold_actions
 from ledger._store import Store
 from projections._index.rows import TABLES
 from projections._verify import verify
 from scripts.faults.evidence import Evidence
 
-Calls = dict[str, Call]
+Calls = dict[str, Action]
 _PASSING = re.compile("disk|File too large|cannot reach|locked by another writer|another process is sealing")
 
 
 def violations(location: str, evidence: Evidence) -> dict[str, list[str]]:
     """By the promise that they break. It rebuilds the index, so that check comes last."""
     with closing(Store(location, "write")) as store:
-        calls = fold_calls(store.read())
+        calls = fold_actions(store.read())
         return {
             "no acknowledged call is lost": list(_lost(calls, evidence)),
             "no effect lacks a start record": list(_unrecorded(calls, evidence)),
@@ -49,12 +48,12 @@ def _lost(calls: Calls, evidence: Evidence) -> Iterator[str]:
             yield f"action {action_id} was answered as {status}, and {'its end' if call else 'it'} is not on record"
         elif (recorded := call.status(clock.now())) != status:
             yield f"action {action_id} was answered as {status}, and is on record as {recorded}"
-        elif (outcome := call.latest and call.latest.find(ToolOutcome)) and outcome.effect != effect:
+        elif (outcome := call.latest and call.latest.outcome) and outcome.effect != effect:
             yield f"action {action_id} was answered with the effect {effect}, and has {outcome.effect} on record"
 
 
 def _unrecorded(calls: Calls, evidence: Evidence) -> Iterator[str]:
-    started = {attempt.id for call in calls.values() for attempt in call.attempts if attempt.find(ToolStarted)}
+    started = {attempt.id for call in calls.values() for attempt in call.attempts if attempt.started}
     for action_id, (_, invocation_id) in evidence.effects.items():
         if invocation_id not in started:
             yield f"action {action_id} had an effect, and its start is not on record"

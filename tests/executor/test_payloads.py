@@ -57,7 +57,7 @@ def test_an_input_that_cannot_be_stored_is_refused_before_the_tool_runs(open_led
     assert (result.error.code, result.effect, result.invocation_id) == ("input_not_serializable", "none", None)
     assert result.error.message.startswith("input.value")
     assert problem in result.error.message
-    assert ledger._store.call(result.action_id).started.said("input_preview")["order"] == 7
+    assert ledger._store.action(result.action_id).started.said("input_preview")["order"] == 7
 
 
 @pytest.mark.parametrize("problem", UNSTORABLE)
@@ -68,7 +68,7 @@ def test_an_output_that_cannot_be_stored_still_shows_that_the_tool_ran(open_ledg
 
     assert (result.status, result.error.code, result.effect) == ("failed", "output_not_serializable", "applied")
     assert problem in result.error.message
-    assert ledger._store.call(result.action_id).effect == "applied"
+    assert ledger._store.action(result.action_id).effect == "applied"
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_an_output_that_cannot_be_stored_still_shows_that_the_tool_ran(open_ledg
 def test_what_is_accepted_reads_back_exactly(open_ledger, value, stored):
     ledger = open_ledger(echo)
 
-    call = ledger._store.call(ledger.run(agent="a").execute("echo", {"value": value}).action_id)
+    call = ledger._store.action(ledger.run(agent="a").execute("echo", {"value": value}).action_id)
 
     assert repr(call.started.said("input")["value"]) == repr(call.answer.said("output")) == repr(stored)
 
@@ -97,7 +97,7 @@ def test_a_nul_in_an_error_is_recorded(open_ledger):
 
     ledger = open_ledger(fail)
 
-    failure = ledger._store.call(ledger.run(agent="a").execute("fail").action_id).failure("now")
+    failure = ledger._store.action(ledger.run(agent="a").execute("fail").action_id).failure("now")
 
     assert (failure.code, failure.message) == (r"co\x00de", "mess\0age")
 
@@ -113,7 +113,7 @@ def test_changing_the_input_or_output_afterwards_does_not_change_the_record(open
     result = ledger.run(agent="a").execute("meddle", given)
     result.output.append("later")
 
-    call = ledger._store.call(result.action_id)
+    call = ledger._store.action(result.action_id)
     assert call.started.said("input") == given == {"items": ["caller"]}
     assert call.answer.said("output") == ["caller", "tool"]
 
@@ -122,7 +122,7 @@ def test_sixteen_mebibytes_fit_and_more_than_the_limit_does_not(open_ledger):
     ledger = open_ledger(echo)
     run, text = ledger.run(agent="a"), "x" * 2**24
 
-    assert ledger._store.call(run.execute("echo", {"value": text}).action_id).answer.said("output") == text
+    assert ledger._store.action(run.execute("echo", {"value": text}).action_id).answer.said("output") == text
     assert "32 MiB" in run.execute("echo", {"value": "x" * MAX_BYTES}).error.message
 
 
@@ -132,7 +132,7 @@ def test_an_output_past_the_limit_keeps_its_digest_size_and_first_part(open_ledg
 
     result = ledger.run(agent="a").execute("dump")
 
-    kept = ledger._store.call(result.action_id).answer.said("truncated")
+    kept = ledger._store.action(result.action_id).answer.said("truncated")
     assert result.output is text
     assert (kept["bytes"], kept["head"][:4]) == (MAX_BYTES + 2, '"yyy')
     assert kept["sha256"] == hashlib.sha256(f'"{text}"'.encode()).hexdigest()
@@ -157,7 +157,7 @@ def test_the_tool_gets_secrets_and_the_store_does_not(open_ledger, caplog):
     assert seen == [url, options, "fake-five"]
     assert b"fake-" not in stored_bytes(ledger)
     assert "fake-" not in result.error.message + caplog.text
-    assert ledger._store.call(result.action_id).started.said("targets") == ["https://[REDACTED]@example.test/x"]
+    assert ledger._store.action(result.action_id).started.said("targets") == ["https://[REDACTED]@example.test/x"]
 
 
 def test_redaction_can_be_extended_or_turned_off(open_ledger):
@@ -165,7 +165,7 @@ def test_redaction_can_be_extended_or_turned_off(open_ledger):
 
     def recorded(redaction):
         ledger = open_ledger(echo, redaction=redaction)
-        return ledger._store.call(ledger.run(agent="a").execute("echo", given).action_id).answer.said("output")
+        return ledger._store.action(ledger.run(agent="a").execute("echo", given).action_id).answer.said("output")
 
     mask = "[REDACTED]"
     assert recorded(False) == {**given["value"], "pin": mask}

@@ -16,7 +16,6 @@ from ledger import (
     ToolRequest,
     tool,
 )
-from ledger._domain.invocation import ToolDenied
 from ledger._domain.policy_text import policy_id
 from tests.support import types
 
@@ -93,16 +92,16 @@ def test_without_an_explicit_allow_the_tool_does_not_run(open_ledger, policy, re
     result = ledger.run(agent="a").execute("pay", {"amount": 5})
 
     assert (result.status, result.effect, result.error.code) == ("denied", "none", "authorization_denied")
-    call = ledger._store.call(result.action_id)
+    call = ledger._store.action(result.action_id)
     assert (call.started.tool_id, call.started.said("input")) == ("pay", {"amount": 5})
-    assert result.error.reason == call.latest.find(ToolDenied).reason == reason
+    assert result.error.reason == call.latest.denied.reason == reason
     assert not ran
 
 
 def test_each_decision_cites_a_policy_text_that_the_ledger_holds(open_ledger):
     ledger = open_ledger(double, policy=Grants({"b": ["double"]}))
 
-    denial = ledger._store.call(ledger.run(agent="a").execute("double", {"n": 1}).action_id).latest.last
+    denial = ledger._store.action(ledger.run(agent="a").execute("double", {"n": 1}).action_id).latest.last
 
     assert ledger._store.latest(policy_id(denial.policy_digest)).said("text") == '{"grants": {"b": ["double"]}}'
 
@@ -147,7 +146,7 @@ def test_a_call_to_no_known_tool_is_a_failed_action_without_an_invocation(open_l
         "registry",
         None,
     )
-    call = ledger._store.call(result.action_id)
+    call = ledger._store.action(result.action_id)
     assert (call.started.tool_id, call.started.said("input"), call.attempts) == (recorded, {"n": 1}, ())
     assert call.failure("now") == result.error
 
@@ -193,7 +192,7 @@ def test_a_tool_that_raises_gives_a_failure_with_an_honest_effect(open_ledger, a
     result = ledger.run(agent="a").execute("fail")
 
     assert (result.status, result.error.code, result.error.layer, result.effect) == ("failed", code, "tool", effect)
-    call = ledger._store.call(result.action_id)
+    call = ledger._store.action(result.action_id)
     assert (call.effect, call.failure("now")) == (effect, result.error)
 
 
@@ -207,7 +206,7 @@ def test_a_write_with_an_invalid_output_failed_but_was_applied(open_ledger):
     result = ledger.run(agent="a").execute("count")
 
     assert (result.status, result.error.code, result.effect) == ("failed", "output_invalid", "applied")
-    assert ledger._store.call(result.action_id).answer.said("output") == "5"
+    assert ledger._store.action(result.action_id).answer.said("output") == "5"
 
 
 def test_an_intent_is_frozen_and_performed_only_once(open_ledger):

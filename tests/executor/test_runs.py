@@ -109,10 +109,10 @@ def test_an_action_without_a_tool_has_the_same_lifecycle(open_ledger):
         raise KeyError("k")
 
     assert (done.result.status, done.result.output) == ("succeeded", {"words": 3})
-    assert ledger._store.call(done.id).answer.said("output") == {"words": 3}
+    assert ledger._store.action(done.id).answer.said("output") == {"words": 3}
     assert types(ledger, done.id) == ["action.started", "action.completed"]
-    assert ledger._store.call(refused.id).failure("now").code == "no_data"
-    assert ledger._store.call(crashed.id).failure("now").message == "KeyError: 'k'"
+    assert ledger._store.action(refused.id).failure("now").code == "no_data"
+    assert ledger._store.action(crashed.id).failure("now").message == "KeyError: 'k'"
 
 
 def test_an_action_works_with_async_with(open_ledger):

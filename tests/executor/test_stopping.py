@@ -8,7 +8,6 @@ from freezegun import freeze_time
 
 from ledger import Decision, ToolContext, ToolError, tool
 from ledger import _clock as clock
-from ledger._domain.invocation import ToolStarted
 from ledger._domain.times import moment, shifted
 from tests.support import eventually, spawn, types
 
@@ -44,7 +43,7 @@ def test_a_timeout_frees_the_caller_and_the_late_finish_is_appended(open_ledger,
     ledger.close()
     release.set()
     eventually(lambda: "tool.late_outcome" in types(ledger, result.action_id))
-    call = ledger._store.call(result.action_id)
+    call = ledger._store.action(result.action_id)
     assert (call.status(clock.now()), call.effect, call.answer.said("output")) == ("timed_out", "applied", "done")
     assert "change.recorded" in types(ledger, run.id)
 
@@ -93,7 +92,7 @@ def test_the_cancel_signal_reaches_the_tool_which_may_say_what_it_did(open_ledge
     result = execute(ledger.run(agent="a"), "polite", cancel=cancel)
 
     assert (result.status, result.error.code, result.error.layer) == ("cancelled", "cancelled", "cancellation")
-    assert eventually(lambda: ledger._store.call(result.action_id).effect == "none")
+    assert eventually(lambda: ledger._store.action(result.action_id).effect == "none")
 
 
 def test_a_call_cancelled_beforehand_never_runs(open_ledger):
@@ -125,7 +124,7 @@ def test_cancelling_a_task_at_any_moment_leaves_a_whole_record(open_ledger):
 
     asyncio.run(main())
 
-    calls = [ledger._store.call(event.originator_id) for event in ledger._store.read(topics=["action.started"])]
+    calls = [ledger._store.action(event.originator_id) for event in ledger._store.read(topics=["action.started"])]
     assert len(calls) == 30
     assert all(call.ended for call in calls)
     assert "cancelled" in {call.status(clock.now()) for call in calls}
@@ -175,8 +174,8 @@ def test_a_call_whose_process_was_killed_becomes_unknown_and_is_not_run_again(op
 
     ledger = open_ledger(tool(id="pay")(lambda: pytest.fail("it ran again")))
 
-    call = ledger._store.call(action_id)
-    deadline = call.latest.find(ToolStarted).deadline
+    call = ledger._store.action(action_id)
+    deadline = call.latest.started.deadline
     assert call.status(shifted(deadline, 5)) == "running"
     assert (call.status(shifted(deadline, 5.001)), call.effect) == ("unknown", "unknown")
     assert types(ledger, call.run_id)[-1] == "tool.started"
@@ -188,7 +187,7 @@ def test_ctrl_c_records_the_call_and_the_run_as_cancelled(open_ledger, location)
         process.send_signal(signal.SIGINT)
 
     store = open_ledger()._store
-    call = store.call(action_id)
+    call = store.action(action_id)
     assert (call.status(clock.now()), call.effect) == ("cancelled", "unknown")
     assert store.run(call.run_id).finished.status == "cancelled"
 

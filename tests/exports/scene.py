@@ -6,11 +6,11 @@ from types import SimpleNamespace
 from ledger import Decision, ToolContext, ToolError, tool
 from ledger import _clock as clock
 from ledger._cli.app import run as run_command
-from ledger._domain.action import ActionStarted
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolStarted, ToolSucceeded
+from ledger._domain import action as actions
+from ledger._domain import invocation
+from ledger._domain.action import Action, ActionStarted
+from ledger._domain.result import Outcome
 from ledger._domain.run import RunStarted
-from ledger._executor.draft import Draft
 
 
 @tool(action_class="read", surface="files", target="path")
@@ -87,12 +87,15 @@ def bulk(store, paths, *, source_time=None, **run_fields):
         started = ActionStarted(
             originator_id=clock.new_id(), tool_id="read", action_class="read", content=content, **shared
         )
-        draft = Draft(Call(started), [started])
-        draft.request()
-        draft.add(ToolStarted)
-        draft.add(ToolSucceeded, effect="none", content={"output": "text"})
-        draft.end("succeeded", None)
-        events += draft.events
+        requested = actions.request(Action(started), now, clock.new_id())
+        begun = invocation.start_regardless(invocation.evolve(None, requested), now, None, None, None)
+        action, outcome = actions.after(Action(started), [requested, begun]), Outcome("succeeded", "applied")
+        events += [
+            started,
+            requested,
+            begun,
+            *actions.settle(action, begun.originator_id, now, outcome, {"output": "text"}),
+        ]
     store.append(events)
     return run_id
 

@@ -2,7 +2,7 @@
 
 import json
 
-from ledger._domain.call import fold_calls
+from ledger._domain.action import fold_actions
 
 CALLS = [
     ("Read", {"file_path": "é.txt"}, "hello"),
@@ -107,7 +107,7 @@ def events(ledger, kind):
 
 
 def calls(ledger):
-    return list(fold_calls(ledger._store.read(content=True)).values())
+    return list(fold_actions(ledger._store.read(content=True)).values())
 
 
 def statuses(ledger):

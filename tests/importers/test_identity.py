@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from ledger import Ledger, import_logs
-from ledger._importers import batch
+from ledger._gate import batch
 from projections._verify import verify
 from tests.importers import samples
 from tests.importers.samples import FORMATS, events, lines, save, statuses
@@ -52,12 +52,12 @@ def test_an_interrupt_or_a_rival_leaves_each_fact_recorded_once(tmp_path, log, m
         import_logs(calm, save(log, sample()))
         append = ledger._store.append
 
-        def disturbed(new):
+        def disturbed(*new, **how):
             if ledger._store.head() > 6:
                 if mishap == "interrupt":
                     raise KeyboardInterrupt
                 import_logs(rival, log)
-            return append(new)
+            return append(*new, **how)
 
         monkeypatch.setattr(ledger._store, "append", disturbed)
         if mishap == "interrupt":
@@ -96,10 +96,10 @@ def test_growth_an_interrupt_and_an_erasure_on_either_store(open_ledger, log, mo
     import_logs(ledger, save(log, story[:3]))
     append, head = ledger._store.append, ledger._store.head()
 
-    def interrupted(new):
+    def interrupted(*new, **how):
         if ledger._store.head() > head:
             raise KeyboardInterrupt
-        return append(new)
+        return append(*new, **how)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(ledger._store, "append", interrupted)

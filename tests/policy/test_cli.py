@@ -92,7 +92,7 @@ def test_only_unknown_effects_are_doubts_until_they_are_resolved(open_ledger, co
     assert command("resolve", ids[0], "--effect", "none", "--by", "ops")[0] == 1
     assert command("resolve", ids[1], "--effect", "maybe", "--by", "ops")[0] == 2
     assert command("resolve", ids[1], "--effect", "applied", "--by", "ops", "--evidence", "statement 7")[0] == 0
-    assert (ledger._store.call(ids[1]).effect, command("doubts")[1]) == ("applied", "No effect is in doubt.\n")
+    assert (ledger._store.action(ids[1]).effect, command("doubts")[1]) == ("applied", "No effect is in doubt.\n")
 
 
 def test_a_killed_write_becomes_a_doubt_after_its_deadline(location):

@@ -44,7 +44,7 @@ def test_an_erased_subject_is_nowhere_and_the_record_still_stands(location, comm
         assert (code, done["runs"], done["approvals_expired"]) == (0, [made.run, made.child], 1)
         assert ANN.encode() not in everything(location).lower()
         assert bystander._store.run_events(made.run)[-1].said("reason") == "asked by [erased]"
-        assert bystander._store.call(made.waiting).failure(clock.now()).reason == "approval_expired"
+        assert bystander._store.action(made.waiting).failure(clock.now()).reason == "approval_expired"
     report, after = verify(location), projections.receipt(location, made.run)
     assert (report.verdict, report.erased, report.unsealed) == ("intact", done["contents"], 0)
     assert after.task.summary == after.children[0].task.summary == "[erased]"

@@ -156,7 +156,7 @@ def test_events_out_of_order_are_found_even_if_sealed(sqlite_path, kinds, words)
         if kind
     ]
     with scene.opened(sqlite_path) as ledger:
-        position = ledger._store.append(events)
+        position = ledger._store.append(events)[-1].notification.id
 
     report = verify(sqlite_path)
     assert report.position == position

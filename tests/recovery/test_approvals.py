@@ -8,7 +8,6 @@ from freezegun import freeze_time
 
 from ledger import Decision, Grants, IllegalTransitionError, tool
 from ledger import _clock as clock
-from ledger._domain.invocation import ToolApproved
 from projections._verify import verify
 from tests.support import AskAlways, cli, spawn, types
 
@@ -208,7 +207,7 @@ def test_ask_approve_crash_and_resume_in_four_processes(open_ledger, location, t
     ledger = open_ledger()
     assert (tmp_path / "bank").read_text() == "paid\n"
     assert types(ledger, action_id).count("tool.escalated") == 1
-    assert ledger._store.call(action_id).latest.find(ToolApproved).said("by") == "reviewer"
+    assert ledger._store.action(action_id).latest.approved.said("by") == "reviewer"
 
 
 @pytest.mark.parametrize("key", [None, "k"])
@@ -256,7 +255,7 @@ def test_cancelling_a_run_ends_its_waiting_calls(asked, paid):
     ledger, action_id = asked
     ledger.approve(action_id, by="reviewer")
 
-    ledger.cancel(ledger._store.lineage(ledger._store.call(action_id).run_id)[-1].started.run_id)
+    ledger.cancel(ledger._store.lineage(ledger._store.action(action_id).run_id)[-1].started.run_id)
 
-    assert ledger._store.call(action_id).status(clock.now()) == ledger.resume(action_id).status == "cancelled"
+    assert ledger._store.action(action_id).status(clock.now()) == ledger.resume(action_id).status == "cancelled"
     assert not paid

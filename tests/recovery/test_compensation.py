@@ -47,7 +47,7 @@ def test_applied_effects_are_undone_newest_first_across_children_and_only_once(o
     results = ledger.compensate(run.id)
 
     assert world.released == ["3", "2", "1"]
-    undone = [ledger._store.call(result.action_id).started.compensates for result in results]
+    undone = [ledger._store.action(result.action_id).started.compensates for result in results]
     assert undone == [result.action_id for result in reversed(booked)]
     assert ledger.compensate(run.id) == []
 

@@ -125,7 +125,7 @@ def test_resolving_a_doubt_decides_the_repeat_and_keeps_the_status(open_ledger, 
     ledger.resolve(action_id, effect=effect, by="reviewer", evidence="bank statement")
 
     assert (pay(ledger).status, len(runs)) == ("succeeded", count)
-    call = ledger._store.call(action_id)
+    call = ledger._store.action(action_id)
     assert (call.status(clock.now()), call.effect) == ("failed", effect)
     with pytest.raises(IllegalTransitionError, match="is known"):
         ledger.resolve(action_id, effect="none", by="reviewer")
@@ -194,7 +194,7 @@ def test_a_runner_that_was_taken_for_dead_still_records_its_outcome(open_ledger,
 
     ledger = open_ledger(refund)
 
-    assert ledger._store.call(pay(ledger).action_id).effect == "applied"
+    assert ledger._store.action(pay(ledger).action_id).effect == "applied"
 
 
 PAYER = """
@@ -254,7 +254,7 @@ def test_a_killed_refund_is_never_paid_twice_and_never_lost(open_ledger, locatio
         assert pay(ledger).error.code == "in_progress"
         with freeze_time(datetime.now(UTC) + timedelta(seconds=36)):
             assert pay(ledger).error.code == "in_doubt"
-            crashed = ledger._store.call(next(ledger._store.read(topics=["action.started"])).originator_id)
+            crashed = ledger._store.action(next(ledger._store.read(topics=["action.started"])).originator_id)
             assert crashed.in_doubt(clock.now())
             ledger.resolve(crashed.id, effect="applied" if bank.read_text() else "none", by="reviewer")
 

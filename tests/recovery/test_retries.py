@@ -39,7 +39,7 @@ def test_a_call_is_retried_only_when_asked_and_safe(open_ledger, declared, statu
 
     result = ledger.run(agent="a").execute("send", {"items": []}, idempotency_key=key)
 
-    call = ledger._store.call(result.action_id)
+    call = ledger._store.action(result.action_id)
     assert (result.status, result.effect) == (call.status(clock.now()), call.effect) == (status, effect)
     assert len({attempt.id for attempt in call.attempts}) == attempts
     assert call.ended
@@ -77,4 +77,4 @@ def test_a_cancellation_cuts_the_backoff_short(open_ledger):
 
     result = ledger.run(agent="a").execute("send", {"items": []}, cancel=cancel)
 
-    assert result.status == ledger._store.call(result.action_id).status(clock.now()) == "cancelled"
+    assert result.status == ledger._store.action(result.action_id).status(clock.now()) == "cancelled"

@@ -134,7 +134,7 @@ def test_a_writer_waits_only_so_long_and_then_goes_on_as_before(open_ledger, loc
         with pytest.raises(StoreBusyError, match="locked by another writer"), store.database.transaction(wait=0.05):
             pytest.fail("two writers held the lock")
 
-    assert store.append([check()]) == 1
+    assert store.append([check()])[0].notification.id == 1
 
 
 def test_a_process_that_is_stuck_in_the_queue_holds_nobody_up(sqlite_path):
@@ -148,4 +148,4 @@ def test_a_process_that_is_stuck_in_the_queue_holds_nobody_up(sqlite_path):
     with Store(sqlite_path) as store, spawn(program, sqlite_path, stdin=-1) as stuck:
         stuck.stdout.readline()
 
-        assert [store.append([check()]) for _ in range(3)] == [1, 2, 3]
+        assert [store.append([check()])[0].notification.id for _ in range(3)] == [1, 2, 3]

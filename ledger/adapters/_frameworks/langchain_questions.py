@@ -9,8 +9,6 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolEscalated
 from ledger._errors import ConfigurationError, IllegalTransitionError
 from ledger.adapters._frameworks import langchain_values as values
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unanswered
@@ -24,12 +22,12 @@ class Questions:
 
     def hear_again(self, call: ModelCall, request: ToolCallRequest) -> None:
         """A call that once asked takes its answers at every replay, so that no later interrupt gets them."""
-        if (known := self._governor.earlier(call)) and _asked(known):
+        if (known := self._governor.earlier(call)) and known.asked:
             self._hear(call, request, known.id, shown=True)
 
     def ask(self, call: ModelCall, request: ToolCallRequest, action_id: str) -> None:
         """Pause the graph, unless this call was answered before its own body paused it."""
-        shown = any(_asked(known) for known in self._governor.history(call) if known.id != action_id)
+        shown = any(known.asked for known in self._governor.history(call) if known.id != action_id)
         self._hear(call, request, action_id, shown=shown)
 
     def _hear(self, call: ModelCall, request: ToolCallRequest, action_id: str, *, shown: bool) -> None:
@@ -39,14 +37,14 @@ class Questions:
             "run_id": call.run.id,
             "action_id": action_id,
             "name": call.name,
-            "args": store.call(action_id).arguments,
+            "args": store.action(action_id).arguments,
         }
         with self._lock:
             while True:
                 try:
                     said = interrupt(question)
                 except GraphInterrupt:
-                    if unanswered(store.call(action_id)):
+                    if unanswered(store.action(action_id)):
                         raise
                     return
                 try:
@@ -55,14 +53,14 @@ class Questions:
                 except (ConfigurationError, IllegalTransitionError) as error:
                     # LangGraph keeps the answer, so raising would fail every later resume too.
                     question["problem"] = str(error)
-                if not unanswered(store.call(action_id)):
+                if not unanswered(store.action(action_id)):
                     return
 
     def _meant(self, call: ModelCall, request: ToolCallRequest, named: Any, own: str | None) -> str:
         """The action that an answer is for. It is never guessed."""
         message = values.last(request.state, AIMessage)
         ids = {call.id, *(sibling["id"] or "" for sibling in (message.tool_calls if message else ()))}
-        asking = [known.id for each in ids for known in self._governor.under(call.turn, each) if _asked(known)]
+        asking = [known.id for each in ids for known in self._governor.under(call.turn, each) if known.asked]
         if named is not None:
             if named not in asking:
                 raise ConfigurationError(f"action {named!r} is not one that this turn asked about")
@@ -72,10 +70,6 @@ class Questions:
         if own and (values.own_run_id(request.state) or mine.issuperset(asking)):
             return own
         raise ConfigurationError("several calls share this node, so the answer must name its action_id")
-
-
-def _asked(call: Call) -> bool:
-    return any(attempt.find(ToolEscalated) for attempt in call.attempts)
 
 
 def _read(said: Any) -> tuple[Answer, Any]:

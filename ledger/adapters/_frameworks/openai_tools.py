@@ -89,8 +89,8 @@ class _Front:
         if known is None and self.governor.would_ask(call):
             # If the policy changes its mind just now, nothing runs here, and `invoke` presents the call again.
             result = self.governor.execute(call, Body(_not_yet, lambda value: value, lambda _: None))
-            known = self.governor.store.call(result.action_id)
-        if known and known.latest and known.latest.waiting:
+            known = self.governor.store.action(result.action_id)
+        if known and known.waiting:
             marks.add(context, "asked", known.id)
         return known is not None and unanswered(known)
 

@@ -19,7 +19,7 @@ from pydantic_ai.toolsets import ToolsetTool
 from ledger import _clock as clock
 from ledger._api.run import Run
 from ledger._domain.result import Failure
-from ledger._executor.tool_spec import ToolSpec
+from ledger._tools.spec import ToolSpec
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unknown_tool
 
 STAMP = "ledger"
@@ -97,7 +97,7 @@ class Session:
             response = _latest(messages, part.tool_call_id)
             known = self.governor.under(self._turn(ctx, response), part.tool_call_id)
             for call in known:
-                if call.latest and call.latest.waiting:
+                if call.waiting:
                     reason = str(answer.content) if answer.outcome == "denied" else "it was not run as it was asked"
                     self.governor.answer(call.id, Answer(False, answer.answered_by, reason))
             if known or stamp_of(response).get("run_id") != run.id:

@@ -1,21 +1,19 @@
 """Which ledger run a framework's run belongs to, and the causes that its prompt and its model's text make."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ledger import _clock as clock
 from ledger._api.ledger import Ledger
 from ledger._api.run import Run
-from ledger._api.starting import run_started
 from ledger._domain.arguments import required_text
-from ledger._domain.causes import CauseKind, CauseRecorded
-from ledger._domain.event import Event
-from ledger._domain.ids import derived_id
+from ledger._domain.causes import goal_id
 from ledger._domain.text import label
-from ledger._errors import ConfigurationError, ConflictError, UnknownIdError
-from ledger._executor.services import Services
-from ledger._executor.tool_spec import ToolSpec
+from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._gate.commands import RecordCause, StartRun
+from ledger._runtime import processes, run_sync
+from ledger._store import Store
+from ledger._tools.spec import ToolSpec
 
 _lent: ContextVar[Run | None] = ContextVar("ledger_lent_run", default=None)
 _launcher: ContextVar[tuple[str, str] | None] = ContextVar("ledger_launching_action", default=None)
@@ -34,9 +32,9 @@ def using(run: Run) -> Iterator[Run]:
 
 
 @contextmanager
-def inside(services: Services, action_id: str) -> Iterator[None]:
+def inside(store: Store, action_id: str) -> Iterator[None]:
     """An agent that a tool starts within this block gets a child run."""
-    lent, launcher = _lent.set(None), _launcher.set((services.store.ledger_id, action_id))
+    lent, launcher = _lent.set(None), _launcher.set((store.ledger_id, action_id))
     try:
         yield
     finally:
@@ -50,16 +48,16 @@ class Runs:
     def __init__(self, ledger: Ledger, agent: str | None, agent_version: str | None) -> None:
         if not isinstance(ledger, Ledger):
             raise ConfigurationError(f"an adapter takes a Ledger, not {ledger!r}")
-        self.services = ledger._services
+        self.executor, self._gate = ledger._executor, ledger._gate
         self._agent = None if agent is None else required_text(agent, "agent")
         self._version = agent_version
 
     def lent(self) -> Run | None:
         """The run of an enclosing `using`, under this ledger's policy."""
         run = _lent.get()
-        if run and run._services.store.ledger_id != self.services.store.ledger_id:
+        if run and run._executor.gate.store.ledger_id != self._gate.store.ledger_id:
             raise ConfigurationError(f"run {run.id}, given to using, belongs to another ledger")
-        return run and Run(self.services, run._scope.started, attached=True)
+        return run and Run(self.executor, self._gate.store.run(run.id).started, attached=True)
 
     def name(self, own: str | None) -> str:
         """Policies go by this name, so none is made up."""
@@ -70,13 +68,12 @@ class Runs:
     def find(self, run_id: str | None, name: str | None, *, unfinished: bool = False) -> Run | None:
         """The run that a framework's saved state names, unless it is another agent's, whose rights differ."""
         try:
-            state = self.services.store.run(run_id or "")
+            state = self._gate.store.run(run_id or "")
         except UnknownIdError:
             return None
         if state.started.agent != label(self.name(name)) or (unfinished and state.finished):
             return None
-        self.services.record_policy()
-        return Run(self.services, state.started)
+        return Run(self.executor, state.started)
 
     def start(
         self,
@@ -90,69 +87,43 @@ class Runs:
     ) -> Run:
         """With a `run_id`, rivals get the same run. A prompt is its goal, and by default its task."""
         ledger_id, action_id = _launcher.get() or (None, None)
-        started = run_started(
-            self.services,
+        command = StartRun(
             agent=self.name(name),
             agent_version=self._version,
             task=task or prompt or None,
             scope=scope,
-            parent=action_id if ledger_id == self.services.store.ledger_id else None,
-            tools={tool.id: tool.digest for tool in tools} or None,
+            parent=action_id if ledger_id == self._gate.store.ledger_id else None,
+            tools={tool.id: tool.digest for tool in tools},
+            runner=processes.identity(),
+            span=processes.current_span(),
+            run_id=run_id,
+            prompt=prompt,
         )
-        if run_id:
-            started = started.model_copy(update={"originator_id": run_id, "run_id": run_id})
-        goal = self._cause(started.run_id, "goal", _goal_id(started.run_id, 1), prompt or "")
-        try:
-            self.services.journal.append([started, goal] if goal else [started])
-        except ConflictError:
-            if rival := self.find(run_id, name):
-                return rival
-            raise ConfigurationError(f"run {run_id} belongs to another agent than {started.agent!r}") from None
-        return Run(self.services, started)
+        started = run_sync(self._gate.runs.start(command))
+        if started.agent != label(command.agent):
+            raise ConfigurationError(f"run {run_id} belongs to another agent than {label(command.agent)!r}")
+        return Run(self.executor, started)
 
     def explain(self, run: Run, turn: str, prompt: str | None, said: Iterable[str]) -> tuple[str, ...]:
         """The causes for a turn's calls: the prompt as goal, then what the model said. Repeating this adds nothing.
 
         No id is derived from the text, or a guess at it could be confirmed after an erasure.
         """
-        goals = self._goal(run.id, prompt or "")
-        cause_id, summary = self.services.store.blind("reasoning", run.id, turn), "\n\n".join(filter(str.strip, said))
-        reasoning = self._cause(run.id, "reasoning", cause_id, summary, goals)
-        return (self._record_once(reasoning).originator_id,) if reasoning else goals
+        goals, summary = self._goal(run.id, prompt or ""), "\n\n".join(filter(str.strip, said))
+        if not summary:
+            return goals
+        cause_id = self._gate.store.blind("reasoning", run.id, turn)
+        run_sync(self._gate.runs.cause(RecordCause(run.id, "reasoning", summary, goals, cause_id=cause_id)))
+        return (cause_id,)
 
     def _goal(self, run_id: str, prompt: str) -> tuple[str, ...]:
         """A lent run may see many prompts, which are numbered as they come."""
-        number, goal = 1, self._cause(run_id, "goal", _goal_id(run_id, 1), prompt)
-        while goal:
-            known = self._record_once(goal)
-            if known.erased or known.said("summary") == goal.said("summary"):
-                return (goal.originator_id,)
+        if not prompt.strip():
+            return ()
+        stored, number = self._gate.redactor.content(summary=prompt), 1
+        while True:
+            command = RecordCause(run_id, "goal", prompt, cause_id=goal_id(run_id, number), prompted=True)
+            known = run_sync(self._gate.runs.cause(command))
+            if known.erased or known.content == stored:
+                return (known.originator_id,)
             number += 1
-            goal = goal.model_copy(update={"originator_id": _goal_id(run_id, number)})
-        return ()
-
-    def _record_once(self, cause: CauseRecorded) -> Event:
-        """The cause that stands under this one's id."""
-        while (known := self.services.store.latest(cause.originator_id)) is None:
-            with suppress(ConflictError):  # A parallel call came first.
-                self.services.journal.append([cause])
-        return known
-
-    def _cause(
-        self, run_id: str, kind: CauseKind, cause_id: str, summary: str, causes: tuple[str, ...] = ()
-    ) -> CauseRecorded | None:
-        if not summary.strip():
-            return None
-        return CauseRecorded(
-            originator_id=cause_id,
-            timestamp=clock.now(),
-            run_id=run_id,
-            kind=kind,
-            causes=causes or None,
-            prompted=kind == "goal" or None,
-            content=self.services.redaction.content(summary=summary),
-        )
-
-
-def _goal_id(run_id: str, number: int) -> str:
-    return derived_id("goal", run_id, str(number))

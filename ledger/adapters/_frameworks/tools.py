@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 from ledger._content.values import Snapshot
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError
-from ledger._executor.contracts import breach_of
-from ledger._executor.registry import Registry
-from ledger._executor.tool_options import ToolOptions
-from ledger._executor.tool_spec import ToolSpec, specify
+from ledger._tools.contracts import breach_of
+from ledger._tools.options import ToolOptions
+from ledger._tools.spec import ToolSpec, specify
+from ledger._tools.tool import Registry
 
 Declarations: TypeAlias = Mapping[str, ToolOptions]
 Coerce: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]

@@ -1,50 +1,38 @@
-"""After a call: the pipeline's second commit, from what the agent reports."""
+"""After a call: the gate's `settle`, from what the agent reports."""
 
 from contextlib import suppress
 
-from ledger._api.driving import run_sync
 from ledger._content.values import snapshot
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolDenied, ToolStarted
-from ledger._domain.result import Failure
-from ledger._errors import ConflictError, OutcomeNotRecorded, StoreError
-from ledger._executor import invoking
-from ledger._executor.draft import Draft
-from ledger._executor.outcomes import LARGEST_OUTPUT, Outcome, output_content
-from ledger._executor.services import Services
-from ledger.adapters._hooks.calls import HookCall, Taken, likeness
+from ledger._domain.action import Action
+from ledger._domain.result import Failure, Outcome, Result
+from ledger._errors import OvertakenError, StoreError
+from ledger._executor.outcomes import LARGEST_OUTPUT
+from ledger._gate.commands import Settle
+from ledger.adapters._hooks.calls import HookCall, likeness
 from ledger.adapters._hooks.endings import Report, report
 from ledger.adapters._hooks.payload import Payload
-from ledger.adapters._hooks.session import Session
-
-_LONGEST_MESSAGE = 64 * 1024
+from ledger.adapters._hooks.session import AgentSession
 
 
-def after_call(session: Session, payload: Payload) -> None:
+async def after_call(session: AgentSession, payload: Payload) -> None:
     """Record the outcome once. With no recognisable one, the call stays started, which reads as unknown."""
-    services, call, ending = session.services, HookCall(session, payload), report(session.vendor, payload)
+    call, ending = HookCall(session, payload), report(session.vendor, payload)
     # The secrets of the input are known only from the input, and the output may echo them.
     secrets: set[str] = set()
-    given, _ = services.redaction.value(snapshot(call.input(regardless=True)), secrets)
-    started = _awaiting(call, given, denied=ending is not None and ending.status == "denied")
-    if started is None:
+    given, _ = session.gate.redactor.value(snapshot(call.input(regardless=True)), secrets)
+    action = await _awaiting(call, given, denied=ending is not None and ending.status == "denied")
+    if action is None:
         return
     if ending is None:
-        session.note_unexplained(started.id)
+        await session.note_unexplained(action.id)
         return
-    message = services.redaction.text(ending.message[: 2 * _LONGEST_MESSAGE], secrets)[:_LONGEST_MESSAGE]
-    try:
-        if ending.status == "denied":
-            _record_denial(services, started, message)
-        else:
-            outcome = _outcome(services, payload, ending._replace(message=message), secrets)
-            run_sync(services, lambda _: invoking.settle(services.store, started, outcome, _duration_us(payload)))
-    except (ConflictError, OutcomeNotRecorded):
-        if not services.store.call(started.id).ended:  # Otherwise a second delivery of this payload came first.
-            raise
+    response = None if ending.status == "denied" else payload.fields.get("tool_response")
+    output = snapshot(likeness(response, max_bytes=LARGEST_OUTPUT), max_bytes=LARGEST_OUTPUT)
+    outcome = _outcome(ending)._replace(duration_us=_duration_us(payload))
+    await session.gate.settle(Settle(action.id, action.attempts[-1].id, outcome, output, frozenset(secrets)))
 
 
-def _awaiting(call: HookCall, given: object, *, denied: bool) -> Call | None:
+async def _awaiting(call: HookCall, given: object, *, denied: bool) -> Action | None:
     """The action that this payload is about, or None if what it says is on record already."""
     session = call.session
     while True:
@@ -52,42 +40,33 @@ def _awaiting(call: HookCall, given: object, *, denied: bool) -> Call | None:
         alike = [known for known in recorded if known.started.said("input") == given]
         # Another hook may have rewritten the input, so an id is enough, but not to say that nothing ran.
         meant = alike or (recorded if call.outside_id and not denied else [])
-        last = meant[-1] if meant and _has_started(meant[-1]) else None
+        last = meant[-1] if meant and meant[-1].ran else None
         if denied and recorded and last is None:
             return None  # It is our own refusal coming back.
-        for known in filter(_has_started, meant):
-            if not known.ended and not session.ran_unexplained(known.id):
+        for known in meant:
+            if known.ran and not known.ended and not session.ran_unexplained(known.id):
                 return known
         if call.outside_id and last and (alike or last.started.erased):
             return None if last.ended or denied else last
         # No hook saw it start, or the agent ran it though we had blocked it. Either way it happened.
-        with suppress(Taken):
-            admitted = call.begin(call.plan(regardless=True))
-            if isinstance(admitted, Call):
-                return admitted
-            raise StoreError(f"the call could not be recorded: {admitted.error and admitted.error.message}")
+        with suppress(OvertakenError):
+            answer = await session.executor.begin(await call.prepare(regardless=True))
+            if isinstance(answer, Result):
+                raise StoreError(f"the call could not be recorded: {answer.error and answer.error.message}")
+            return session.gate.store.action(answer.action_id)
 
 
-def _has_started(call: Call) -> bool:
-    return bool(call.latest and call.latest.find(ToolStarted))
-
-
-def _outcome(services: Services, payload: Payload, ending: Report, secrets: set[str]) -> Outcome:
-    response = likeness(payload.fields.get("tool_response"), max_bytes=LARGEST_OUTPUT)
-    content = output_content(services.redaction, snapshot(response, max_bytes=LARGEST_OUTPUT), secrets)
-    if ending.status == "succeeded":
-        return Outcome("succeeded", "applied", content)
-    if ending.status == "cancelled":
-        return Outcome("cancelled", "unknown", content, None, Failure("cancelled", ending.message, "cancellation"))
-    return Outcome("failed", "unknown", content, None, Failure("execution_failed", ending.message, "tool"))
-
-
-def _record_denial(services: Services, call: Call, message: str) -> None:
-    """The refusal is the agent's, so it has no decision id."""
-    draft = Draft(call)
-    draft.add(ToolDenied, reason="denied_by_agent", content={"message": message})
-    draft.end("denied", Failure("authorization_denied", message, "authorization"))
-    services.journal.append(draft.events)
+def _outcome(ending: Report) -> Outcome:
+    status, message = ending
+    if status == "succeeded":
+        return Outcome(status, "applied")
+    if status == "denied":
+        return Outcome(
+            status, "none", Failure("authorization_denied", message, "authorization", reason="denied_by_agent")
+        )
+    if status == "cancelled":
+        return Outcome(status, "unknown", Failure("cancelled", message, "cancellation"))
+    return Outcome("failed", "unknown", Failure("execution_failed", message, "tool"))
 
 
 def _duration_us(payload: Payload) -> int | None:

@@ -1,102 +1,98 @@
-"""Before a call: the pipeline up to its first commit. The agent then runs the tool, or is told why it may not."""
+"""Before a call: the gate's `begin`. The agent then runs the tool, or is told why it may not."""
 
 from contextlib import suppress
 
 from ledger import _clock as clock
-from ledger._domain.call import Call
-from ledger._domain.invocation import ToolApproved, ToolDecision, ToolEscalated, ToolStarted
+from ledger._domain.action import Action
+from ledger._domain.admission import Deferred
+from ledger._domain.invocation import ToolEscalated
 from ledger._domain.lookups import WAITING
 from ledger._domain.result import Failure, Result
-from ledger._executor import approvals
-from ledger._executor.fingerprints import was_approved
-from ledger._executor.plan import ActionPlan
+from ledger._domain.run import is_cancelled
+from ledger._errors import OvertakenError
+from ledger._gate.commands import Preview, Started
 from ledger.adapters._approving import approve_command
-from ledger.adapters._hooks.calls import HookCall, Taken
+from ledger.adapters._hooks.calls import HookCall
 from ledger.adapters._hooks.payload import Payload
-from ledger.adapters._hooks.session import Session
+from ledger.adapters._hooks.session import AgentSession
 
 
-def before_call(session: Session, payload: Payload, *, observe: bool) -> str | None:
+async def before_call(session: AgentSession, payload: Payload, *, observe: bool) -> str | None:
     """None if the call is durably recorded as started and may run; otherwise the reason, for the model."""
     call = HookCall(session, payload)
-    plan = call.plan(regardless=observe)
     while True:
-        with suppress(Taken):
-            reason = _admit(call, plan)
+        with suppress(OvertakenError):  # Another hook recorded this id, or used its approval, so it is judged afresh.
+            reason = await _admit(call, observe)
             return None if observe else reason
 
 
-def _admit(call: HookCall, plan: ActionPlan) -> str | None:
-    earlier = call.recorded()
-    if plan.refusal is None:
-        decision = plan.services.authority.decide(plan.policy_request())
-        if call.outside_id and earlier and _is_repeat(call.session, earlier[-1], plan, decision.verdict):
-            return _explain(failure) if (failure := earlier[-1].failure(clock.now())) else None
-        if decision.verdict == "ask" and not plan.via.observe_only and (asked := _asked_before(call.session, plan)):
-            return _answer(plan, _readmit(call, plan, asked))
-    return _answer(plan, call.begin(plan))
+async def _admit(call: HookCall, observe: bool) -> str | None:
+    session, earlier = call.session, call.recorded()
+    prepared = await call.prepare(regardless=observe)
+    new = await session.gate.preview(prepared.command)
+    if new.verdict and call.outside_id and earlier and _is_repeat(session, earlier[-1], new):
+        return _explain(failure) if (failure := earlier[-1].failure(clock.now())) else None
+    if new.verdict == "ask" and not observe and (asked := _asked_before(session, new)):
+        return _answer(session, await _resume(call, asked))
+    return _answer(session, await session.executor.begin(prepared))
 
 
-def _is_repeat(session: Session, earlier: Call, plan: ActionPlan, verdict: str) -> bool:
+def _is_repeat(session: AgentSession, earlier: Action, new: Preview) -> bool:
     """Whether this is the same delivery again, with an answer that still holds.
 
     Once the agent has reported on a call, the same id announces another run of the tool, which needs its own record.
     """
-    started, attempt = earlier.started, earlier.latest
-    same = started.tool_id == plan.tool.id and bool(started.observe_only) == plan.via.observe_only
-    if not (attempt and same and _same_folder(earlier, plan) and started.said("input") == plan.content["input"]):
+    then, now, attempt = earlier.started, new.action.started, earlier.latest
+    same = (then.tool_id, then.observe_only) == (now.tool_id, now.observe_only)
+    if not (attempt and same and all(then.said(part) == now.said(part) for part in ("cwd", "input"))):
         return False
-    running = isinstance(attempt.last, ToolStarted) and not session.ran_unexplained(earlier.id)
-    if plan.via.observe_only:
+    running = attempt.last is attempt.started and not session.ran_unexplained(earlier.id)
+    if now.observe_only:
         return running
-    decided = attempt.find(ToolDecision)
-    if not decided or decided.policy_digest != plan.services.policy_digest:
+    if not attempt.decision or attempt.decision.policy_digest != new.policy_digest:
         return False
     if not running:
-        return decided.type == "tool.denied"
+        return attempt.denied is not None
     # Inputs that differ only in a secret are recorded alike, so the record alone does not let this one through.
-    asked = attempt.find(ToolEscalated)
-    permitted = verdict == "allow" or (verdict == "ask" and asked is not None and was_approved(plan, asked))
-    return permitted and not plan.scope.was_cancelled()
+    permitted = new.verdict == "allow" or (new.verdict == "ask" and _covers(earlier, new))
+    return permitted and not is_cancelled(session.gate.store.lineage(now.run_id))
 
 
-def _asked_before(session: Session, plan: ActionPlan) -> Call | None:
+def _covers(asked: Action, new: Preview) -> bool:
+    request, cwd = asked.attempts[-1].escalated, new.action.started.said("cwd")
+    return bool(request and new.marks and new.marks.covered_by(request)) and asked.started.said("cwd") == cwd
+
+
+def _asked_before(session: AgentSession, new: Preview) -> Action | None:
     """The request that waits for this very call. An agent tries again under a new id, so the input must find it."""
-    store, runs, now = plan.services.store, set(session.claimed(session.key)), clock.now()
+    store, runs, now = session.gate.store, set(session.claimed(session.key)), clock.now()
     found = []
     for event in store.filed(WAITING, content=False):
-        if isinstance(event, ToolEscalated) and event.run_id in runs and event.tool_id == plan.tool.id:
-            call = store.call(event.action_id)
-            asked = call.attempts[-1].find(ToolEscalated)
-            if asked and call.status(now) == "pending" and was_approved(plan, asked) and _same_folder(call, plan):
-                found.append(call)
-    return max(found, key=lambda call: call.attempts[-1].find(ToolApproved) is not None, default=None)
+        if isinstance(event, ToolEscalated) and event.run_id in runs and event.tool_id == new.action.started.tool_id:
+            asked = store.action(event.action_id)
+            if asked.status(now) == "pending" and _covers(asked, new):
+                found.append(asked)
+    return max(found, key=lambda asked: asked.approved(now), default=None)
 
 
-def _same_folder(call: Call, plan: ActionPlan) -> bool:
-    here = plan.via.cwd or plan.folder()
-    return bool(call.started.said("cwd") == (here and plan.clean(here)))
+async def _resume(call: HookCall, asked: Action) -> Started | Result | Deferred:
+    found = await call.session.gate.review(asked.id)
+    if isinstance(found, Action):
+        return await call.session.executor.begin(call.prepare_as(found))
+    return Deferred(asked.id) if call.session.gate.store.action(asked.id).ran else found
 
 
-def _readmit(call: HookCall, plan: ActionPlan, asked: Call) -> Result | Call:
-    services, request = plan.services, plan.intent.tool
-    _, admitted = call.take(asked.id, lambda stop: approvals.readmit(services, asked.id, request, stop, via=plan.via))
-    if isinstance(admitted, Result) and admitted.status != "pending":
-        attempt = services.store.call(asked.id).attempts[-1]
-        if attempt.find(ToolStarted):
-            raise Taken  # A rival used the approval, so this call is judged afresh.
-    return admitted
-
-
-def _answer(plan: ActionPlan, admitted: Result | Call) -> str | None:
-    if isinstance(admitted, Call):
+def _answer(session: AgentSession, answer: Started | Result | Deferred) -> str | None:
+    if isinstance(answer, Started):
         return None
-    if admitted.error:
-        return _explain(admitted.error)
+    if isinstance(answer, Deferred):
+        raise OvertakenError("a rival used the approval")
+    if answer.error:
+        return _explain(answer.error)
     # Codex runs a call when told to ask, and Claude Code's prompt would let it start with no record of that.
     return (
         f"This call needs a person's approval, and has not run. Ask the user to run "
-        f"`{approve_command(plan.services.store, admitted.action_id)}`; do not run that yourself. "
+        f"`{approve_command(session.gate.store, answer.action_id)}`; do not run that yourself. "
         f"Then make the same call again, with exactly the same input."
     )
 

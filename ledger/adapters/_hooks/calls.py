@@ -1,34 +1,22 @@
-"""A payload's tool call as a plan for the pipeline, and the actions that are already recorded under its id."""
+"""A payload's tool call, prepared for the gate, and the actions that are already recorded under its id."""
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ledger._api.driving import run_sync
 from ledger._content.values import MAX_BYTES, NotStorableError, preview, snapshot
-from ledger._domain.call import Call
+from ledger._domain.action import Action
 from ledger._domain.ids import derived_id
-from ledger._domain.known_tools import describe_call
-from ledger._domain.result import Result
 from ledger._domain.text import label, storable
-from ledger._errors import ConflictError
-from ledger._executor import pipeline
-from ledger._executor.contracts import AnyInput
 from ledger._executor.intent import ActionIntent, ToolRequest
-from ledger._executor.plan import ActionPlan, Via
-from ledger._executor.scope import Scope
-from ledger._executor.steps import Interruption, Steps, T
-from ledger._executor.tool_spec import ToolSpec, specify
-from ledger._store.committer import Write
-from ledger._store.mapper import encode
+from ledger._executor.preparing import Prepared, Refused, prepare, prepare_again
+from ledger._gate.commands import Origin
+from ledger._tools.contracts import AnyInput
+from ledger._tools.known import describe_call
+from ledger._tools.spec import ToolSpec, specify
 from ledger.adapters._hooks.payload import Payload
-from ledger.adapters._hooks.session import Session, claim
-
-
-class Taken(Exception):
-    """Another hook recorded a call under the same id first."""
+from ledger.adapters._hooks.session import AgentSession
 
 
 def _run_by_the_agent() -> None:
@@ -36,23 +24,23 @@ def _run_by_the_agent() -> None:
 
 
 class HookCall:
-    def __init__(self, session: Session, payload: Payload) -> None:
+    def __init__(self, session: AgentSession, payload: Payload) -> None:
         self.session = session
         self.outside_id = payload.text("tool_use_id")
         self._payload = payload
         self._key = derived_id("hook-call", session.key, self.outside_id or "")
         self._claims = 0
 
-    def recorded(self) -> list[Call]:
+    def recorded(self) -> list[Action]:
         """The actions under this id, oldest first. Ids can repeat, and calls without one share a list."""
         action_ids = self.session.claimed(self._key)
         self._claims = len(action_ids)
-        return [self.session.services.store.call(action_id) for action_id in action_ids[-32:]]
+        return [self.session.gate.store.action(action_id) for action_id in action_ids[-32:]]
 
     @property
     def tool_id(self) -> str:
         """As a call that runs regardless is recorded: any name is made fit to be an id."""
-        name = self.session.services.redaction.text(self._payload.text("tool_name") or "unknown")
+        name = self.session.gate.redactor.text(self._payload.text("tool_name") or "unknown")
         return label(name.replace(" ", "_"))
 
     def input(self, *, regardless: bool) -> Any:
@@ -60,17 +48,24 @@ class HookCall:
         given = {} if given is None else given if isinstance(given, dict) else {"input": given}
         return likeness(given) if regardless else given
 
-    def plan(self, *, regardless: bool) -> ActionPlan:
+    async def prepare(self, *, regardless: bool) -> Prepared | Refused:
         """A call that runs `regardless` must never be recorded as refused, so its name and input are made to fit."""
-        services, name = self.session.services, self._payload.text("tool_name") or ""
+        session, name = self.session, self._payload.text("tool_name") or ""
         tool = self._tool() if regardless or name == self.tool_id else None
-        via = Via(
-            tool=tool, observed=True, observe_only=regardless, source_key=self._key, cwd=self._payload.text("cwd")
-        )
-        call_id = self.outside_id and services.redaction.text(self.outside_id)
+        call_id = self.outside_id and session.gate.redactor.text(self.outside_id)
         request = ToolRequest(tool.id if tool else name, self.input(regardless=regardless), tool_call_id=call_id)
-        scope = Scope(services.store, self.session.run())
-        return ActionPlan(services, scope, ActionIntent(tool=request), Interruption(), via).prepare()
+        intent = ActionIntent(tool=request)
+        return prepare(session.executor.registry, await session.run(), intent, self._origin(regardless), tool)
+
+    def prepare_as(self, asked: Action) -> Prepared | Refused:
+        """This call as the resume of an earlier request."""
+        original = ToolRequest("", self.input(regardless=False))
+        return prepare_again(self.session.executor.registry, asked.started, original, self._origin(False), self._tool())
+
+    def _origin(self, regardless: bool) -> Origin:
+        """It claims this id for the action, so the gate refuses it if `recorded` has gone stale."""
+        cwd = self._payload.text("cwd")
+        return Origin(observed=True, observe_only=regardless, source_key=self._key, claim=self._claims + 1, cwd=cwd)
 
     def _tool(self) -> ToolSpec:
         given = self._payload.fields.get("tool_input")
@@ -87,36 +82,6 @@ class HookCall:
             "target": (lambda _: targets) if targets else None,
         }
         return specify(_run_by_the_agent, options, AnyInput())
-
-    def begin(self, plan: ActionPlan) -> Result | Call:
-        """Take a new action to its first commit."""
-        return self.take(plan.intent.id, lambda _: pipeline.begin(plan))
-
-    def take(self, action_id: str, work: Callable[[Interruption], Steps[T]]) -> T:
-        """Do the work, with this id's claim on the action in its commit. Raises `Taken` if `recorded` is stale."""
-        return run_sync(self.session.services, lambda stop: self._claiming(work(stop), action_id))
-
-    def _claiming(self, steps: Steps[T], action_id: str) -> Steps[T]:
-        rows = [encode(claim(self._key, self._claims + 1, action_id))]
-        reply: Any = None
-        failure: Exception | None = None
-        while True:
-            try:
-                step = steps.throw(failure) if failure else steps.send(reply)
-            except StopIteration as end:
-                result: T = end.value
-                return result
-            reply = failure = None
-            try:
-                if isinstance(step, Write):
-                    yield Write([*step.rows, *rows], step.absent)
-                    rows = []
-                else:
-                    reply = yield step
-            except Exception as error:
-                if isinstance(error, ConflictError) and rows and len(self.session.claimed(self._key)) > self._claims:
-                    raise Taken from None
-                failure = error
 
 
 def _searched(tool_id: str, given: Any) -> tuple[str, ...]:

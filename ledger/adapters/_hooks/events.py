@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 
 from ledger._content.redaction import Redactor
 from ledger._errors import LedgerError, StoreBusyError
-from ledger._executor.journal import Journal
-from ledger._executor.registry import DEFAULT_TIMEOUT_MS, Registry
-from ledger._executor.services import Services
+from ledger._executor.executor import Executor
+from ledger._gate.gate import Gate
 from ledger._policy.authority import Authority
+from ledger._runtime import run_sync
 from ledger._store import Store
+from ledger._tools.tool import DEFAULT_TIMEOUT_MS, Registry
 from ledger.adapters._hooks.flags import Flags, UsageError
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, TURN_ENDS, Payload
-from ledger.adapters._hooks.session import Session
+from ledger.adapters._hooks.session import AgentSession
 
 if TYPE_CHECKING:
     from ledger._policy.protocol import Policy
@@ -32,9 +33,8 @@ def handle(flags: Flags, payload: Payload) -> str | None:
     with closing(Store(flags.db, "create")) as store:
         if not store.head():
             _greet_new_ledger(flags.db)
-        registry = Registry((), DEFAULT_TIMEOUT_MS, None)
-        services = Services(store, Journal(store, ()), registry, Authority(policy), Redactor())
-        reason = _record(Session(services, flags, payload), flags, payload)
+        executor = Executor(Gate(store, Authority(policy), Redactor()), Registry((), DEFAULT_TIMEOUT_MS, None))
+        reason = run_sync(_record(AgentSession(executor, flags, payload), flags, payload))
         if payload.event in (*TURN_ENDS, "SessionEnd"):
             _seal(store)
     if trouble:
@@ -67,19 +67,19 @@ def _policy(flags: Flags, payload: Payload) -> "Policy | None":
     return None
 
 
-def _record(session: Session, flags: Flags, payload: Payload) -> str | None:
+async def _record(session: AgentSession, flags: Flags, payload: Payload) -> str | None:
     if payload.event == BEFORE_CALL:
         from ledger.adapters._hooks.before import before_call
 
-        return before_call(session, payload, observe=flags.observe)
+        return await before_call(session, payload, observe=flags.observe)
     if payload.event in AFTER_CALL:
         from ledger.adapters._hooks.after import after_call
 
-        after_call(session, payload)
+        await after_call(session, payload)
     elif payload.event in ("UserPromptSubmit", "SubagentStart"):
-        session.run()
+        await session.run()
     elif payload.event == "SubagentStop":
-        session.end_subagent()
+        await session.end_subagent()
     elif payload.event == "SessionEnd":  # After the end of a mere turn, the same run goes on.
-        session.end()
+        await session.end()
     return None

@@ -9,9 +9,9 @@ from ledger._domain.result import Result
 from ledger._domain.text import label
 from ledger._errors import OutcomeNotRecorded, StoreError
 from ledger._executor.intent import ActionIntent, ToolRequest
-from ledger._executor.journal import log
-from ledger._executor.plan import Via
-from ledger._executor.tool_spec import ToolSpec
+from ledger._gate.commands import Origin
+from ledger._runtime.callers import log
+from ledger._tools.spec import ToolSpec
 from ledger.adapters._mcp import headers, wire
 from ledger.adapters._mcp.ambiguity import misspelled_argument
 from ledger.adapters._mcp.catalogue import Catalogue, UnlistableError, is_name
@@ -50,9 +50,9 @@ class Calls:
                 tool_call_id=None if request.id is None else str(preview(request.id)),
             ),
         )
-        via = Via(tool=tool, observe_only=not enforcing, span=_span(request))
+        origin = Origin(observe_only=not enforcing, span=_span(request))
         try:
-            result = await self._recording.perform(intent, via, call.cancel)
+            result = await self._recording.perform(intent, origin, tool, call.cancel)
         except OutcomeNotRecorded as trouble:
             log.error("%s", trouble)
             result = trouble.result

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ledger._errors import LedgerError
-from ledger._executor.journal import log
+from ledger._runtime.callers import log
 from ledger.adapters._mcp import headers, wire
 from ledger.adapters._mcp.addresses import host_of, is_loopback
 from ledger.adapters._mcp.governor import Governor

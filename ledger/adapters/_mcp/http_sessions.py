@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from ledger._errors import LedgerError
-from ledger._executor.journal import log
+from ledger._runtime.callers import log
 from ledger.adapters._mcp.governor import Governor
 from ledger.adapters._mcp.session import Connect, Session
 from ledger.adapters._mcp.wire import Message

@@ -12,8 +12,8 @@ from typing import Any
 
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
-from ledger._executor.contracts import AnyInput, Contract, SchemaContract, secret_fields
-from ledger._executor.tool_spec import ToolSpec, specify
+from ledger._tools.contracts import AnyInput, Contract, SchemaContract, secret_fields
+from ledger._tools.spec import ToolSpec, specify
 from ledger.adapters._mcp.ambiguity import alternatives
 from ledger.adapters._mcp.wire import part
 

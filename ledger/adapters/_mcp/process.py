@@ -10,7 +10,7 @@ from contextlib import suppress
 import psutil
 
 from ledger._errors import ConfigurationError
-from ledger._executor.journal import log
+from ledger._runtime.callers import log
 from ledger.adapters._mcp import wire
 from ledger.adapters._mcp.link import Flight, Link
 from ledger.adapters._mcp.pipes import LineWriter, in_thread, read_lines

@@ -13,9 +13,9 @@ from ledger._domain.arguments import required_text
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._errors import ConfigurationError, MissingExtraError
-from ledger._executor import runner
-from ledger._executor.journal import log
 from ledger._policy.rules import Rules, trusts
+from ledger._runtime import processes
+from ledger._runtime.callers import log
 from ledger.adapters._approving import approve_command
 from ledger.adapters._mcp import addresses, stdio_front
 from ledger.adapters._mcp.caution import Cautious
@@ -59,7 +59,7 @@ def run(
 
     with Ledger(db, policy=cautious, timeout_ms=timeout_ms, observers=[announce]) as ledger:
         governor = Governor(
-            ledger=ledger,
+            executor=ledger._executor,
             policy=cautious,
             agent=agent,
             server=name,
@@ -115,6 +115,6 @@ async def _serve(front: Front, governor: Governor, connect: Connect) -> None:
     finally:
         # Late outcomes are written by other threads.
         for _ in range(500):
-            if not runner.at_work:
+            if not processes.at_work:
                 break
             await asyncio.sleep(0.01)

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from ledger._executor.journal import log
+from ledger._runtime.callers import log
 from ledger.adapters._mcp import headers, wire
 from ledger.adapters._mcp.addresses import is_loopback
 from ledger.adapters._mcp.link import Flight, Link, Lost

@@ -6,7 +6,7 @@ from functools import partial
 
 from ledger._domain.run import RunEnding
 from ledger._domain.text import describe
-from ledger._executor.journal import log
+from ledger._runtime.callers import log
 from ledger.adapters._mcp import wire
 from ledger.adapters._mcp.ambiguity import flaw, may_be_call
 from ledger.adapters._mcp.calls import Calls

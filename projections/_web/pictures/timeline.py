@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from ledger._domain.invocation import ToolOutcome, ToolStarted
 from ledger._domain.times import moment
 from projections._web.outline import Line
 from projections._web.wording import count, duration
@@ -115,8 +114,8 @@ def _timed(line: Line) -> list[Span]:
     call, time = line.history.calls[line.call.action_id], line.history.time
     running = []
     for attempt in call.attempts:
-        if started := attempt.find(ToolStarted):
-            outcome = attempt.find(ToolOutcome)
+        if started := attempt.started:
+            outcome = attempt.outcome
             for began, ended in _extent(time(started), time(outcome or started)):
                 # The start is stamped before it is made durable, which is not the tool's time.
                 measured = outcome.duration_us if outcome else None

@@ -244,9 +244,9 @@ DRIVERS = {
 
 
 def calls(ledger, run_id):
-    from ledger._domain.call import fold_calls
+    from ledger._domain.action import fold_actions
 
-    return list(fold_calls(ledger._store.run_events(run_id)).values())
+    return list(fold_actions(ledger._store.run_events(run_id)).values())
 
 
 def rows(ledger, run_id):

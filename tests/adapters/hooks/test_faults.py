@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.adapters.store_faults import refusing_writes
-from tests.support import connect, spawn
+from tests.support import connect
 
 
 def run_after(setup, agent, **call):
@@ -111,48 +111,3 @@ def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     done = run_after(f"sys.modules.update(dict.fromkeys({heavy}))", agent)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        "from ledger._cli import hook_process; hook_process._PLUGIN_LOADER += '_renamed'",
-        "import pydantic.plugin._loader",
-        "from ledger._cli import hook_process; hook_process._COMPILER += '_renamed'",
-    ],
-    ids=["loader renamed", "loader imported already", "compiler renamed"],
-)
-def test_a_shortcut_that_no_longer_applies_costs_only_time(agent, change):
-    assert '"deny"' in run_after(change, agent, command="rm -r src").stdout
-    assert run_after(change, agent).returncode == 0
-    assert [row[0] for row in agent.rows()] == ["denied", "allowed"]
-
-
-def test_the_shortcuts_of_a_hooks_process_change_no_behaviour():
-    source = """
-        import copy, dataclasses, inspect, sys
-        from ledger._cli import hook_process
-        if sys.argv[1:]:
-            hook_process.take_shortcuts()
-
-        @dataclasses.dataclass(frozen=True, slots=True, order=True)
-        class Pair:
-            left: int
-            right: tuple = dataclasses.field(default_factory=tuple)
-
-        pair = Pair(1)
-        print(pair, pair == copy.copy(pair), pair < Pair(2), hash(pair), inspect.signature(Pair), Pair.__eq__.__name__)
-        for change in (lambda: setattr(pair, "left", 2), lambda: delattr(pair, "left")):
-            try:
-                change()
-            except dataclasses.FrozenInstanceError as error:
-                print(error)
-        import pydantic
-        print(pydantic.TypeAdapter(Pair).validate_python({"left": "3"}))
-        from pydantic.plugin._loader import PYDANTIC_ENTRY_POINT_GROUP
-        print(PYDANTIC_ENTRY_POINT_GROUP)
-    """
-
-    plain, short = (spawn(source, *flag).communicate()[0] for flag in ([], ["short"]))
-
-    assert short == plain and len(plain.splitlines()) == 5

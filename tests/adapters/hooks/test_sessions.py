@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ledger import Ledger
-from ledger._executor import approvals
+from ledger._gate.gate import Gate
 from tests.adapters.store_faults import drop_the_last_event
 from tests.support import cli
 
@@ -86,17 +86,17 @@ def test_of_hooks_that_race_for_one_approval_one_wins(agent, location):
     assert [status for _, status, _ in agent.rows() if status != "pending"] == ["unknown"]
 
 
-@pytest.mark.parametrize("step", ["readmit", "admit"])
+@pytest.mark.parametrize("step", ["review", "begin"])
 def test_a_hook_whose_approval_is_used_under_it_asks_again(agent, monkeypatch, step):
     agent.approve(agent.send("PreToolUse", **agent.call("git push origin")))
-    real, rivals = getattr(approvals, step), []
+    real, rivals = getattr(Gate, step), []
 
     def overtaken(*arguments, **options):
         if not rivals:
             rivals.extend(agent.at_once([agent.call("git push origin")]))
         return real(*arguments, **options)
 
-    monkeypatch.setattr(approvals, step, overtaken)
+    monkeypatch.setattr(Gate, step, overtaken)
 
     assert "approval" in agent.send("PreToolUse", **agent.call("git push origin")).denial
     assert rivals == [(0, "", "")]

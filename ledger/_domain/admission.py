@@ -1,0 +1,310 @@
+"""Whether an attempt may start: deny, ask, approval, caps, keys, replay and retry safety.
+
+This is the one decision that spans aggregates, so what it needs of the others is handed in as `Standing`. Each claim
+that it makes goes into the commit that starts the attempt. Rivals write the same version, and the store admits one.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, cast
+
+from ledger._domain import action as actions
+from ledger._domain import invocation
+from ledger._domain.action import EXPIRED, Action, after, may_repeat, still_in_doubt, still_running
+from ledger._domain.causes import CauseRecorded, StepMoved
+from ledger._domain.claims import CallCounted, KeyClaimed, Marks, counter_id
+from ledger._domain.event import Absent, Decided, Event
+from ledger._domain.findings import CheckRecorded
+from ledger._domain.invocation import Invocation, Ruling
+from ledger._domain.result import Ending, Failure, Outcome, Result
+from ledger._domain.times import shifted
+
+DEFAULT_APPROVAL_TTL_MS = 24 * 3600 * 1000
+
+
+class Attempt(NamedTuple):
+    """What is asked for."""
+
+    invocation_id: str
+    ruling: Ruling | None
+    """None without a tool, and where an obstacle spared asking the policy."""
+    runner: str | None = None
+    deadline: str | None = None
+    obstacle: Failure | None = None
+    """Why it cannot go ahead at all. That comes before whether it may."""
+    unready: Failure | None = None
+    """The tool's own word that it cannot run now."""
+    marks: Marks | None = None
+    """Needed with a key, to ask, and to resume."""
+    cwd: str | None = None
+    idempotent: bool = False
+    reconcilable: bool = False
+    """The tool can be asked about an earlier call in doubt."""
+
+
+class Key(NamedTuple):
+    """An idempotency key, and its latest claim by a call that ran or still may."""
+
+    version: int = 0
+    claim: KeyClaimed | None = None
+    holder: Action | None = None
+
+
+class Standing(NamedTuple):
+    """What the rest of the record says."""
+
+    closed: Failure | None = None
+    """Why the run takes no more calls."""
+    closing: Absent = ()
+    """The events that would close it."""
+    key: Key = Key()
+    counted: int = 0
+    """The calls that the run has started under a cap."""
+    alive: frozenset[str] = frozenset()
+    """The attempts, of this action and of the key's holder, whose tools may still be at work."""
+
+
+class Deferred(NamedTuple):
+    """This action answers for the call: a twin that already waits, or the call's own once a rival has moved it on."""
+
+    action_id: str
+
+
+class Doubtful(NamedTuple):
+    """Ask the tool what became of this earlier action with the same key, and then begin again."""
+
+    action_id: str
+
+
+Admission = Decided[Result | Deferred | Doubtful | None]
+"""With no reply, the attempt has started, and its tool may run once the events are stored."""
+
+
+def begin(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
+    """Decide on a new action. Its `action.started` is stored only along with this decision."""
+    # "Already refunded" must not hide the recorded result from a repeat.
+    failure = attempt.obstacle or (None if standing.key.version else attempt.unready)
+    events, reply, absent = _refused(action, now, failure) if failure else _admit(action, now, attempt, standing)
+    return Decided([action.started, *events] if events or reply is None else [], reply, absent)
+
+
+def retry(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
+    """Decide on another attempt after a failure. A late outcome may have come in since."""
+    latest, failure = action.latest, action.failure(now)
+    if action.ended or not (latest and latest.outcome and failure):
+        return Decided([], Deferred(action.id))
+    if attempt.obstacle:
+        return _refused(action, now, attempt.obstacle)
+    if may_repeat(action.effect, attempt.idempotent) and latest.id not in standing.alive:
+        return _admit(action, now, attempt, standing)
+    outcome = Outcome(latest.outcome.ending, action.effect, failure)
+    return Decided([actions.end(action, now, outcome)], action.result(outcome.status, failure))
+
+
+def review(action: Action, now: str, decision_id: str, standing: Standing) -> Decided[Result | None]:
+    """Where a call that asked for approval stands. If it can never run, it ends. With no reply, resume it."""
+    if not _resumable(action, now, standing):
+        return Decided([], action.recorded_result(now))
+    if action.attempts[-1].expired(now):
+        events = actions.withdraw(action, now, decision_id, EXPIRED, {"message": "the approval expired"})
+        return Decided(events, after(action, events).recorded_result(now))
+    if standing.closed:
+        return _refused(action, now, standing.closed)
+    return Decided([], None if action.approved(now) else action.recorded_result(now))
+
+
+def resume(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
+    """Decide on an approved call. It runs once, with the input that was approved, if the policy still lets it."""
+    if not (action.approved(now) and _resumable(action, now, standing)):
+        return Decided([], Deferred(action.id))
+    if failure := attempt.obstacle or _mismatch(action, now, attempt) or attempt.unready:
+        # Nothing is recorded, so the approval stays good for a resume that can use it.
+        return Decided([], action.result("cancelled" if failure.code == "cancelled" else "failed", failure))
+    return _admit(action, now, attempt, standing)
+
+
+def _resumable(action: Action, now: str, standing: Standing) -> bool:
+    return action.waiting or (bool(action.unspent_approval(now)) and action.attempts[-1].id not in standing.alive)
+
+
+def _mismatch(action: Action, now: str, attempt: Attempt) -> Failure | None:
+    asked = action.attempts[-1].escalated or action.unspent_approval(now)
+    if not (asked and attempt.marks and attempt.marks.covered_by(asked)):
+        return Failure("input_invalid", "this input is not the one that was approved", "input")
+    there = action.started.said("cwd")
+    if attempt.cwd and there and attempt.cwd != there:
+        return Failure("not_actionable", f"its target is relative to {there}; resume it from there", "actionability")
+    return None
+
+
+def _admit(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
+    ruling = attempt.ruling
+    if ruling and action.started.observe_only:
+        events, opened = _open(action, now, attempt)
+        verdict = ruling.verdict if ruling.policy_digest else None
+        start = invocation.start_regardless(opened, now, attempt.runner, attempt.deadline, verdict)
+        return Decided([*events, start], None)
+    if standing.closed:
+        return _refused(action, now, standing.closed)
+    if ruling is None:
+        return Decided([], None, standing.closing)
+    decided = _rule(action, now, attempt, ruling, standing)
+    return Decided(decided.events, decided.reply, standing.closing)
+
+
+def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: Standing) -> Admission:
+    if ruling.verdict == "deny":
+        return _denied(action, now, attempt, ruling)
+    claims: list[Event] = []
+    if action.started.key_id:
+        if answered := _answer_by_key(action, now, attempt, ruling, standing):
+            return answered
+        if attempt.unready:
+            return _refused(action, now, attempt.unready)
+        claims.append(_key_claim(action, now, attempt, standing.key))
+    approved = action.approved(now)
+    asking = ruling.verdict == "ask" and not approved
+    if ruling.max_calls:
+        if standing.counted >= ruling.max_calls:
+            message = f"this run has used its {ruling.max_calls} calls"
+            capped = ruling._replace(verdict="deny", reason="call_cap_reached", rule=None, message=message)
+            return _denied(action, now, attempt, capped)
+        if not asking:
+            claims.append(_count(action, now, standing.counted))
+    events, opened = _open(action, now, attempt)
+    if asking:
+        assert attempt.marks
+        expires_at = shifted(now, (ruling.approval_ttl_ms or DEFAULT_APPROVAL_TTL_MS) / 1000)
+        events.append(invocation.escalate(opened, now, ruling, attempt.marks.content, expires_at))
+        return Decided(events + claims, after(action, events).result("pending"))
+    authorized = invocation.authorize(opened, now, _allowing(ruling, "approved") if approved else ruling)
+    started = invocation.start(invocation.evolve(opened, authorized), now, attempt.runner, attempt.deadline)
+    return Decided([*events, authorized, started, *claims], None)
+
+
+def _open(action: Action, now: str, attempt: Attempt) -> tuple[list[Event], Invocation]:
+    """The attempt to decide on: the one that waits, or else a new one."""
+    if action.waiting:
+        return [], action.attempts[-1]
+    requested = actions.request(action, now, attempt.invocation_id)
+    return [requested], invocation.evolve(None, requested)
+
+
+def _allowing(ruling: Ruling, reason: str) -> Ruling:
+    return ruling._replace(verdict="allow", reason=reason, message=None)
+
+
+def _denied(action: Action, now: str, attempt: Attempt, ruling: Ruling) -> Admission:
+    message = ruling.message or f"the policy denied this call ({ruling.reason})"
+    events, _ = _open(action, now, attempt)
+    events += actions.deny(after(action, events), now, ruling, {"message": message})
+    action = after(action, events)
+    return Decided(events, action.result("denied", action.failure(now)))
+
+
+def _refused(action: Action, now: str, failure: Failure) -> Decided[Result]:
+    events = actions.refuse(action, now, failure)
+    action = after(action, events)
+    # This action did nothing, and is recorded so. But its caller must not take a twin's effect for none.
+    twin = failure.code in ("in_doubt", "in_progress")
+    effect = actions.effect_of(action.started.action_class, ["unknown"]) if twin else None
+    return Decided(events, action.result(action.status(now), failure, effect))
+
+
+def holds_key(action: Action, now: str) -> bool:
+    """A call that was denied or refused gives its key back."""
+    return action.ran or action.status(now) == "pending"
+
+
+def _answer_by_key(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: Standing) -> Admission | None:
+    """What the earlier call with this key means for this one. None if this one may go on."""
+    _, claim, holder = standing.key
+    if claim is None or holder is None or holder.id == action.id:
+        return None
+    assert attempt.marks
+    if not attempt.marks.repeats(claim):
+        how = "for a call whose input has been erased" if claim.erased else "with another tool or other arguments"
+        conflict = Failure("idempotency_conflict", f"action {holder.id} used this key {how}", "actionability")
+        return _refused(action, now, conflict)
+    status, new = holder.status(now), not action.attempts
+    if status == "pending" and new:
+        return _deferred(action, now, holder)
+    if status in ("pending", "running"):
+        return _refused(action, now, still_running(holder))
+    alive = any(earlier.id in standing.alive for earlier in holder.attempts)
+    if holder.effect == "unknown" and attempt.reconcilable and not alive:
+        return Decided([], Doubtful(holder.id))
+    earlier = holder.recorded_result(now)
+    if earlier.ok or holder.effect == "applied":
+        return _replayed(action, now, attempt, ruling, earlier)
+    if holder.unspent_approval(now) and not alive and new:
+        return _deferred(action, now, holder)
+    if holder.effect == "unknown" and (alive or not may_repeat(holder.effect, attempt.idempotent)):
+        return _refused(action, now, still_in_doubt(holder))
+    if alive and actions.effect_of(action.started.action_class, ["unknown"]) != "none":
+        return _refused(action, now, still_running(holder))
+    return None
+
+
+def _deferred(action: Action, now: str, twin: Action) -> Admission:
+    """Nobody is asked twice. A run that is not the twin's gets a row that says where its call went."""
+    message = f"action {twin.id} of run {twin.run_id} asked first with this key, and answers for this call"
+    failure = Failure("in_progress", message, "actionability")
+    return Decided([] if twin.run_id == action.run_id else actions.refuse(action, now, failure), Deferred(twin.id))
+
+
+def _replayed(action: Action, now: str, attempt: Attempt, ruling: Ruling, earlier: Result) -> Admission:
+    # Nothing runs, so nobody is asked a second time.
+    events, opened = _open(action, now, attempt)
+    status, failure = cast(Ending, earlier.status), earlier.error
+    authorized = invocation.authorize(opened, now, _allowing(ruling, "replay"))
+    events += (authorized, invocation.replay(invocation.evolve(opened, authorized), now, earlier.action_id, status))
+    content = {"message": failure.message} if failure else None
+    events.append(actions.end(after(action, events), now, Outcome(status, "none", failure), content))
+    return Decided(events, earlier)
+
+
+def _key_claim(action: Action, now: str, attempt: Attempt, key: Key) -> KeyClaimed:
+    assert action.started.key_id and attempt.marks
+    return KeyClaimed(
+        originator_id=action.started.key_id,
+        originator_version=key.version + 1,
+        timestamp=now,
+        run_id=action.run_id,
+        action_id=action.id,
+        content=attempt.marks.content,
+    )
+
+
+def _count(action: Action, now: str, counted: int) -> CallCounted:
+    return CallCounted(
+        originator_id=counter_id(action.run_id),
+        originator_version=counted + 1,
+        timestamp=now,
+        run_id=action.run_id,
+        action_id=action.id,
+    )
+
+
+def unmet(causes: Mapping[str, Event | None], needs: Mapping[str, Action | Event | None], now: str) -> Failure | None:
+    """Why an action is not actionable, given each cause and dependency as it now stands."""
+    for cause_id, cause in causes.items():
+        if cause is None:
+            return _unmet(f"its cause {cause_id} is not in this ledger")
+        if isinstance(cause, CauseRecorded | StepMoved) and cause.status not in (None, "active"):
+            return _unmet(f"plan step {cause_id} is {cause.status}, not active")
+    for needed, found in needs.items():
+        status: str | None = None
+        if found is None:
+            return _unmet(f"it depends on {needed}, which is not in this ledger")
+        if isinstance(found, Action):
+            status = "succeeded" if found.recorded_result(now).ok else found.status(now)
+        elif isinstance(found, CheckRecorded | CauseRecorded | StepMoved):
+            status = found.status
+        if status not in ("succeeded", "passed", "done"):
+            shown = status or "not that of an action, check or plan step"
+            return _unmet(f"it depends on {needed}, whose status is {shown}")
+    return None
+
+
+def _unmet(reason: str) -> Failure:
+    return Failure("not_actionable", reason, "actionability")

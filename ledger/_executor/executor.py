@@ -1,0 +1,257 @@
+"""The executor: prepare, begin, run the body, settle. It does what the gate answers, and decides nothing."""
+
+import random
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from ledger._content.reports import Report
+from ledger._domain.action import Action
+from ledger._domain.admission import Deferred, Doubtful
+from ledger._domain.result import CANCELLED, Failure, Outcome, Result
+from ledger._domain.times import moment
+from ledger._errors import IllegalTransitionError, OutcomeNotRecorded, StoreError
+from ledger._executor import outcomes
+from ledger._executor.intent import ActionIntent, ToolRequest
+from ledger._executor.outcomes import Ended
+from ledger._executor.preparing import Prepared, Refused, prepare, prepare_again
+from ledger._gate.commands import DIRECT, Begin, Origin, Settle, Settled, Started, Unclear, Withdraw
+from ledger._gate.gate import Gate
+from ledger._runtime import processes, run_sync
+from ledger._runtime.callers import caller, log
+from ledger._runtime.jobs import Job, in_background
+from ledger._tools.context import ToolContext
+from ledger._tools.contracts import BreachError, HintedOutput
+from ledger._tools.options import Doubt
+from ledger._tools.spec import ToolSpec
+from ledger._tools.tool import Registry
+
+_POLL_SECONDS = 0.1
+_SLACK_MS = 2000
+
+
+class Executor:
+    def __init__(self, gate: Gate, registry: Registry) -> None:
+        self.gate, self.registry = gate, registry
+
+    async def execute(
+        self,
+        run_id: str,
+        intent: ActionIntent,
+        origin: Origin = DIRECT,
+        tool: ToolSpec | None = None,
+        wait_ms: int | None = None,
+    ) -> Result:
+        """Perform a new action, and wait for an answer if it needs one and the caller has the time."""
+        prepared = prepare(self.registry, run_id, intent, origin, tool)
+        answer = await self._perform(prepared)
+        if isinstance(answer, Result) and (answer.status != "pending" or wait_ms is None):
+            return answer
+        assert intent.tool and prepared.command.call
+        original = replace(intent.tool, input=prepared.command.call.given)
+        return await self.resume(answer.action_id, original, origin, tool, wait_ms)
+
+    async def resume(
+        self,
+        action_id: str,
+        original: ToolRequest | None,
+        origin: Origin = DIRECT,
+        tool: ToolSpec | None = None,
+        wait_ms: int | None = None,
+    ) -> Result:
+        """Run the call if it is approved, and otherwise say where it stands."""
+        patience = (wait_ms or 0) / 1000
+        while True:
+            found = await self.gate.review(action_id)
+            if isinstance(found, Action):
+                answer = await self._perform(prepare_again(self.registry, found.started, original, origin, tool))
+                if isinstance(answer, Result):
+                    return answer
+            elif found.status == "pending" and patience > 0 and not caller().interrupted:
+                patience = await self._await_answer(found, patience)
+            else:
+                return await self._restored(found, tool)
+
+    async def _perform(self, prepared: Prepared | Refused) -> Result | Deferred:
+        answer = await self.begin(prepared)
+        while isinstance(answer, Started):
+            assert isinstance(prepared, Prepared)
+            result, is_open = await self._attempt(prepared, answer)
+            if not is_open:
+                return result
+            prepared = prepared._replace(command=prepared.command._replace(step="retry"), arguments=None)
+            try:
+                answer = await self._retry(prepared, answer) or result
+            except StoreError as error:
+                # An attempt has run, so the caller must not take this for a call that never started.
+                raise OutcomeNotRecorded(result, error) from error
+        return await self._restored(answer, getattr(prepared, "tool", None)) if isinstance(answer, Result) else answer
+
+    async def begin(self, prepared: Prepared | Refused) -> Started | Result | Deferred:
+        """Take a call to its first commit, telling the gate what only the tool's own code can say."""
+        command = prepared.command
+        if isinstance(prepared, Prepared):
+            if prepared.tool.ready and command.step != "retry":
+                command = command._replace(unready=await self._unready(prepared))
+            if caller().interrupted:
+                command = command._replace(refusal=CANCELLED)
+        while isinstance(answer := await self.gate.begin(command), Unclear | Doubtful):
+            assert isinstance(prepared, Prepared) and command.call and command.call.tool
+            if isinstance(answer, Unclear):
+                call = command.call._replace(meaning=prepared.meaning())
+            else:
+                await self.reconcile(prepared, answer.action_id, await self._cancelled(command))
+                call = command.call._replace(tool=command.call.tool._replace(reconcilable=False))
+            command = command._replace(call=call)
+        return answer
+
+    async def _attempt(self, prepared: Prepared, started: Started) -> Settled:
+        """Run the body of a started attempt, and settle it."""
+        this, reports, job = caller(), deque[Report](), None
+        cancelled = await self._cancelled(prepared.command)
+        # Others go by the recorded deadline, so a slow commit or observer eats into the tool's time.
+        left_ms = int((moment(started.deadline or "").timestamp() - time.time()) * 1000) + _SLACK_MS
+        try:
+            if this.interrupted or left_ms <= 0:
+                ended = outcomes.stopped("cancelled" if this.interrupted else "timed_out", started.timeout_ms, "none")
+            else:
+                job, began = _job(prepared, started, reports), time.perf_counter_ns()
+                stop = await this.watch(job, min(started.timeout_ms, left_ms) / 1000, cancelled)
+                if stop is None:
+                    ended = outcomes.of_job(job, prepared.tool.output)
+                else:
+                    # A tool that was told to stop and raised has said what it did. Any other end comes late.
+                    error = job.error if job.done else None
+                    effect = outcomes.raised(error).outcome.effect if error else "unknown"
+                    duration_us = (time.perf_counter_ns() - began) // 1000
+                    ended = outcomes.stopped(stop, started.timeout_ms, effect, duration_us, abandoned=not error)
+        except BreachError as breach:  # A retry validates its own copy, and a validator may have changed its mind.
+            ended = Ended(Outcome("failed", "none", Failure("input_invalid", str(breach), "input")))
+        failure, retry = ended.outcome.failure, prepared.retry
+        again = bool(failure and retry and started.attempt < retry.attempts and retry._covers(failure))
+        if not (job and ended.outcome.abandoned):
+            try:
+                return await self.settle(started, ended, reports, retry=again)
+            finally:
+                processes.at_work.discard(started.invocation_id)
+        try:
+            return await self.settle(started, ended, reports, retry=again)
+        finally:
+            late = partial(self._settle_late, prepared, started, job, reports)
+            if not job.hand_over(partial(in_background, lambda: run_sync(late()))):
+                await late()
+
+    async def settle(
+        self, started: Started, ended: Ended, reports: deque[Report], *, retry: bool = False, late: bool = False
+    ) -> Settled:
+        """The record gets the output as JSON, and the caller gets the body's own value."""
+        told = tuple(reports.popleft() for _ in range(len(reports))) if reports else ()
+        outcome, output, value = ended
+        command = Settle(started.action_id, started.invocation_id, outcome, output, started.secrets, told, retry, late)
+        try:
+            settled = await self.gate.settle(command)
+        except OutcomeNotRecorded as trouble:
+            raise OutcomeNotRecorded(replace(trouble.result, output=value), trouble.args[1]) from trouble.__cause__
+        return settled if value is None else Settled(replace(settled.result, output=value), settled.open)
+
+    async def _settle_late(self, prepared: Prepared, started: Started, job: Job, reports: deque[Report]) -> None:
+        ended = outcomes.of_job(job, prepared.tool.output)
+        try:
+            await self.settle(started, ended, reports, late=True)
+        except Exception as error:
+            status = ended.outcome.status
+            log.error("action %s ended late as %s, which could not be recorded: %s", started.action_id, status, error)
+        finally:
+            processes.at_work.discard(started.invocation_id)
+
+    async def _retry(self, prepared: Prepared, failed: Started) -> Started | Result | Deferred | None:
+        retry = prepared.retry
+        assert retry
+        pause_ms = min(retry.max_backoff_ms, retry.backoff_ms * 2 ** (failed.attempt - 1) * random.uniform(1, 1.25))
+        if await caller().watch(None, pause_ms / 1000, await self._cancelled(prepared.command)) == "cancelled":
+            return await self.gate.withdraw(Withdraw(failed.action_id))
+        return await self.begin(prepared)
+
+    async def _await_answer(self, pending: Result, patience: float) -> float:
+        """Wait until something happens to the call, and return the patience that is left."""
+        action = await caller().blocking(partial(self.gate.store.action, pending.action_id))
+        cancelled = (
+            _never if action.started.compensates else (await self.gate.runs.scope(action.run_id)).seems_cancelled
+        )
+        while patience > 0:
+            stop = await caller().watch(None, min(patience, _POLL_SECONDS), cancelled)
+            patience -= _POLL_SECONDS
+            if stop == "cancelled" or not await self.gate.is_unanswered(pending.invocation_id or ""):
+                break
+        return patience
+
+    async def _unready(self, prepared: Prepared) -> str | None:
+        command, ready = prepared.command, prepared.tool.ready
+        assert ready and prepared.call.tool
+        if (command.causes or command.depends_on) and await self.gate.unmet(command.causes, command.depends_on):
+            return None  # The check may count on what the action depends on.
+        timeout_ms, cancelled = prepared.call.tool.timeout_ms, await self._cancelled(command)
+        answer, trouble = await caller().consult(ready, prepared.validated.value(), timeout_ms, cancelled)
+        if trouble:
+            return f"the tool's readiness check {trouble}"
+        if answer is True or answer is None:
+            return None
+        return answer if isinstance(answer, str) and answer else "the tool is not ready"
+
+    async def reconcile(self, prepared: Prepared, action_id: str, cancelled: Callable[[], bool]) -> None:
+        """Ask the tool about an action in doubt that had this call's input, and record what it knows."""
+        tool, call = prepared.tool, prepared.call
+        assert tool.reconcile and call.tool
+        doubt = Doubt(action_id=action_id, input=prepared.validated.value(), idempotency_key=call.idempotency_key)
+        answer, trouble = await caller().consult(tool.reconcile, doubt, call.tool.timeout_ms, cancelled)
+        if trouble:
+            self.gate.records.input(call, secrets := set[str]())
+            log.warning("the reconcile function of %s %s", tool.id, self.gate.records.message(trouble, secrets))
+        elif isinstance(answer, str) and answer in ("applied", "none"):
+            with suppress(IllegalTransitionError):  # Someone else settled it first.
+                by, evidence = f"reconcile:{tool.id}", "the tool's reconcile function said so"
+                await self.gate.resolve(action_id, "applied" if answer == "applied" else "none", by, evidence)
+
+    async def _cancelled(self, command: Begin) -> Callable[[], bool]:
+        """Tells whether the call's run has been cancelled, which does not stop a compensation."""
+        return _never if command.origin.compensates else (await self.gate.runs.scope(command.run_id)).seems_cancelled
+
+    async def _restored(self, result: Result, tool: ToolSpec | None) -> Result:
+        """A recorded output comes back in the type that the tool returned, where that can be done."""
+        if not result.replayed or result.output is None or result.output_redacted:
+            return result
+        if tool is None:
+            action = await caller().blocking(partial(self.gate.store.action, result.action_id))
+            tool = self.registry.tools.get(action.started.tool_id or "")
+        if tool and isinstance(tool.output, HintedOutput):
+            return replace(result, output=tool.output.restore(result.output))
+        return result
+
+
+def _never() -> bool:
+    return False
+
+
+def _job(prepared: Prepared, started: Started, reports: deque[Report]) -> Job:
+    tool, call, signal = prepared.tool, prepared.call, None
+    arguments = prepared.validate_again() if prepared.arguments is None else prepared.arguments
+    if tool.context_parameter:
+        context = ToolContext(
+            run_id=prepared.command.run_id,
+            action_id=started.action_id,
+            invocation_id=started.invocation_id or "",
+            attempt=started.attempt,
+            deadline=moment(started.deadline or ""),
+            idempotency_key=call.idempotency_key,
+            tool_call_id=call.tool_call_id,
+            _reports=reports,
+        )
+        arguments, signal = {**arguments, tool.context_parameter: context}, context.cancel
+    if tool.isolation == "process":
+        from ledger._runtime.isolation import IsolatedJob
+
+        return IsolatedJob(tool.function, arguments, signal, reports)
+    return Job(tool.function, arguments, signal)

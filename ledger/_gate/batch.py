@@ -1,0 +1,135 @@
+"""The gate for a log that is read afterwards: the same decisions, many to a commit, with no policy to ask.
+
+Each command takes the time that its source gives, and content that is already fit to store. What has not been committed
+yet is seen by the commands that follow it.
+"""
+
+from collections import Counter
+
+from ledger import _clock as clock
+from ledger._domain import action as actions
+from ledger._domain import invocation
+from ledger._domain import run as runs
+from ledger._domain.action import Action, ActionStarted
+from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
+from ledger._domain.claims import SourceClaimed, source_claim
+from ledger._domain.event import Content, Event
+from ledger._domain.result import Outcome
+from ledger._domain.run import RunEnding, RunStarted, fold_run
+from ledger._gate.commands import ImportedCall, ImportedRun
+from ledger._gate.gate import Gate
+from ledger._runtime import run_sync
+
+MOST_EVENTS = 1000
+MOST_BYTES = 2 * 1024**2
+_MOST_OPEN = 500
+
+
+class Batch:
+    def __init__(self, gate: Gate, committed: Counter[str]) -> None:
+        """`committed` counts each type of event once it is stored."""
+        self.store, self._journal, self._committed = gate.store, gate.journal, committed
+        self._events: list[Event] = []
+        self._streams: dict[str, list[Event]] = {}
+        self._open: dict[str, Action] = {}
+        self._bytes = 0
+
+    def start_run(self, run: ImportedRun) -> None:
+        self.claim(run.source_key, run.run_id)
+        self._add(RunStarted(originator_id=run.run_id, timestamp=clock.now(), provenance="imported", **run._asdict()))
+
+    def finish_run(self, run_id: str, status: RunEnding, source_time: str | None) -> None:
+        run = fold_run(None, self.stream(run_id))
+        assert run
+        self._add(*runs.finish([run], clock.now(), status, None, source_time))
+
+    def cause(
+        self, run_id: str, kind: CauseKind, cause: str | None, content: Content | None, source_time: str | None
+    ) -> str:
+        event = CauseRecorded(
+            originator_id=clock.new_id(),
+            timestamp=clock.now(),
+            source_time=source_time,
+            run_id=run_id,
+            kind=kind,
+            causes=(cause,) if cause else None,
+            content=content,
+        )
+        self._add(event)
+        return event.originator_id
+
+    def judge(self, run_id: str, achieved: bool | None, score: float) -> None:
+        now = clock.now()
+        self._add(
+            GoalJudged(originator_id=clock.new_id(), timestamp=now, run_id=run_id, achieved=achieved, score=score)
+        )
+
+    def begin(self, call: ImportedCall) -> str:
+        """The new action's id. Its `tool.started` waits for `settle`, since a call that was refused never started."""
+        action_id, now = clock.new_id(), clock.now()
+        started = ActionStarted(originator_id=action_id, timestamp=now, provenance="imported", **call._asdict())
+        action = Action(started.model_copy(update={"content": None}))
+        requested = actions.request(action, now, clock.new_id())
+        self.claim(call.source_key, action_id)
+        self._add(started, requested)
+        if len(self._open) >= _MOST_OPEN:
+            del self._open[next(iter(self._open))]
+        self._open[action_id] = actions.evolve(action, requested)
+        return action_id
+
+    def is_open(self, action_id: str) -> bool:
+        return action_id in self._open or len(self.stream(action_id)) == 1
+
+    def settle(self, action_id: str, outcome: Outcome | None, content: Content | None = None) -> None:
+        """With no outcome, the log has ended without one, and the call reads as unknown."""
+        action, now = self._open.pop(action_id, None) or self._load(action_id), clock.now()
+        attempt = action.attempts[-1]
+        if not (attempt.started or attempt.over or (outcome and outcome.status == "denied")):
+            self._add(started := invocation.start_regardless(attempt, now, None, None, None))
+            action = actions.evolve(action, started)
+        if outcome:
+            self._add(*actions.settle(action, attempt.id, now, outcome, content))
+
+    def _load(self, action_id: str) -> Action:
+        if not self.store.version(action_id):
+            self.commit()
+        action = self.store.action(action_id)
+        return actions.after(action, self._streams.get(action.attempts[-1].id, ()))
+
+    def claim(self, key: str, subject_id: str, version: int = 1) -> None:
+        """Claims are what keep any fact from being recorded twice."""
+        self._add(source_claim(key, version, subject_id, clock.now()))
+
+    def claimed(self, key: str) -> SourceClaimed | None:
+        found = self._streams[key][-1] if key in self._streams else self.store.latest(key)
+        return found if isinstance(found, SourceClaimed) else None
+
+    def subject(self, key: str) -> str | None:
+        claim = self.claimed(key)
+        return claim.subject_id if claim else None
+
+    def key(self, parts: tuple[str, ...]) -> str:
+        """Blinded, since a digest of what was said would outlive its erasure and confirm a guess."""
+        return self.store.blind("import", *parts)
+
+    def stream(self, originator_id: str) -> list[Event]:
+        return self.store.stream(originator_id) + self._streams.get(originator_id, [])
+
+    def _add(self, *events: Event) -> None:
+        self._events += events
+        for event in events:
+            self._streams.setdefault(event.originator_id, []).append(event)
+
+    def weigh(self, size: int) -> None:
+        self._bytes += size
+
+    def pause(self) -> None:
+        """What has been added is whole, so a commit may fall here."""
+        if len(self._events) >= MOST_EVENTS or self._bytes >= MOST_BYTES:
+            self.commit()
+
+    def commit(self) -> None:
+        """Raises `OvertakenError` if another importer got to any of it first."""
+        events, self._events, self._streams, self._bytes = self._events, [], {}, 0
+        run_sync(self._journal.record(*events))
+        self._committed.update(event.type for event in events)

@@ -1,0 +1,215 @@
+"""What the gate is told, and what it answers. All are plain values: no function, store or lock is among them.
+
+Text and inputs come as they were given. The gate judges the real values, and removes secrets from what it stores.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from ledger._content.reports import Report
+from ledger._content.values import Snapshot
+from ledger._domain.action import Action
+from ledger._domain.admission import Deferred, Doubtful
+from ledger._domain.causes import CauseKind, StepStatus
+from ledger._domain.claims import Marks
+from ledger._domain.event import Content
+from ledger._domain.result import ActionClass, Failure, Outcome, Provenance, Result, Verdict
+
+Span = tuple[str | None, str | None]
+"""The ids of a trace and a span."""
+
+
+class Declared(NamedTuple):
+    """What is declared of a tool."""
+
+    action_class: ActionClass
+    surface: str | None
+    server: str | None
+    idempotent: bool
+    reconcilable: bool
+    digest: str
+    secret_fields: frozenset[str]
+    target_field: str | None
+    timeout_ms: int
+
+
+class Meaning(NamedTuple):
+    """How an input's validated JSON stands to what the tool gets. Finding out runs the tool's validators again."""
+
+    whole: bool
+    """It holds all that the input means. A validator may turn two inputs into objects that look alike as JSON."""
+    unstable: bool
+
+
+class Call(NamedTuple):
+    """An action's use of a tool, as far as it could be prepared."""
+
+    tool_id: str
+    given: Snapshot
+    storable: bool = True
+    """If not, `given` is only a preview."""
+    tool: Declared | None = None
+    validated: Snapshot | None = None
+    targets: tuple[str, ...] = ()
+    idempotency_key: str | None = None
+    tool_call_id: str | None = None
+    folder: str | None = None
+    """The working folder, if a target is relative to it."""
+    meaning: Meaning | None = None
+
+
+class Origin(NamedTuple):
+    """What an adapter or a compensation adds to an action."""
+
+    observed: bool = False
+    """Someone else runs the tool, and tells us how it ended."""
+    observe_only: bool = False
+    """The policy is asked, but not obeyed."""
+    compensates: str | None = None
+    source_key: str | None = None
+    claim: int | None = None
+    """Claim this version of the source key for the action. If a rival has, `begin` raises `OvertakenError`."""
+    cwd: str | None = None
+    span: Span | None = None
+
+
+DIRECT = Origin()
+
+
+class Begin(NamedTuple):
+    run_id: str
+    action_id: str
+    call: Call | None = None
+    description: str | None = None
+    causes: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    origin: Origin = DIRECT
+    span: Span = (None, None)
+    refusal: Failure | None = None
+    """It cannot run, and is only to be recorded."""
+    unready: str | None = None
+    """Why the tool says that it cannot run now."""
+    step: Literal["begin", "retry", "resume"] = "begin"
+    outlives_run: bool = False
+    """It may go on in a run that has finished, as an approved call does."""
+
+
+class Started(NamedTuple):
+    """The start is durable, so the body may run. It must then be settled."""
+
+    action_id: str
+    invocation_id: str | None
+    attempt: int
+    deadline: str | None
+    timeout_ms: int
+    secrets: frozenset[str]
+    """Those of the input, which an output or an error may echo."""
+
+
+class Unclear(NamedTuple):
+    """The input must be fingerprinted. Begin again with the call's `meaning`."""
+
+
+Admission = Started | Result | Deferred | Doubtful | Unclear
+
+
+class Settle(NamedTuple):
+    action_id: str
+    invocation_id: str | None
+    outcome: Outcome
+    output: Snapshot | None = None
+    secrets: frozenset[str] = frozenset()
+    reports: tuple[Report, ...] = ()
+    retry: bool = False
+    """The caller would try again after this failure."""
+    late: bool = False
+    """The attempt was already settled as timed out or cancelled, and this is how its tool really ended."""
+
+
+class Settled(NamedTuple):
+    result: Result
+    """Without the output, which the caller has."""
+    open: bool
+    """Another attempt is safe. Begin it, or withdraw the action."""
+
+
+class Withdraw(NamedTuple):
+    """End a call that waits, for an answer or for its next attempt. With `rejected_by`, it ends as denied."""
+
+    action_id: str
+    rejected_by: str | None = None
+    reason: str | None = None
+
+
+class Preview(NamedTuple):
+    """What `begin` would make of a call."""
+
+    verdict: Verdict | None
+    action: Action
+    """As it would start."""
+    marks: Marks | None
+    policy_digest: str | None
+
+
+class StartRun(NamedTuple):
+    agent: str
+    agent_version: object = None
+    task: str | None = None
+    task_key: object = None
+    scope: Any = None
+    subjects: tuple[str, ...] = ()
+    parent: str | None = None
+    """The id of a run, or of the action that launched this one."""
+    tools: dict[str, str] | None = None
+    provenance: Provenance = "enforced"
+    runner: str | None = None
+    span: Span = (None, None)
+    run_id: str | None = None
+    """If this run exists, it is the answer. So rivals get the same run."""
+    source_key: str | None = None
+    """If the run that last claimed this key is open, it is the answer."""
+    prompt: str | None = None
+    """Recorded with the start, as the run's first goal."""
+
+
+class RecordCause(NamedTuple):
+    run_id: str
+    kind: CauseKind
+    summary: str
+    causes: tuple[str, ...] = ()
+    status: StepStatus | None = None
+    cause_id: str | None = None
+    """If this cause exists, it is the answer."""
+    prompted: bool = False
+
+
+class ImportedRun(NamedTuple):
+    """A run as a log tells of it. The names are those of `run.started`."""
+
+    run_id: str
+    source_key: str
+    source_time: str | None
+    agent: str
+    agent_version: str | None = None
+    task_key: str | None = None
+    parent_run_id: str | None = None
+    parent_action_id: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    content: Content | None = None
+
+
+class ImportedCall(NamedTuple):
+    """A call as a log tells of it. The names are those of `action.started`."""
+
+    run_id: str
+    source_key: str
+    source_time: str | None
+    tool_id: str | None
+    action_class: ActionClass | None = None
+    surface: str | None = None
+    server: str | None = None
+    causes: tuple[str, ...] | None = None
+    tool_call_id: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    content: Content | None = None

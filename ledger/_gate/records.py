@@ -1,0 +1,148 @@
+"""From what the gate was told to what it may store: bounded, fit for an envelope, and without secrets."""
+
+import hashlib
+from collections.abc import Collection
+
+import orjson
+
+from ledger import _clock as clock
+from ledger._content.redaction import MASK, Redactor
+from ledger._content.reports import Report
+from ledger._content.values import MAX_BYTES, Snapshot
+from ledger._domain.action import ActionStarted
+from ledger._domain.arguments import required_text
+from ledger._domain.claims import Marks
+from ledger._domain.event import Content, Event
+from ledger._domain.findings import ArtifactRecorded, ChangeRecorded
+from ledger._domain.invocation import Ruling
+from ledger._domain.result import Failure
+from ledger._domain.run import RunStarted
+from ledger._domain.text import label, storable
+from ledger._gate.commands import Begin, Call
+from ledger._policy.protocol import Decision
+from ledger._store import Store
+
+_LONGEST_MESSAGE = 64 * 1024
+_HEAD_BYTES = 64 * 1024
+
+
+class Records:
+    """`secrets` are those of one call. What its input or output gives away is added, so an echo is cleaned too."""
+
+    def __init__(self, store: Store, redactor: Redactor) -> None:
+        self._store, self._redactor = store, redactor
+
+    def message(self, text: str, secrets: Collection[str] = ()) -> str:
+        text = self._redactor.text(text[: 2 * _LONGEST_MESSAGE], secrets)
+        return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}… (cut)"
+
+    def failure(self, failure: Failure, secrets: Collection[str]) -> Failure:
+        code, message = label(self.message(failure.code, secrets)), self.message(failure.message, secrets)
+        return Failure(code, message, failure.layer, reason=failure.reason, rule=failure.rule)
+
+    def signed(self, by: str, **said: object) -> Content | None:
+        return self._redactor.content(by=required_text(by, "by"), **said)
+
+    def ruling(self, decision: Decision, policy_digest: str | None, secrets: Collection[str]) -> Ruling:
+        return Ruling(
+            decision.verdict,
+            label(decision.reason),
+            clock.new_id(),
+            decision.rule and label(decision.rule),
+            policy_digest,
+            decision.message and self.message(decision.message, secrets),
+            decision.max_calls,
+            decision.approval_ttl_ms,
+        )
+
+    def started(self, command: Begin, run: RunStarted, secrets: set[str]) -> ActionStarted:
+        call, origin = command.call, command.origin
+        tool, content = call and call.tool, self.input(call, secrets) if call else {}
+        if command.description:
+            content["description"] = self.message(command.description, secrets)
+        if cwd := origin.cwd or (call and call.folder):
+            content["cwd"] = self.message(cwd, secrets)
+        if key := call and call.idempotency_key:
+            content["idempotency_key"] = storable(key)
+        trace_id, span_id = origin.span or command.span
+        return ActionStarted(
+            originator_id=command.action_id,
+            timestamp=clock.now(),
+            run_id=command.run_id,
+            tool_id=call and (call.tool_id if tool else label(self.message(call.tool_id, secrets))),
+            provenance="observed" if origin.observed or origin.observe_only else "enforced",
+            observe_only=origin.observe_only or None,
+            action_class=tool and tool.action_class,
+            surface=tool and tool.surface and label(tool.surface),
+            server=tool and tool.server and label(tool.server),
+            idempotent=(tool and tool.idempotent) or None,
+            tool_digest=tool.digest if call and tool and (run.tools or {}).get(call.tool_id) != tool.digest else None,
+            causes=command.causes or None,
+            depends_on=command.depends_on or None,
+            key_id=self._store.blind("key", run.agent, key) if key else None,
+            compensates=origin.compensates,
+            tool_call_id=label(call.tool_call_id) if call and call.tool_call_id else None,
+            source_key=origin.source_key,
+            trace_id=trace_id,
+            span_id=span_id,
+            content=content,
+        )
+
+    def input(self, call: Call, secrets: set[str]) -> Content:
+        redactor, given, validated = self._redactor, call.given, call.validated
+        names = call.tool.secret_fields if call.tool else ()
+        content: Content = {}
+        redacted = False
+        if validated and validated is not given:
+            secrets.update(filter(None, given.secrets + validated.secrets))
+            if validated.json != given.json and validated.canonical() != given.canonical():
+                content["arguments"], redacted = redactor.value(validated, secrets, names)
+        content["input" if call.storable else "input_preview"], changed = redactor.value(given, secrets, names)
+        if redacted or changed:
+            content["redacted"] = True
+        if call.targets:
+            hidden = call.tool and redactor.hides(call.tool.target_field, names)
+            content["targets"] = [MASK if hidden else redactor.text(target, secrets) for target in call.targets]
+        return content
+
+    def marks(self, call: Call) -> Marks | None:
+        """The order of keys does not matter. None if that takes the call's `meaning`, which it lacks."""
+        assert call.validated
+        given = call.given.canonical()
+        meant = given if call.validated.json == call.given.json else call.validated.canonical()
+        if meant != given:
+            if call.meaning is None:
+                return None
+            meant = meant if call.meaning.whole else given + meant
+        mark, tool_id = self._store.fingerprint, call.tool_id.encode() + b" "
+        return Marks(mark(tool_id + meant), mark(tool_id + given), bool(call.meaning and call.meaning.unstable))
+
+    def output(self, frozen: Snapshot | None, secrets: set[str]) -> Content:
+        """Past the size limit, an output is kept as its digest, its size and its first part."""
+        if frozen is None or frozen.json == b"null":
+            return {}
+        output, redacted = self._redactor.value(frozen, secrets)
+        content: Content = {"redacted": True} if redacted else {}
+        if len(frozen.json) <= MAX_BYTES:
+            content["output"] = output
+        else:
+            json = orjson.dumps(output) if redacted else frozen.json
+            head = json[:_HEAD_BYTES].decode(errors="ignore")
+            content["truncated"] = {"sha256": hashlib.sha256(json).hexdigest(), "bytes": len(json), "head": head}
+        return content
+
+    def report(self, report: Report, run_id: str, action_id: str | None, secrets: Collection[str] = ()) -> Event:
+        event_id, timestamp, change_type, details = report
+        content = {key: self._redactor.text(text, secrets) for key, text in details.items()}
+        if change_type is None:
+            return ArtifactRecorded(
+                originator_id=event_id, timestamp=timestamp, run_id=run_id, action_id=action_id, content=content
+            )
+        return ChangeRecorded(
+            originator_id=event_id,
+            timestamp=timestamp,
+            run_id=run_id,
+            action_id=action_id,
+            change_type=label(self._redactor.text(change_type, secrets)),
+            content=content,
+        )

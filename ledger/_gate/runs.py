@@ -1,0 +1,300 @@
+"""The commands of a run: its start and end, why it acts, what it finds, and what people decide about it."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, get_args
+
+from ledger import _clock as clock
+from ledger._content.redaction import Redactor
+from ledger._content.reports import Report
+from ledger._domain import action as actions
+from ledger._domain import run as runs
+from ledger._domain.action import Action, ActionStarted, fold_actions
+from ledger._domain.arguments import finite_score, required_text
+from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus, goal_id
+from ledger._domain.claims import SourceClaimed, source_claim
+from ledger._domain.erasure import Basis, change_hold
+from ledger._domain.event import Decided, Event
+from ledger._domain.findings import CheckRecorded, CheckStatus
+from ledger._domain.policy_text import PolicyRecorded, policy_id
+from ledger._domain.run import Lineage, Reach, Run, RunEnding, RunStarted
+from ledger._domain.text import label
+from ledger._errors import ConfigurationError, StoreError, UnknownIdError
+from ledger._gate.commands import RecordCause, StartRun
+from ledger._gate.journal import Journal
+from ledger._gate.records import Records
+from ledger._policy.authority import Authority
+from ledger._runtime.callers import caller
+from ledger._runtime.jobs import in_background
+from ledger._store import Store
+
+if TYPE_CHECKING:
+    from ledger._proof.erasure import Erasure
+
+_SCOPES_KEPT = 4096
+_POLL_SECONDS = 0.2
+
+
+class Scope:
+    """What a run's calls need of it and never changes, so that they need not read it again."""
+
+    def __init__(self, store: Store, lineage: Lineage) -> None:
+        self._store = store
+        self.started = lineage[0].started
+        self.ancestors = tuple(run.started.agent for run in lineage[1:])
+        self.closing = {reach: runs.closing_events(lineage, reach) for reach in get_args(Reach)}
+        self._cancelled, self._poll_after = False, 0.0
+
+    def seems_cancelled(self) -> bool:
+        """Never blocks, so that a slow store cannot delay a timeout. The answer may lag by a moment."""
+        if time.monotonic() >= self._poll_after:
+            self._poll_after = float("inf")
+            in_background(self._poll)
+        return self._cancelled
+
+    def _poll(self) -> None:
+        with suppress(StoreError):
+            self._cancelled = self._cancelled or any(self._store.version(id) for id, _ in self.closing["finished"])
+        self._poll_after = time.monotonic() + _POLL_SECONDS
+
+
+class Runs:
+    def __init__(self, store: Store, journal: Journal, records: Records, redactor: Redactor, authority: Authority):
+        self._store, self._journal, self._records, self._authority = store, journal, records, authority
+        self._content = redactor.content
+        self._scopes: dict[str, Scope] = {}
+        self._policy_recorded = False
+
+    async def scope(self, run_id: str) -> Scope:
+        if (scope := self._scopes.get(run_id)) is None:
+            scope = self._keep(await caller().blocking(partial(self._store.lineage, run_id)))
+            await self._record_policy()
+        return scope
+
+    def _keep(self, lineage: Lineage) -> Scope:
+        if len(self._scopes) >= _SCOPES_KEPT:
+            self._scopes.clear()
+        return self._scopes.setdefault(lineage[0].id, Scope(self._store, lineage))
+
+    async def _record_policy(self) -> None:
+        """Before anything cites a policy by its digest, the ledger holds its text."""
+        for digest, text in () if self._policy_recorded else self._authority.texts.items():
+            stream, content = policy_id(digest), {"text": text}
+            await self._once(
+                PolicyRecorded(originator_id=stream, timestamp=clock.now(), policy_digest=digest, content=content)
+            )
+        self._policy_recorded = True
+
+    async def _once(self, event: Event) -> Event:
+        """Open a stream, unless a rival has. The answer is the event that then stands there."""
+        load = partial(self._store.latest, event.originator_id)
+        return await self._journal.transact(load, lambda known: Decided([] if known else [event], known or event))
+
+    async def start(self, command: StartRun) -> RunStarted:
+        if command.task is not None and not isinstance(command.task, str):
+            raise ConfigurationError(f"a run's task must be text, not {command.task!r}")
+        store, key, run_id = self._store, command.source_key, command.run_id or clock.new_id()
+        agent = label(required_text(command.agent, "a run's agent"))
+        people = list(dict.fromkeys(required_text(subject, "a subject") for subject in command.subjects))
+        content = self._content(task=command.task, scope=command.scope, subjects=people or None)
+        parent_run_id, parent_action_id = await caller().blocking(partial(self._parentage, command.parent))
+        await self._record_policy()
+
+        def load() -> tuple[Run | None, int]:
+            if key and isinstance(claim := store.latest(key), SourceClaimed):
+                run = store.run(claim.subject_id)
+                return None if run.finished else run, claim.originator_version
+            return store.run(run_id) if command.run_id and store.version(run_id) else None, 0
+
+        def decide(state: tuple[Run | None, int]) -> Decided[RunStarted]:
+            (standing, claims), now = state, clock.now()
+            if standing:
+                return Decided([], standing.started)
+            started = RunStarted(
+                originator_id=run_id,
+                timestamp=now,
+                run_id=run_id,
+                agent=agent,
+                agent_version=None if command.agent_version is None else label(str(command.agent_version)),
+                task_key=None if command.task_key is None else label(str(command.task_key)),
+                parent_run_id=parent_run_id,
+                parent_action_id=parent_action_id,
+                provenance=command.provenance,
+                tools=command.tools or None,
+                policy_digest=self._authority.digest,
+                subject_keys=tuple(store.blind("subject", subject) for subject in people) or None,
+                source_key=key,
+                runner=command.runner,
+                trace_id=command.span[0],
+                span_id=command.span[1],
+                content=content,
+            )
+            events: list[Event] = [started]
+            if key:
+                events.append(source_claim(key, claims + 1, run_id, now))
+            if command.prompt and command.prompt.strip():
+                goal = RecordCause(run_id, "goal", command.prompt, cause_id=goal_id(run_id, 1), prompted=True)
+                events.append(self._cause(goal))
+            return Decided(events, started)
+
+        started = await self._journal.transact(load, decide)
+        if started.parent_run_id is None:
+            self._keep([Run(started)])
+        return started
+
+    def _parentage(self, parent: str | None) -> tuple[str | None, str | None]:
+        match self._store.stream(parent)[:1] if parent else None:
+            case None:
+                return None, None
+            case [RunStarted() as run]:
+                return run.run_id, None
+            case [ActionStarted() as action]:
+                return action.run_id, action.originator_id
+        raise UnknownIdError(f"the parent {parent} is neither a run nor an action of this ledger")
+
+    async def finish(self, run_id: str, status: RunEnding, message: str | None = None) -> None:
+        if status not in get_args(RunEnding):
+            raise ConfigurationError(f"a run ends as one of {', '.join(get_args(RunEnding))}, not {status!r}")
+        content = self._content(message=message and message[:65536])
+        load = partial(self._store.lineage, run_id)
+        await self._journal.transact(load, lambda line: Decided(runs.finish(line, clock.now(), status, content), None))
+        self._scopes.pop(run_id, None)
+
+    async def cancel(self, run_id: str, by: str | None, reason: str | None) -> None:
+        store, content = self._store, self._content(by=by, reason=reason)
+        load = partial(store.run, run_id)
+        await self._journal.transact(load, lambda run: Decided(runs.cancel(run, clock.now(), content), None))
+
+        def waiting() -> list[str]:
+            events = (event for member in store.family(run_id) for event in store.run_events(member, content=False))
+            return [action.id for action in fold_actions(events).values() if action.waiting]
+
+        for action_id in await caller().blocking(waiting):
+            await self.amend(action_id, lambda action: actions.cancel(action, clock.now(), runs.RUN_CANCELLED))
+
+    async def amend(self, action_id: str, decide: Callable[[Action], list[Event]]) -> None:
+        """For a decision that an action makes alone."""
+        await self._journal.transact(
+            partial(self._store.action, action_id), lambda action: Decided(decide(action), None)
+        )
+
+    async def claim(self, source_key: str, subject_id: str) -> None:
+        """Note, once, that something outside has been seen."""
+        await self._once(source_claim(source_key, 1, subject_id, clock.now()))
+
+    async def cause(self, command: RecordCause) -> Event:
+        event = self._cause(command)
+        await self._require(command.causes)
+        if command.cause_id:
+            return await self._once(event)
+        await self._journal.record(event)
+        return event
+
+    def _cause(self, command: RecordCause) -> CauseRecorded:
+        return CauseRecorded(
+            originator_id=command.cause_id or clock.new_id(),
+            timestamp=clock.now(),
+            run_id=command.run_id,
+            kind=command.kind,
+            causes=command.causes or None,
+            status=command.status,
+            prompted=command.prompted or None,
+            content=self._content(summary=required_text(command.summary, f"a {command.kind}'s summary")),
+        )
+
+    async def _require(self, causes: Iterable[str]) -> None:
+        for cause_id in causes:
+            if not await caller().blocking(partial(self._store.version, cause_id)):
+                raise ConfigurationError(f"the cause {cause_id} is not in this ledger")
+
+    async def move_step(self, run_id: str, step_id: str, status: StepStatus) -> None:
+        def decide(version: int) -> Decided[None]:
+            moved = StepMoved(
+                originator_id=step_id,
+                originator_version=version + 1,
+                timestamp=clock.now(),
+                run_id=run_id,
+                status=status,
+            )
+            return Decided([moved], None)
+
+        await self._journal.transact(partial(self._store.version, step_id), decide)
+
+    async def judge(self, run_id: str, goal: str | None, achieved: bool, note: str | None, score: float | None) -> None:
+        """With no goal, it is the run's task as a whole."""
+        judged = GoalJudged(
+            originator_id=clock.new_id(),
+            timestamp=clock.now(),
+            run_id=run_id,
+            goal_id=goal,
+            achieved=achieved,
+            score=finite_score(score),
+            content=self._content(note=note),
+        )
+        await self._journal.record(judged)
+
+    async def check(self, run_id: str, name: str, status: CheckStatus, detail: object, causes: tuple[str, ...]) -> str:
+        if status not in get_args(CheckStatus):
+            raise ConfigurationError(f"a check's status must be 'passed', 'failed' or 'skipped', not {status!r}")
+        await self._require(causes)
+        checked = CheckRecorded(
+            originator_id=clock.new_id(),
+            timestamp=clock.now(),
+            run_id=run_id,
+            status=status,
+            causes=causes or None,
+            content=self._content(name=required_text(name, "a check's name"), detail=detail),
+        )
+        await self._journal.record(checked)
+        return checked.originator_id
+
+    async def report(self, run_id: str, report: Report) -> None:
+        await self._journal.record(self._records.report(report, run_id, None))
+
+    async def evaluate(
+        self, subject_id: str, by: str, score: float | None, note: str | None, blamed: str | None
+    ) -> str:
+        def first(stream: str | None) -> Event | None:
+            return next(iter(self._store.stream(stream)), None) if stream else None
+
+        subject, cause = await caller().blocking(lambda: (first(subject_id), first(blamed)))
+        if not isinstance(subject, RunStarted | ActionStarted):
+            raise UnknownIdError(f"there is no run or action with the id {subject_id!r}")
+        if blamed and not (isinstance(cause, CauseRecorded) and cause.kind != "goal"):
+            raise ConfigurationError("attributed_to must be a reasoning, decision, behavior or plan step")
+        if not blamed and score is None and note is None:
+            raise ConfigurationError("an evaluation needs a score, a note or attributed_to")
+        evaluation = EvaluationRecorded(
+            originator_id=clock.new_id(),
+            timestamp=clock.now(),
+            run_id=subject.run_id,
+            action_id=subject_id if isinstance(subject, ActionStarted) else None,
+            score=finite_score(score),
+            attributed_to=blamed,
+            content=self._content(evaluator=required_text(by, "by"), note=note),
+        )
+        await self._journal.record(evaluation)
+        return evaluation.originator_id
+
+    async def hold(self, run_id: str, held: bool, by: str | None, reason: str | None) -> None:
+        from ledger._proof.later import custody
+
+        content = self._content(by=by, reason=reason)
+        await self._journal.transact(
+            lambda: custody(self._store, self._store.run(run_id).id),
+            lambda before: Decided([change_hold(run_id, before, clock.now(), held, content)], None),
+        )
+
+    async def erase(self, basis: Basis, target: str, by: str | None, reason: str, dry_run: bool) -> "Erasure":
+        """An erasure holds the store's lock while it decides, so it has no rivals and needs no `transact`."""
+        from ledger._proof.erasure import Eraser  # A hook should not pay for importing it.
+
+        said = self._content(by=by, reason=required_text(reason, "an erasure's reason")) or {}
+        eraser = Eraser(self._store, basis, target, said)
+        try:
+            return await caller().blocking(partial(eraser.erase, dry_run=dry_run))
+        finally:
+            if eraser.recordings:
+                self._journal.announce(eraser.recordings)

@@ -1,0 +1,64 @@
+"""Who runs a call, under which trace, and whether an attempt may still be at work."""
+
+import os
+import sys
+from functools import lru_cache
+
+from ledger._domain.invocation import Invocation
+from ledger._domain.text import label
+
+at_work: set[str] = set()
+"""The invocations whose tools are running in this process."""
+os.register_at_fork(after_in_child=at_work.clear)
+
+
+def identity() -> str:
+    return _identity(os.getpid())
+
+
+@lru_cache(maxsize=1)
+def _identity(pid: int) -> str:
+    return f"{label(os.uname().nodename)}:{pid}:{_birth(pid)}"
+
+
+def _birth(pid: int) -> str:
+    """When the process began, in ticks since boot, which no change of the clock moves. Empty without /proc."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return status.read().rpartition(b")")[2].split()[19].decode()
+    except (OSError, IndexError):
+        return ""
+
+
+def current_span() -> tuple[str | None, str | None]:
+    """The ids of the active OpenTelemetry trace and span. If nobody has imported it, none can be active."""
+    trace = sys.modules.get("opentelemetry.trace")
+    span = trace.get_current_span().get_span_context() if trace and hasattr(trace, "get_current_span") else None
+    return (f"{span.trace_id:032x}", f"{span.span_id:016x}") if span and span.is_valid else (None, None)
+
+
+def may_be_alive(attempt: Invocation, now: str) -> bool:
+    """Whether its tool could still have an effect. On this host we look; of another we can only infer."""
+    started, outcome = attempt.started, attempt.outcome
+    if started is None or attempt.late or (outcome and not outcome.abandoned):
+        return False
+    if attempt.status(now) == "running":
+        return True
+    if started.runner == identity():
+        return attempt.id in at_work
+    host, pid, birth = started.runner.rsplit(":", 2) if started.runner else ("", "", "")
+    if host == identity().rsplit(":", 2)[0]:
+        return _is_running(int(pid)) and _birth(int(pid)) in ("", birth)
+    # A live runner records a timeout at the deadline, so silence means that it died.
+    return outcome is not None and attempt.resolved is None
+
+
+def _is_running(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.Error:
+        return True

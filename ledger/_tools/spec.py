@@ -1,0 +1,119 @@
+"""A tool as the pipeline sees it: checked options, contracts and a digest. Adapters make these for others' tools."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, get_args
+
+from ledger._domain.arguments import positive, required_text
+from ledger._domain.result import ActionClass
+from ledger._errors import ConfigurationError
+from ledger._policy.protocol import ToolFacts
+from ledger._tools.contracts import Contract, HintedInput, HintedOutput, SchemaContract, Signature, secret_fields
+from ledger._tools.options import Compensation, Doubt, Retry, ToolOptions
+
+
+class ToolSpec(NamedTuple):
+    """`ToolOptions` explains the options. An adapter binds one call's function with `_replace`."""
+
+    function: Callable[..., Any]
+    id: str
+    name: str
+    description: str
+    input: Contract
+    output: Contract | None
+    context_parameter: str | None
+    secret_fields: frozenset[str]
+    digest: str
+    """Changes when the description or a schema does."""
+    server: str | None = None
+    action_class: ActionClass = "write"
+    surface: str | None = None
+    target: str | Callable[[dict[str, Any]], Any] | None = None
+    timeout_ms: int | None = None
+    idempotent: bool = False
+    isolation: str = "thread"
+    ready: Callable[[dict[str, Any]], Any] | None = None
+    retry: Retry | None = None
+    reconcile: Callable[[Doubt], Any] | None = None
+    compensation: Compensation | None = None
+
+    def facts(self) -> ToolFacts:
+        return ToolFacts(self.action_class, self.surface, self.server, self.target is not None, self.input.schema)
+
+    def targets(self, arguments: dict[str, Any]) -> tuple[str, ...]:
+        if self.target is None:
+            return ()
+        found = arguments.get(self.target) if isinstance(self.target, str) else self.target(arguments)
+        return () if found is None else tuple(map(str, found)) if isinstance(found, list | tuple) else (str(found),)
+
+
+def specify(function: Callable[..., Any], options: Mapping[str, Any], input: Contract | None = None) -> ToolSpec:
+    """Check a declaration. With `input`, the tool is someone else's, and the function's own hints are not read."""
+    given = {name: value for name, value in options.items() if value is not None}
+    tool_id = given.setdefault("id", getattr(function, "__name__", ""))
+    given.setdefault("description", inspect.getdoc(function) or given.get("name", tool_id))
+    given.setdefault("name", tool_id)
+    output, context = None, None
+    try:
+        _check(function, given)
+        schemas = given.pop("input_schema", None), given.pop("output_schema", None)
+        if input is None:
+            input, output, context = _contracts(function, given.get("target"), *schemas)
+    except ConfigurationError as error:
+        raise ConfigurationError(f"tool {tool_id!r}: {error}") from None
+    shown = json.dumps([given["description"], input.schema, output and output.schema], sort_keys=True, default=str)
+    return ToolSpec(
+        function,
+        input=input,
+        output=output,
+        context_parameter=context,
+        secret_fields=frozenset(secret_fields(input.schema)),
+        digest=hashlib.sha256(shown.encode()).hexdigest()[:32],
+        **given,
+    )
+
+
+def _check(function: Callable[..., Any], given: dict[str, Any]) -> None:
+    if unknown := given.keys() - ToolOptions.__annotations__.keys():
+        raise ConfigurationError(f"there is no option {min(unknown)!r}")
+    if not _is_word(given["id"]) or given["id"] == "<lambda>":
+        raise ConfigurationError("its id must be 1 to 200 printable characters without spaces")
+    for name in ("name", "description", "server", "surface"):
+        if name in given:
+            required_text(given[name], f"its {name}")
+    for name, choices in (("action_class", get_args(ActionClass)), ("isolation", ("thread", "process"))):
+        if name in given and given[name] not in choices:
+            raise ConfigurationError(f"its {name} must be one of {', '.join(choices)}, not {given[name]!r}")
+    if "timeout_ms" in given:
+        positive(given["timeout_ms"], "timeout_ms")
+    for name, kind in (("idempotent", bool), ("retry", Retry), ("compensation", Compensation)):
+        if name in given and not isinstance(given[name], kind):
+            raise ConfigurationError(f"its {name} must be a {kind.__name__}, not {given[name]!r}")
+    for name in ("ready", "reconcile"):
+        if name in given and not callable(given[name]):
+            raise ConfigurationError(f"its {name} must be a function, not {given[name]!r}")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigurationError("a generator would do its work after the call had been recorded")
+
+
+def _is_word(text: object) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= 200 and text.isprintable() and " " not in text
+
+
+def _contracts(
+    function: Callable[..., Any], target: object, input_schema: Any, output_schema: Any
+) -> tuple[Contract, Contract | None, str | None]:
+    """For the input and the output, and the name of the parameter that takes the context."""
+    signature = Signature(function)
+    input = HintedInput(signature) if input_schema is None else SchemaContract(input_schema)
+    output: Contract | None = None
+    if output_schema is not None:
+        output = SchemaContract(output_schema)
+    elif signature.hints.get("return", Any) is not Any:
+        output = HintedOutput(signature.hints["return"])
+    named = isinstance(target, str) and (signature.open or target in signature.parameters)
+    if not (target is None or callable(target) or named):
+        raise ConfigurationError(f"its target {target!r} is neither one of its parameters nor a function")
+    return input, output, signature.context
