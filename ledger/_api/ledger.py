@@ -94,7 +94,7 @@ class Ledger:
             subjects=(subjects,) if isinstance(subjects, str) else tuple(subjects or ()),
             parent=parents[0] if parents else None,
             tools={tool.id: tool.digest for tool in self._executor.registry.tools.values()},
-            runner=processes.identity(),
+            runner=processes.identity,
             span=processes.current_span(),
         )
         return Run(self._executor, run_sync(self._gate.runs.start(command)))

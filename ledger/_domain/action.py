@@ -77,6 +77,9 @@ class ActionFailed(ActionEvent):
     duration_us: int | None = None
 
 
+_ENDINGS = (ActionCompleted, ActionFailed)
+
+
 class Action(NamedTuple):
     started: ActionStarted
     attempts: tuple[Invocation, ...] = ()
@@ -190,6 +193,17 @@ class Action(NamedTuple):
         effect = effect or self.effect
         return Result(status=status, effect=effect, action_id=self.id, invocation_id=invocation_id, error=failure)
 
+    def result_of(self, invocation_id: str | None, outcome: Outcome) -> Result:
+        """For the caller who ran this attempt. What it saw stands, whatever someone resolved meanwhile."""
+        effects = [outcome.effect if attempt.id == invocation_id else attempt.effect for attempt in self.attempts]
+        return Result(
+            status=outcome.status,
+            effect=effect_of(self.started.action_class, effects),
+            action_id=self.started.originator_id,
+            invocation_id=invocation_id,
+            error=outcome.failure,
+        )
+
     def recorded_result(self, now: str) -> Result:
         """For someone who asks again."""
         status, failure, answer, latest = self.status(now), self.failure(now), self.answer, self.latest
@@ -237,14 +251,21 @@ def still_in_doubt(action: Action) -> Failure:
 
 def evolve(action: Action, event: Event) -> Action:
     """Events that are not the action's, such as the claims in the same commit, change nothing."""
-    started, attempts, ended = action
     if isinstance(event, ToolEvent):
-        for place, attempt in enumerate(attempts):
-            if attempt.id == event.originator_id:
-                moved = invocation.evolve(attempt, event)
-                return Action(started, (*attempts[:place], moved, *attempts[place + 1 :]), ended)
-        return Action(started, (*attempts, invocation.evolve(None, event)), ended)
-    return Action(started, attempts, event) if isinstance(event, ActionCompleted | ActionFailed) else action
+        known = None
+        for attempt in action.attempts:
+            known = attempt if attempt.id == event.originator_id else known
+        return with_attempt(action, invocation.evolve(known, event))
+    return Action(action.started, action.attempts, event) if isinstance(event, _ENDINGS) else action
+
+
+def with_attempt(action: Action, attempt: Invocation) -> Action:
+    """The action with this attempt added, or brought up to date."""
+    started, attempts, ended = action
+    for place, known in enumerate(attempts):
+        if known.id == attempt.id:
+            return Action(started, (*attempts[:place], attempt, *attempts[place + 1 :]), ended)
+    return Action(started, (*attempts, attempt), ended)
 
 
 def after(action: Action, events: Iterable[Event]) -> Action:
@@ -259,7 +280,7 @@ def fold_actions(events: Iterable[Event]) -> dict[str, Action]:
     for event in events:
         if type(event) is ActionStarted:
             actions[event.originator_id] = Action(event)
-        elif isinstance(event, ToolEvent | ActionEvent) and (action := actions.get(event.action_id)):
+        elif isinstance(event, (ToolEvent, ActionEvent)) and (action := actions.get(event.action_id)):
             actions[event.action_id] = evolve(action, event)
     return actions
 
@@ -337,7 +358,7 @@ def settle(
         told = invocation.deny(attempt, now, Ruling("deny", reason or "denied"), content, outcome.source_time)
     else:
         told = invocation.conclude(attempt, now, _as_declared(action, outcome), content)
-    action = evolve(action, told)
+    action = with_attempt(action, invocation.evolve(attempt, told))
     # A runner that was taken for dead reports on an attempt that another has followed up, or that was given up.
     if action.ended or attempt.id != action.attempts[-1].id:
         return [told]

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from ledger._domain import action as actions
 from ledger._domain import invocation
-from ledger._domain.action import EXPIRED, Action, after, may_repeat, still_in_doubt, still_running
+from ledger._domain.action import EXPIRED, Action, after, may_repeat, still_in_doubt, still_running, with_attempt
 from ledger._domain.causes import CauseRecorded, StepMoved
 from ledger._domain.claims import CallCounted, KeyClaimed, Marks, counter_id
 from ledger._domain.event import Absent, Decided, Event
@@ -28,7 +28,8 @@ class Attempt(NamedTuple):
     ruling: Ruling | None
     """None without a tool, and where an obstacle spared asking the policy."""
     runner: str | None = None
-    deadline: str | None = None
+    """None if someone else runs the tool. Then we hold no deadline over it."""
+    timeout_ms: int = 0
     obstacle: Failure | None = None
     """Why it cannot go ahead at all. That comes before whether it may."""
     unready: Failure | None = None
@@ -75,8 +76,8 @@ class Doubtful(NamedTuple):
     action_id: str
 
 
-Admission = Decided[Result | Deferred | Doubtful | None]
-"""With no reply, the attempt has started, and its tool may run once the events are stored."""
+Admission = Decided[Action | Result | Deferred | Doubtful]
+"""An `Action` has started, and its body may run once the events are stored."""
 
 
 def begin(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
@@ -84,7 +85,7 @@ def begin(action: Action, now: str, attempt: Attempt, standing: Standing) -> Adm
     # "Already refunded" must not hide the recorded result from a repeat.
     failure = attempt.obstacle or (None if standing.key.version else attempt.unready)
     events, reply, absent = _refused(action, now, failure) if failure else _admit(action, now, attempt, standing)
-    return Decided([action.started, *events] if events or reply is None else [], reply, absent)
+    return Decided([action.started, *events] if events or type(reply) is Action else [], reply, absent)
 
 
 def retry(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
@@ -100,8 +101,8 @@ def retry(action: Action, now: str, attempt: Attempt, standing: Standing) -> Adm
     return Decided([actions.end(action, now, outcome)], action.result(outcome.status, failure))
 
 
-def review(action: Action, now: str, decision_id: str, standing: Standing) -> Decided[Result | None]:
-    """Where a call that asked for approval stands. If it can never run, it ends. With no reply, resume it."""
+def review(action: Action, now: str, decision_id: str, standing: Standing) -> Decided[Action | Result]:
+    """Where a call that asked for approval stands. If it can never run, it ends. An `Action` may be resumed."""
     if not _resumable(action, now, standing):
         return Decided([], action.recorded_result(now))
     if action.attempts[-1].expired(now):
@@ -109,7 +110,7 @@ def review(action: Action, now: str, decision_id: str, standing: Standing) -> De
         return Decided(events, after(action, events).recorded_result(now))
     if standing.closed:
         return _refused(action, now, standing.closed)
-    return Decided([], None if action.approved(now) else action.recorded_result(now))
+    return Decided([], action if action.approved(now) else action.recorded_result(now))
 
 
 def resume(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
@@ -139,16 +140,11 @@ def _mismatch(action: Action, now: str, attempt: Attempt) -> Failure | None:
 def _admit(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
     ruling = attempt.ruling
     if ruling and action.started.observe_only:
-        events, opened = _open(action, now, attempt)
-        verdict = ruling.verdict if ruling.policy_digest else None
-        start = invocation.start_regardless(opened, now, attempt.runner, attempt.deadline, verdict)
-        return Decided([*events, start], None)
+        return _regardless(action, now, attempt, ruling)
     if standing.closed:
         return _refused(action, now, standing.closed)
-    if ruling is None:
-        return Decided([], None, standing.closing)
-    decided = _rule(action, now, attempt, ruling, standing)
-    return Decided(decided.events, decided.reply, standing.closing)
+    events, reply, _ = _rule(action, now, attempt, ruling, standing) if ruling else ([], action, ())
+    return Decided(events, reply, standing.closing)
 
 
 def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: Standing) -> Admission:
@@ -161,7 +157,7 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
         if attempt.unready:
             return _refused(action, now, attempt.unready)
         claims.append(_key_claim(action, now, attempt, standing.key))
-    approved = action.approved(now)
+    approved = bool(action.attempts) and action.approved(now)
     asking = ruling.verdict == "ask" and not approved
     if ruling.max_calls:
         if standing.counted >= ruling.max_calls:
@@ -177,8 +173,21 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
         events.append(invocation.escalate(opened, now, ruling, attempt.marks.content, expires_at))
         return Decided(events + claims, after(action, events).result("pending"))
     authorized = invocation.authorize(opened, now, _allowing(ruling, "approved") if approved else ruling)
-    started = invocation.start(invocation.evolve(opened, authorized), now, attempt.runner, attempt.deadline)
-    return Decided([*events, authorized, started, *claims], None)
+    opened = invocation.evolve(opened, authorized)
+    started = invocation.start(opened, now, attempt.runner, _deadline(now, attempt))
+    return Decided([*events, authorized, started, *claims], with_attempt(action, invocation.evolve(opened, started)))
+
+
+def _regardless(action: Action, now: str, attempt: Attempt, ruling: Ruling) -> Admission:
+    """A call that is only observed goes ahead, with a note of what the policy would have said."""
+    events, opened = _open(action, now, attempt)
+    verdict = ruling.verdict if ruling.policy_digest else None
+    events.append(invocation.start_regardless(opened, now, attempt.runner, _deadline(now, attempt), verdict))
+    return Decided(events, after(action, events))
+
+
+def _deadline(now: str, attempt: Attempt) -> str | None:
+    return shifted(now, attempt.timeout_ms / 1000) if attempt.runner else None
 
 
 def _open(action: Action, now: str, attempt: Attempt) -> tuple[list[Event], Invocation]:

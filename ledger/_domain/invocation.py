@@ -255,12 +255,13 @@ _BLANK = (None,) * len(Invocation._fields)
 
 
 def evolve(attempt: Invocation | None, event: ToolEvent) -> Invocation:
-    kind, state = type(event), list[object](attempt or _BLANK)
+    kind = type(event)
     # By place, because every call and every reader comes through here, and `_replace` takes three times as long.
+    state: list[object] = [*(attempt or _BLANK)]
     state[0] = state[_PLACES[kind]] = event
     if kind is not ToolResolved or attempt is None:
         state[1] = kind
-    return Invocation._make(state)
+    return tuple.__new__(Invocation, state)
 
 
 class Ruling(NamedTuple):

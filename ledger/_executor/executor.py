@@ -98,7 +98,7 @@ class Executor:
                 command = command._replace(unready=await self._unready(prepared))
             if caller().interrupted:
                 command = command._replace(refusal=CANCELLED)
-        while isinstance(answer := await self.gate.begin(command), Unclear | Doubtful):
+        while isinstance(answer := await self.gate.begin(command), (Unclear, Doubtful)):
             assert isinstance(prepared, Prepared) and command.call and command.call.tool
             if isinstance(answer, Unclear):
                 call = command.call._replace(meaning=prepared.meaning())
@@ -110,7 +110,8 @@ class Executor:
 
     async def _attempt(self, prepared: Prepared, started: Started) -> Settled:
         """Run the body of a started attempt, and settle it."""
-        this, reports, job = caller(), deque[Report](), None
+        this, job = caller(), None
+        reports: deque[Report] = deque()
         cancelled = await self._cancelled(prepared.command)
         # Others go by the recorded deadline, so a slow commit or observer eats into the tool's time.
         left_ms = int((moment(started.deadline or "").timestamp() - time.time()) * 1000) + _SLACK_MS

@@ -101,7 +101,7 @@ class Started(NamedTuple):
     attempt: int
     deadline: str | None
     timeout_ms: int
-    secrets: frozenset[str]
+    secrets: tuple[str, ...]
     """Those of the input, which an output or an error may echo."""
 
 
@@ -117,7 +117,7 @@ class Settle(NamedTuple):
     invocation_id: str | None
     outcome: Outcome
     output: Snapshot | None = None
-    secrets: frozenset[str] = frozenset()
+    secrets: tuple[str, ...] = ()
     reports: tuple[Report, ...] = ()
     retry: bool = False
     """The caller would try again after this failure."""

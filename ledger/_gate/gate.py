@@ -3,9 +3,11 @@
 It asks the policy, loads what the domain needs, and stores what the domain decides. It holds no rule of its own.
 """
 
+from __future__ import annotations  # Or those of each call's inner functions would be evaluated on each call.
+
 from collections.abc import Iterable
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 from ledger import _clock as clock
 from ledger._content.redaction import Redactor
@@ -17,7 +19,7 @@ from ledger._domain.claims import KeyClaimed, counter_id, source_claim
 from ledger._domain.event import Decided
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.result import CANCELLED, Failure, Result
-from ledger._domain.run import Reach, closure, reach_of
+from ledger._domain.run import Reach, closing_events, closure, reach_of
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
 from ledger._gate.commands import Admission, Begin, Preview, Settle, Settled, Started, Unclear, Withdraw
@@ -29,8 +31,6 @@ from ledger._policy.protocol import Decision, PolicyRequest
 from ledger._runtime import processes
 from ledger._runtime.callers import caller
 from ledger._store import Store
-
-T = TypeVar("T")
 
 _DECISIONS = {"begin": admission.begin, "retry": admission.retry, "resume": admission.resume}
 
@@ -47,73 +47,78 @@ class Gate:
 
     async def begin(self, command: Begin) -> Admission:
         """Authorize an attempt and commit its start. Unless this answers `Started`, the tool must not run."""
-        call, origin, secrets = command.call, command.origin, set[str]()
-        scope = await self.runs.scope(command.run_id)
+        scope = self.runs.scopes.get(command.run_id) or await self.runs.scope(command.run_id)
+        secrets: set[str] = set()
         started = self.records.started(command, scope.started, secrets)
         obstacle = command.refusal and self.records.failure(command.refusal, secrets)
-        if not obstacle and command.step != "retry" and (command.causes or command.depends_on):
+        if (command.causes or command.depends_on) and not obstacle and command.step != "retry":
             obstacle = await self.unmet(command.causes, command.depends_on)
-        ruling = marks = None
-        timeout_ms = call.tool.timeout_ms if call and call.tool else 0
-        if call and not obstacle:
-            binding = bool(started.key_id) or command.step == "resume"
-            if binding and (marks := self.records.marks(call)) is None:
-                return Unclear()
-            decision = self._decide(command, scope)
-            if decision.verdict == "ask" and not binding and (marks := self.records.marks(call)) is None:
-                return Unclear()
-            ruling = self.records.ruling(decision, self._authority.digest, secrets)
-            if decision.timeout_ms and not origin.observe_only:
-                timeout_ms = min(timeout_ms, decision.timeout_ms)
-        reach = reach_of(origin.compensates, command.outlives_run)
-        capped = bool(ruling and ruling.max_calls)
-        unready = command.unready and Failure("not_actionable", command.unready, "actionability")
-        invocation_id, ours = clock.new_id(), call is not None and not origin.observed
-        claimed: list[str] = []
+        attempt = self._attempt(command, scope, started, obstacle, secrets)
+        if attempt is None:
+            return Unclear()
+        origin, decision, at_work = command.origin, _DECISIONS[command.step], []
 
-        def decide(state: tuple[Action, Standing]) -> Decided[tuple[Admission, Action]]:
-            action, standing = state
-            attempt = Attempt(
-                invocation_id,
-                ruling,
-                # We hold no deadline over a tool that someone else runs.
-                processes.identity() if ours else None,
-                clock.after(timeout_ms) if ours else None,
-                obstacle,
-                self.records.failure(unready, secrets) if unready else None,
-                marks,
-                started.said("cwd"),
-                bool(started.idempotent),
-                bool(call and call.tool and call.tool.reconcilable),
-            )
+        def decide(state: tuple[Action, Standing]) -> admission.Admission:
             now = clock.now()
-            events, reply, absent = _DECISIONS[command.step](action, now, attempt, standing)
-            if events and origin.source_key and origin.claim:
-                events = [*events, source_claim(origin.source_key, origin.claim, action.id, now)]
-            if reply is not None:
-                return Decided(events, (reply, action), absent)
-            action = actions.after(action, events)
-            latest = action.attempts[-1].id if call else None
-            if ours and latest:
+            decided = decision(state[0], now, attempt, state[1])
+            if attempt.runner and type(decided.reply) is Action:
                 # Before the commit, however slow that is, so that no twin in this process takes the attempt for dead.
-                processes.at_work.add(latest)
-                claimed.append(latest)
-            begun = Started(action.id, latest, len(action.attempts), attempt.deadline, timeout_ms, frozenset(secrets))
-            return Decided(events, (begun, action), absent)
+                at_work.append(decided.reply.attempts[-1].id)
+                processes.at_work.update(at_work)
+            if origin.claim and origin.source_key and decided.events:
+                claim = source_claim(origin.source_key, origin.claim, command.action_id, now)
+                return decided._replace(events=[*decided.events, claim])
+            return decided
 
         # A new call with no key and no cap rests only on its run being open, which its commit checks.
-        simple = command.step == "begin" and not (started.key_id or capped)
-        assumed = (Action(started), Standing(None, scope.closing[reach])) if simple else None
-        load = partial(self._load, command, started, scope, reach, capped)
-        admitted: Admission | None = None
+        reach = reach_of(origin.compensates, command.outlives_run)
+        capped = bool(attempt.ruling and attempt.ruling.max_calls)
+        plain = command.step == "begin" and not (started.key_id or capped)
+        load, answer = partial(self._load, command, started, reach, capped), None
         try:
-            admitted, action = await self.journal.transact(load, decide, assumed)
+            answer = await self.journal.transact(load, decide, (Action(started), scope.open[reach]) if plain else None)
         finally:
-            if type(admitted) is not Started:
-                processes.at_work.difference_update(claimed)
-        if type(admitted) is Started and not origin.observed:
-            self._running[action.id] = action
-        return admitted
+            if type(answer) is not Action:
+                processes.at_work.difference_update(at_work)
+        if not isinstance(answer, Action):
+            return answer
+        if not origin.observed:
+            self._running[command.action_id] = answer
+        begun = answer.attempts[-1].started if answer.attempts else None
+        invocation_id, deadline = (begun.originator_id, begun.deadline) if begun else (None, None)
+        return Started(
+            command.action_id, invocation_id, len(answer.attempts), deadline, attempt.timeout_ms, (*secrets,)
+        )
+
+    def _attempt(
+        self, command: Begin, scope: Scope, started: ActionStarted, obstacle: Failure | None, secrets: set[str]
+    ) -> Attempt | None:
+        """What the domain is asked to admit, with the policy's word on it. None if the input's meaning is unclear."""
+        call, origin, marks = command.call, command.origin, None
+        if obstacle or not (call and call.tool):
+            return Attempt(clock.new_id(), None, obstacle=obstacle)
+        binding = started.key_id or command.step == "resume"
+        if binding and not (marks := self.records.marks(call)):
+            return None
+        decision = self._decide(command, scope)
+        if decision.verdict == "ask" and not (marks := marks or self.records.marks(call)):
+            return None
+        timeout_ms = call.tool.timeout_ms
+        if decision.timeout_ms and not origin.observe_only:
+            timeout_ms = min(timeout_ms, decision.timeout_ms)
+        unready = command.unready and self.records.message(command.unready, secrets)
+        return Attempt(
+            clock.new_id(),
+            self.records.ruling(decision, self._authority.digest, secrets),
+            None if origin.observed else processes.identity,
+            timeout_ms,
+            None,
+            Failure("not_actionable", unready, "actionability") if unready else None,
+            marks,
+            started.said("cwd") if binding else None,
+            call.tool.idempotent,
+            call.tool.reconcilable,
+        )
 
     def _decide(self, command: Begin, scope: Scope) -> Decision:
         call = command.call
@@ -132,9 +137,7 @@ class Gate:
         )
         return self._authority.decide(request)
 
-    def _load(
-        self, command: Begin, started: ActionStarted, scope: Scope, reach: Reach, capped: bool
-    ) -> tuple[Action, Standing]:
+    def _load(self, command: Begin, started: ActionStarted, reach: Reach, capped: bool) -> tuple[Action, Standing]:
         store, origin, now = self.store, command.origin, clock.now()
         if origin.source_key and origin.claim and store.version(origin.source_key) >= origin.claim:
             raise OvertakenError("another writer recorded this call first")
@@ -148,8 +151,9 @@ class Gate:
             action = Action(started)
         key = self._key(action.started.key_id, now) if action.started.key_id else Key()
         counted = store.version(counter_id(action.run_id)) if capped else 0
-        closed = closure(store.lineage(action.run_id), reach)
-        return action, Standing(closed, scope.closing[reach], key, counted, _alive(now, action, key.holder))
+        lineage = store.lineage(action.run_id)
+        closed, closing = closure(lineage, reach), closing_events(lineage, reach)
+        return action, Standing(closed, closing, key, counted, _alive(now, action, key.holder))
 
     def _key(self, key_id: str, now: str) -> Key:
         claims = [event for event in self.store.stream(key_id) if isinstance(event, KeyClaimed)]
@@ -182,35 +186,29 @@ class Gate:
 
     async def settle(self, command: Settle) -> Settled:
         """The second commit. If a body that ran here cannot be recorded, this raises `OutcomeNotRecorded`."""
-        outcome, secrets, known = command.outcome, set(command.secrets), self._running.pop(command.action_id, None)
-        content = self.records.output(command.output, secrets)
+        action_id, invocation_id, outcome, output, known_secrets, reports, retry, late = command
+        secrets, known = set(known_secrets), self._running.pop(action_id, None)
+        content = self.records.output(output, secrets)
         if outcome.failure:
             outcome = outcome._replace(failure=(failure := self.records.failure(outcome.failure, secrets)))
             content["message"] = failure.message
 
-        def result_of(action: Action) -> Result:
-            effects = [outcome.effect if a.id == command.invocation_id else a.effect for a in action.attempts]
-            return action.result(
-                outcome.status, outcome.failure, actions.effect_of(action.started.action_class, effects)
-            )
-
         def decide(action: Action) -> Decided[Settled]:
-            now = clock.now()
-            if command.late and command.invocation_id:
-                events = actions.settle_late(action, command.invocation_id, now, outcome, content)
+            if late and invocation_id:
+                events = actions.settle_late(action, invocation_id, clock.now(), outcome, content)
             else:
-                events = actions.settle(action, command.invocation_id, now, outcome, content, command.retry)
-            is_open = command.retry and not actions.after(action, events).ended
-            if events and command.reports:
-                events[1:1] = (self.records.report(told, action.run_id, action.id, secrets) for told in command.reports)
-            return Decided(events, Settled(result_of(action), is_open))
+                events = actions.settle(action, invocation_id, clock.now(), outcome, content, retry)
+            is_open = retry and not actions.after(action, events).ended
+            if reports and events:
+                events[1:1] = (self.records.report(report, action.run_id, action_id, secrets) for report in reports)
+            return Decided(events, Settled(action.result_of(invocation_id, outcome), is_open))
 
         try:
-            return await self.journal.transact(partial(self.store.action, command.action_id), decide, known)
+            return await self.journal.transact(partial(self.store.action, action_id), decide, known)
         except Exception as error:
             if known is None:
                 raise
-            raise OutcomeNotRecorded(result_of(known), error) from error
+            raise OutcomeNotRecorded(known.result_of(invocation_id, outcome), error) from error
 
     async def withdraw(self, command: Withdraw) -> Result | None:
         """The call's result, or None if it no longer waits. An approval that was not used is withdrawn with it."""
@@ -231,18 +229,14 @@ class Gate:
         return await self.journal.transact(partial(self.store.action, command.action_id), decide)
 
     async def review(self, action_id: str) -> Result | Action:
-        """Where a call stands, after ending it if its approval has lapsed. An `Action` is approved, and may be resumed."""
+        """Where a call stands, after ending it if its approval has lapsed. An `Action` may be resumed."""
 
         def load() -> tuple[Action, Standing]:
             action = self.store.action(action_id)
             closed = closure(self.store.lineage(action.run_id), reach_of(action.started.compensates, resuming=True))
             return action, Standing(closed, alive=_alive(clock.now(), action))
 
-        def decide(state: tuple[Action, Standing]) -> Decided[Result | Action]:
-            events, result, _ = admission.review(state[0], clock.now(), clock.new_id(), state[1])
-            return Decided(events, result or state[0])
-
-        return await self.journal.transact(load, decide)
+        return await self.journal.transact(load, lambda at: admission.review(at[0], clock.now(), clock.new_id(), at[1]))
 
     async def is_unanswered(self, invocation_id: str) -> bool:
         """A look that is cheap enough to take ten times a second."""

@@ -1,6 +1,7 @@
 """The one loop that records: load, decide, save, and start again on a conflict. Then observers hear of it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 import orjson
@@ -75,12 +76,15 @@ class Journal:
 
     def _save(self, group: list[Decided[Any]]) -> list[Recordings | Exception]:
         """What the tasks of one loop decide at the same moment shares a commit."""
+        heard = bool(self._listeners)
         try:
             if len(group) == 1:
-                return [self._store.append(group[0].events, group[0].absent, on_interrupt=caller().hold)]
+                events, _, absent = group[0]
+                return [self._store.append(events, absent, numbered=heard, on_interrupt=caller().hold)]
             events = [event for decided in group for event in decided.events]
-            saved = iter(self._store.append(events, tuple({event for decided in group for event in decided.absent})))
-            return [[next(saved) for _ in decided.events] for decided in group]
+            absent = tuple({event for decided in group for event in decided.absent})
+            saved = iter(self._store.append(events, absent, numbered=heard))
+            return [list(islice(saved, len(decided.events))) for decided in group]
         except Exception as error:
             if len(group) == 1 or isinstance(error, StoreBusyError | ConnectionLostError):
                 return [error] * len(group)

@@ -12,6 +12,7 @@ from ledger._content.reports import Report
 from ledger._domain import action as actions
 from ledger._domain import run as runs
 from ledger._domain.action import Action, ActionStarted, fold_actions
+from ledger._domain.admission import Standing
 from ledger._domain.arguments import finite_score, required_text
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus, goal_id
 from ledger._domain.claims import SourceClaimed, source_claim
@@ -44,7 +45,8 @@ class Scope:
         self._store = store
         self.started = lineage[0].started
         self.ancestors = tuple(run.started.agent for run in lineage[1:])
-        self.closing = {reach: runs.closing_events(lineage, reach) for reach in get_args(Reach)}
+        self.open = {reach: Standing(None, runs.closing_events(lineage, reach)) for reach in get_args(Reach)}
+        """What a call may assume, and its commit then checks."""
         self._cancelled, self._poll_after = False, 0.0
 
     def seems_cancelled(self) -> bool:
@@ -56,7 +58,7 @@ class Scope:
 
     def _poll(self) -> None:
         with suppress(StoreError):
-            self._cancelled = self._cancelled or any(self._store.version(id) for id, _ in self.closing["finished"])
+            self._cancelled = self._cancelled or any(self._store.version(id) for id, _ in self.open["finished"].closing)
         self._poll_after = time.monotonic() + _POLL_SECONDS
 
 
@@ -64,19 +66,19 @@ class Runs:
     def __init__(self, store: Store, journal: Journal, records: Records, redactor: Redactor, authority: Authority):
         self._store, self._journal, self._records, self._authority = store, journal, records, authority
         self._content = redactor.content
-        self._scopes: dict[str, Scope] = {}
+        self.scopes: dict[str, Scope] = {}
         self._policy_recorded = False
 
     async def scope(self, run_id: str) -> Scope:
-        if (scope := self._scopes.get(run_id)) is None:
+        if (scope := self.scopes.get(run_id)) is None:
             scope = self._keep(await caller().blocking(partial(self._store.lineage, run_id)))
             await self._record_policy()
         return scope
 
     def _keep(self, lineage: Lineage) -> Scope:
-        if len(self._scopes) >= _SCOPES_KEPT:
-            self._scopes.clear()
-        return self._scopes.setdefault(lineage[0].id, Scope(self._store, lineage))
+        if len(self.scopes) >= _SCOPES_KEPT:
+            self.scopes.clear()
+        return self.scopes.setdefault(lineage[0].id, Scope(self._store, lineage))
 
     async def _record_policy(self) -> None:
         """Before anything cites a policy by its digest, the ledger holds its text."""
@@ -160,7 +162,7 @@ class Runs:
         content = self._content(message=message and message[:65536])
         load = partial(self._store.lineage, run_id)
         await self._journal.transact(load, lambda line: Decided(runs.finish(line, clock.now(), status, content), None))
-        self._scopes.pop(run_id, None)
+        self.scopes.pop(run_id, None)
 
     async def cancel(self, run_id: str, by: str | None, reason: str | None) -> None:
         store, content = self._store, self._content(by=by, reason=reason)
@@ -279,7 +281,7 @@ class Runs:
         return evaluation.originator_id
 
     async def hold(self, run_id: str, held: bool, by: str | None, reason: str | None) -> None:
-        from ledger._proof.later import custody
+        from ledger._proof.later import custody  # A hook should not pay for importing it.
 
         content = self._content(by=by, reason=reason)
         await self._journal.transact(

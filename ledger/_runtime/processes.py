@@ -2,23 +2,14 @@
 
 import os
 import sys
-from functools import lru_cache
 
 from ledger._domain.invocation import Invocation
 from ledger._domain.text import label
 
 at_work: set[str] = set()
 """The invocations whose tools are running in this process."""
-os.register_at_fork(after_in_child=at_work.clear)
-
-
-def identity() -> str:
-    return _identity(os.getpid())
-
-
-@lru_cache(maxsize=1)
-def _identity(pid: int) -> str:
-    return f"{label(os.uname().nodename)}:{pid}:{_birth(pid)}"
+identity = ""
+"""`host:pid:birth` of this process."""
 
 
 def _birth(pid: int) -> str:
@@ -44,10 +35,10 @@ def may_be_alive(attempt: Invocation, now: str) -> bool:
         return False
     if attempt.status(now) == "running":
         return True
-    if started.runner == identity():
+    if started.runner == identity:
         return attempt.id in at_work
     host, pid, birth = started.runner.rsplit(":", 2) if started.runner else ("", "", "")
-    if host == identity().rsplit(":", 2)[0]:
+    if host == identity.rsplit(":", 2)[0]:
         return _is_running(int(pid)) and _birth(int(pid)) in ("", birth)
     # A live runner records a timeout at the deadline, so silence means that it died.
     return outcome is not None and attempt.resolved is None
@@ -62,3 +53,13 @@ def _is_running(pid: int) -> bool:
         return False
     except psutil.Error:
         return True
+
+
+def _start_afresh() -> None:
+    global identity
+    at_work.clear()
+    identity = f"{label(os.uname().nodename)}:{os.getpid()}:{_birth(os.getpid())}"
+
+
+_start_afresh()
+os.register_at_fork(after_in_child=_start_afresh)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from eventsourcing.application import AggregateNotFoundError, Application, Repository
+from eventsourcing.application import AggregateNotFoundError, Application, ProcessingEvent, Repository
 from eventsourcing.persistence import EventStore, InfrastructureFactory, Recording
 from eventsourcing.popo import POPOFactory
 from eventsourcing.utils import Environment, EnvType
@@ -89,7 +89,12 @@ class Store(Application[str]):
 
     def append(self, events: Sequence[Event], absent: Absent = (), **how: Any) -> list[Recording[str]]:
         """Store all of the events durably or none. Raises `ConflictError` to a loser. `how` is for the recorder."""
-        return self.save(_Unsaved(events), absent=absent, **how)  # type: ignore[arg-type]
+        # By name, since Python 3.11 takes 10 µs to check each positional argument against the library's protocols.
+        return self.save(events=events, absent=absent, **how)
+
+    def _record(self, processing_event: ProcessingEvent[str]) -> list[Recording[str]]:
+        processing_event.events += processing_event.saved_kwargs.pop("events", ())
+        return super()._record(processing_event)
 
     def blind(self, purpose: str, *parts: str) -> str:
         """An id for personal text, such as a subject or a key, that only this ledger can derive."""
@@ -180,18 +185,6 @@ class Store(Application[str]):
         """An action with its attempts."""
         action: Action = _load(self._actions, "action", action_id, partial(_fold_action, action_id))
         return action
-
-
-class _Unsaved:
-    """New events in the shape of one aggregate, since the library takes 10 µs to look over each thing that it saves."""
-
-    id = None
-
-    def __init__(self, events: Sequence[Event]) -> None:
-        self._events = events
-
-    def collect_events(self) -> Sequence[Event]:
-        return self._events
 
 
 def _load(repository: Repository[str], kind: str, given: str, fold: Callable[[Any, Iterable[Any]], Any]) -> Any:

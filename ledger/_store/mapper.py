@@ -42,8 +42,8 @@ def encode(event: Event) -> Row:
         # The salt goes when the content is erased, so the digest that remains cannot confirm a guess.
         body = orjson.dumps({"salt": os.urandom(16).hex(), **content})
         envelope["content_digest"] = sha256(body).hexdigest()
-    state = orjson.dumps(envelope)
-    return Row(event.originator_id, event.originator_version, event.type, state, body, lookup_keys(envelope))
+    stream, version, topic = envelope["originator_id"], envelope["originator_version"], envelope["type"]
+    return Row(stream, version, topic, orjson.dumps(envelope), body, lookup_keys(envelope))
 
 
 def decode(state: bytes, content: bytes | None = None, position: int | None = None) -> Event | None:
@@ -68,8 +68,7 @@ class EventMapper(Mapper[str]):
     def __init__(self) -> None:
         pass
 
-    def to_stored_event(self, domain_event: Any) -> Any:
-        return encode(domain_event)
+    to_stored_event = staticmethod(encode)  # type: ignore[assignment]
 
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
         assert isinstance(stored_event, Stored)

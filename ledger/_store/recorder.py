@@ -34,9 +34,13 @@ class Recorder(ProcessRecorder):
         absent: Absent = (),
         transaction: Transaction | None = None,
         on_interrupt: Callable[[BaseException], None] | None = None,
+        numbered: bool = True,
         **_: Any,
-    ) -> Sequence[int]:
-        """Commit the rows, or add them to a transaction. With `on_interrupt`, a first Ctrl-C goes there, and waits."""
+    ) -> Sequence[int] | None:
+        """Commit the rows, or add them to a transaction. With `on_interrupt`, a first Ctrl-C goes there, and waits.
+
+        Unless the rows are to be `numbered`, the library is spared making a recording of each.
+        """
         if transaction:
             last = transaction.append(stored_events, absent)
         else:
@@ -49,7 +53,7 @@ class Recorder(ProcessRecorder):
                 on_interrupt(interrupt)
                 # The same bytes again, which adds nothing if they did get in.
                 last = write.position or self.committer.commit(write)
-        return range(last - len(stored_events) + 1, last + 1)
+        return range(last - len(stored_events) + 1, last + 1) if numbered else None
 
     def select_events(
         self,

@@ -1,7 +1,11 @@
 """Ways to make one durable record of a call. Each runs a batch of calls and returns the seconds that each took."""
 
 import asyncio
+import json
+import os
 import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -87,6 +91,25 @@ def ours_with_64_tasks(location: str) -> Iterator[Batch]:
 
 
 @contextmanager
+def apart(contender: str, installed_in: str, location: str) -> Iterator[Batch]:
+    """One of ours in a process of its own, with the ledger installed in this folder, or else the working tree's."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [installed_in, os.getcwd()]))}
+    command = [sys.executable, "-P", "-m", __name__, contender, location]
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        assert process.stdout
+
+        def batch(calls: int) -> list[float]:
+            print(calls, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        if not process.stdout.readline().startswith(installed_in or os.getcwd()):
+            raise RuntimeError(f"{contender} did not import the ledger that it was given")
+        yield batch
+
+
+@contextmanager
 def dbos_step(location: str) -> Iterator[Batch]:
     from dbos import DBOS
 
@@ -138,3 +161,10 @@ def agent_ledger(url: str) -> Iterator[Batch]:
         runner.run(pool.open(wait=True))
         yield lambda calls: runner.run(batch(calls))
         runner.run(pool.close())
+
+
+if __name__ == "__main__":
+    with globals()[sys.argv[1]](sys.argv[2]) as run_batch:
+        print(sys.modules["ledger"].__file__, flush=True)
+        for line in sys.stdin:
+            print(json.dumps(run_batch(int(line))), flush=True)

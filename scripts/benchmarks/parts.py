@@ -10,6 +10,7 @@ from unittest.mock import patch
 from ledger._executor.jobs import Job
 
 from ledger._executor import outcomes
+from ledger._runtime.jobs import Job
 from scripts.benchmarks import contenders
 from scripts.benchmarks.stores import each_store
 
@@ -36,15 +37,15 @@ def parts(location: str) -> dict[str, float]:
 
     def done(*arguments: Any) -> Any:
         spent["to the tool's thread and back"] += time.perf_counter()
-        return outcome_of(*arguments)
+        return of_job(*arguments)
 
-    outcome_of = outcomes.outcome_of
+    of_job = outcomes.of_job
     with contenders.open_run(location) as run:
-        database = run._services.store.database
+        database = run._executor.gate.store.database
         with (
             patch.object(database, "append", timing(database.append)),
             patch.object(Job, "start_in_thread", start),
-            patch.object(outcomes, "outcome_of", done),
+            patch.object(outcomes, "of_job", done),
         ):
             for _ in range(CALLS):
                 spent.clear()

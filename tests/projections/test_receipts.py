@@ -11,6 +11,7 @@ import projections
 from ledger import ToolContext, ToolError, import_logs, tool
 from ledger import _clock as clock
 from ledger._domain.findings import ChangeRecorded
+from ledger._domain.times import shifted
 from ledger.adapters._hooks import entry
 from projections._history import fold as history
 from projections._receipt import build as receipts
@@ -161,7 +162,7 @@ def test_a_call_with_no_outcome_is_running_and_then_in_doubt(open_ledger):
         action = run.execute("slow", {}).action_id
     cut = history.load(ledger._store, run.id, through=seen[0])
 
-    during, after = receipts.build(cut, clock.now()), receipts.build(cut, clock.after(700_000))
+    during, after = receipts.build(cut, clock.now()), receipts.build(cut, shifted(clock.now(), 700))
 
     assert (during.outcome.status, needs(during)) == ("running", (False, [(action, "wait")]))
     assert (after.outcome.status, needs(after)) == ("unknown", (False, [(action, "resolve")]))

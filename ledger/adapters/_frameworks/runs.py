@@ -94,7 +94,7 @@ class Runs:
             scope=scope,
             parent=action_id if ledger_id == self._gate.store.ledger_id else None,
             tools={tool.id: tool.digest for tool in tools},
-            runner=processes.identity(),
+            runner=processes.identity,
             span=processes.current_span(),
             run_id=run_id,
             prompt=prompt,

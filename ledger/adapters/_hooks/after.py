@@ -29,7 +29,7 @@ async def after_call(session: AgentSession, payload: Payload) -> None:
     response = None if ending.status == "denied" else payload.fields.get("tool_response")
     output = snapshot(likeness(response, max_bytes=LARGEST_OUTPUT), max_bytes=LARGEST_OUTPUT)
     outcome = _outcome(ending)._replace(duration_us=_duration_us(payload))
-    await session.gate.settle(Settle(action.id, action.attempts[-1].id, outcome, output, frozenset(secrets)))
+    await session.gate.settle(Settle(action.id, action.attempts[-1].id, outcome, output, tuple(secrets)))
 
 
 async def _awaiting(call: HookCall, given: object, *, denied: bool) -> Action | None:

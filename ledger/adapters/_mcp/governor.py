@@ -46,7 +46,7 @@ class Recording:
                     task=f"Use the MCP server {governor.server}",
                     tools=dict(self._offer()),
                     provenance="observed" if governor.observe else "enforced",
-                    runner=processes.identity(),
+                    runner=processes.identity,
                 )
                 self._run_id = (await run_async(self._gate.runs.start(command))).run_id
             return self._run_id
