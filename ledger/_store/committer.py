@@ -2,17 +2,14 @@
 
 import os
 import threading
-import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 
 from ledger._errors import ConflictError, StoreBusyError, StoreError
-from ledger._store.database import Absent, ConnectionLostError, Database
+from ledger._store.database import RECONNECT_SECONDS, Absent, ConnectionLostError, Database, Patience
 from ledger._store.mapper import Row
 
-RECONNECT_SECONDS = 15
-"""How long a write keeps trying to reach a server that went away."""
 _GROUP_ROWS = 1024
 
 
@@ -75,14 +72,14 @@ class Committer:
                             write.on_done()
 
     def _commit_group(self, group: list[Write]) -> None:
+        patience = Patience(RECONNECT_SECONDS)
         if len(group) > 1:
             rows = [row for write in group for row in write.rows]
             absent = tuple({event for write in group for event in write.absent})
             try:
                 position = self._database.append(rows, absent) - len(rows)
             except StoreBusyError as error:
-                for write in group:
-                    write.error = error
+                _fail(group, error)
                 return
             except Exception:
                 pass  # One caller's conflict or oversized row must not fail the others.
@@ -90,19 +87,17 @@ class Committer:
                 for write in group:
                     write.position = position = position + len(write.rows)
                 return
-        patience = float(RECONNECT_SECONDS)
         for write in group:
             try:
                 write.position = self._commit_alone(write, patience)
+            except ConnectionLostError as error:
+                _fail(group, error)  # The others would each wait as long again.
+                return
             except Exception as error:
                 write.error = error
-                if isinstance(error, ConnectionLostError):
-                    patience = 0
 
-    def _commit_alone(self, write: Write, patience: float) -> int:
-        pause = 0.0
+    def _commit_alone(self, write: Write, patience: Patience) -> int:
         while True:
-            began = time.monotonic()
             try:
                 try:
                     return self._database.append(write.rows, write.absent)
@@ -112,11 +107,8 @@ class Committer:
                         return position
                     raise
             except ConnectionLostError as error:
-                patience -= pause + time.monotonic() - began
-                if patience <= 0:
+                if not patience.wait():
                     raise ConnectionLostError(f"{error}; the write may or may not have been stored") from None
-            time.sleep(pause)
-            pause = min(1.0, pause * 2 + 0.05)
 
     def _find(self, write: Write) -> int:
         position = 0
@@ -129,6 +121,12 @@ class Committer:
                 return 0
             position = found[0][0]
         return position
+
+
+def _fail(group: list[Write], error: Exception) -> None:
+    for write in group:
+        if not (write.position or write.error):
+            write.error = error
 
 
 _committers: weakref.WeakSet[Committer] = weakref.WeakSet()

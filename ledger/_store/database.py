@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,8 @@ from ledger._store.mapper import Row
 FORMAT = 1
 LOCK_TIMEOUT = 30.0
 """Seconds that a writer waits for its turn."""
+RECONNECT_SECONDS = 15.0
+"""How long a read or a write keeps trying to reach a server that went away."""
 
 Absent = tuple[tuple[str, int], ...]
 """Events, as (originator id, version), that must not exist for a write to go ahead."""
@@ -24,6 +27,29 @@ Access = Literal["create", "write", "read"]
 
 class ConnectionLostError(StoreError):
     """The connection broke, so a commit may or may not have happened."""
+
+
+class ReplacedError(StoreError):
+    """What was opened has been deleted, or something else has taken its place."""
+
+
+class Patience:
+    """The pauses between tries to reach a server. Its time runs from the first failure."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._until: float | None = None
+        self._pause = 0.0
+
+    def wait(self) -> bool:
+        """Pause before another try, or say that there is no time for one."""
+        if self._until is None:
+            self._until = time.monotonic() + self._seconds
+        if time.monotonic() >= self._until:
+            return False
+        time.sleep(self._pause)
+        self._pause = min(1.0, self._pause * 2 + 0.05)
+        return True
 
 
 class Transaction(Protocol):
@@ -71,6 +97,10 @@ class Database(ABC):
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def may_append(self) -> bool:
+        """Whether this process has the right to, as far as can be told without trying."""
 
     def release(self) -> None:
         """Close the connections. Using the database again opens new ones."""

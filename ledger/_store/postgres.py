@@ -1,45 +1,52 @@
-"""The ledger in one schema of a PostgreSQL database."""
+"""The ledger in one schema of a PostgreSQL database.
 
-import struct
+A schema's name may come to mean another ledger at any time, so each read, append and transaction checks the id.
+"""
+
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
-from weakref import WeakSet
 
 import psycopg
-from psycopg import errors, pq, sql
-from psycopg.types.string import TextLoader
+from psycopg import errors
+from psycopg.pq.abc import PGresult
 
 from ledger._errors import ConflictError, NoLedgerError, ReadOnlyStoreError, StoreBusyError, StoreError
-from ledger._store import postgres_url, schema
-from ledger._store.database import LOCK_TIMEOUT, Absent, Access, ConnectionLostError, Database, Transaction
+from ledger._store import postgres_rows, postgres_url, schema
+from ledger._store.database import (
+    LOCK_TIMEOUT,
+    RECONNECT_SECONDS,
+    Absent,
+    Access,
+    ConnectionLostError,
+    Database,
+    Patience,
+    ReplacedError,
+    Transaction,
+)
 from ledger._store.mapper import Row
+from ledger._store.postgres_session import Session, identifier
+from ledger._store.postgres_wire import Command
 
-_Connection = psycopg.Connection[Any]
-
-# A dead peer must not hold a caller for the kernel's default of many minutes.
-_DEFAULTS = {
-    "connect_timeout": "10",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "4",
-    "tcp_user_timeout": "30000",
-    "application_name": "execution-ledger",
-}
-# Every query of ours has an index, but on tables not yet analyzed the planner would scan, and keep that plan.
-_SESSION = f"""
-SET jit = off; SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-SET lock_timeout = {int(LOCK_TIMEOUT * 1000)};
-SET idle_in_transaction_session_timeout = 120000;
-SET default_transaction_isolation = 'read committed';
-SET client_encoding = 'UTF8';
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
-"""
 _LOCK = "SELECT pg_advisory_xact_lock('stored_events'::regclass::oid::integer, hashtext(?))"
-_HAS_TABLE = """
-SELECT 1 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-WHERE nspname = current_schema() AND relname = ?"""
-_FORBIDDEN_SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname = ? AND NOT has_schema_privilege(oid, 'USAGE')"
+_LOCK_TO_CREATE = "SELECT pg_advisory_xact_lock(hashtext('execution-ledger: create'))"
+_WAIT = "SELECT set_config('lock_timeout', ?, true)"
+_HAS_TABLE = "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = ? AND relname = ?"
+_MAY_USE_SCHEMA = "SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = ?"
+_IDENTITY = "SELECT value, tableoid FROM {}.ledger_meta WHERE name = 'ledger_id'"
+_OF_THE_FUNCTION = (
+    "FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname = ? AND proname = 'ledger_append'"
+)
+# The function keeps the name that its schema had when it was made, and writes to whatever has that name now.
+_FUNCTION = f"""
+SELECT 'search_path=' || quote_ident(nspname) || ', pg_temp' = ANY(proconfig), pg_has_role(proowner, 'USAGE'),
+coalesce(substring(prosrc FROM '-- revision ([0-9]+)')::integer, 1) {_OF_THE_FUNCTION}"""
+# The connection that asks may have made itself read-only, so it is the setting that it began with that counts.
+_MAY_APPEND = f"""
+SELECT has_function_privilege(p.oid, 'EXECUTE') AND NOT pg_is_in_recovery()
+AND (SELECT reset_val = 'off' FROM pg_settings WHERE name = 'default_transaction_read_only') {_OF_THE_FUNCTION}"""
+_ROWS_PER_TRIP = 2000
 
 
 class PostgresDatabase(Database):
@@ -48,106 +55,193 @@ class PostgresDatabase(Database):
     def __init__(self, url: str, access: Access, secret: str | None) -> None:
         super().__init__(access)
         self._url = postgres_url.parse(url)
-        self.location = self._url.shown
+        self.location, self._schema = self._url.shown, self._url.schema
+        self._ledger_id: str | None = None
+        self._identify: list[Command] = []
+        self._append_statement: bytes | None = None
+        self._patience = 0.0  # A server that cannot be reached at the start is reported at once.
         try:
-            self.address = self._locate()
-            self._prepare_tables(secret)
+            self._open(secret)
         except BaseException:
             self.release()
             raise
+        self._patience = RECONNECT_SECONDS
 
-    def _locate(self) -> str:
+    def _open(self, secret: str | None) -> None:
         # Asked of the connection, because a URL may leave any part to the environment.
-        ((database, schema),) = self.query("SELECT current_database(), current_schema()")
-        server = self._reader.info
-        return f"postgresql://{server.host}:{server.port}/{database}?schema={self._url.schema or schema}"
+        ((database,),) = self.query("SELECT current_database()")
+        self._schema = name = self._reader.schema
+        self.address = f"postgresql://{self._reader.server}/{database}?schema={name}"
+        if self.query(_MAY_USE_SCHEMA, (name,)) == [(False,)]:
+            raise StoreError(f"cannot use {self.location}: this role may not use its schema")
+        if not self.has_table("ledger_meta"):
+            if self.access != "create":
+                raise NoLedgerError(f"there is no ledger at {self.location}", self.address)
+            self._create(name, secret)
+        identity = _IDENTITY.format(identifier(name))
+        # Without an id it is damaged, which whoever reads the rest of the table reports.
+        for ledger_id, _ in self.query(identity):
+            self._ledger_id, self._identify = ledger_id, [Command(identity.encode(), recurs=True)]
+        if self.access != "read":
+            self._renew_function()
 
-    def _prepare_tables(self, secret: str | None) -> None:
-        if self.has_table("ledger_meta"):
-            return
-        if self.access != "create":
-            if self.query(_FORBIDDEN_SCHEMA, (self._url.schema or "public",)):
-                raise StoreError(f"cannot use {self.location}: this role may not use its schema")
-            raise NoLedgerError(f"there is no ledger at {self.location}", self.address)
-        name = self._url.schema
-        with self._writing(LOCK_TIMEOUT) as connection, connection.transaction():
-            transaction = _Transaction(connection)
-            transaction.execute("SELECT pg_advisory_xact_lock(hashtext('execution-ledger: create'))")
-            if name and not transaction.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (name,)):
-                connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(name)))
-            if not transaction.execute(_HAS_TABLE, ("ledger_meta",)):
+    def _create(self, name: str, secret: str | None) -> None:
+        with self._transaction(_LOCK_TO_CREATE, (), LOCK_TIMEOUT) as transaction:
+            if not transaction.execute(_MAY_USE_SCHEMA, (name,)):
+                transaction.execute(f"CREATE SCHEMA {identifier(name)}")
+            if not transaction.execute(_HAS_TABLE, (name, "ledger_meta")):
                 schema.create(transaction, self.dialect, secret)
 
+    def _renew_function(self) -> None:
+        """If we own it, and it is an earlier release's or its schema was renamed. Its grants stay."""
+        for at_home, ours, revision in self.query(_FUNCTION, (self._schema,)):
+            if ours and (not at_home or revision < schema.APPEND_REVISION):
+                with suppress(ReadOnlyStoreError), self._transaction(_LOCK_TO_CREATE, (), LOCK_TIMEOUT) as transaction:
+                    transaction.execute(schema.POSTGRES_APPEND)
+
     def has_table(self, name: str) -> bool:
-        return bool(self.query(_HAS_TABLE, (name,)))
+        return bool(self.query(_HAS_TABLE, (self._schema, name)))
+
+    def may_append(self) -> bool:
+        return self.access != "read" and self.query(_MAY_APPEND, (self._schema,)) == [(True,)]
 
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._read_lock:
-            while True:
-                fresh = self._reader is None or self._reader.closed
-                try:
-                    if fresh:
-                        self._reader = self._connect(read_only=True)
-                    return _Transaction(self._reader).execute(statement, parameters)
-                except psycopg.Error as error:
-                    # A connection that broke while it was idle gets one more try.
-                    if fresh or not self._reader.closed:
-                        raise self._explain(error, self._reader) from None
+        patience = Patience(self._patience)
+        while True:
+            try:
+                return self._query(statement, parameters)
+            except ConnectionLostError:
+                if not patience.wait():
+                    raise
+
+    def _query(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
+        if not self._read_lock.acquire(timeout=2 * self._url.timeout):
+            raise ConnectionLostError(f"cannot reach {self.location}: earlier reads are still waiting for it")
+        try:
+            if self._reader is None or self._reader.closed:
+                self._reader = Session(self._url, self._schema, writes=False)
+            session: Session = self._reader
+            # The id comes second, so that it shows a renaming at any time before the rows were read.
+            result, *identity = session.run([session.command(statement, parameters, recurs=True), *self._identify])
+            self._require_ours(identity)
+            return session.rows(result)
+        except psycopg.Error as error:
+            raise self._explain(error, self._reader) from None
+        finally:
+            self._read_lock.release()
 
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
-        with self._writing(LOCK_TIMEOUT) as connection:
-            return _append(connection, rows, absent)
-
-    @contextmanager
-    def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
-        with self._writing(wait, check=True) as connection, connection.transaction():
-            transaction = _Transaction(connection)
-            transaction.execute(f"SET LOCAL lock_timeout = {max(1, int(wait * 1000))}")
-            transaction.execute(_LOCK, (lock,))
-            yield transaction
-
-    @contextmanager
-    def _writing(self, wait: float, *, check: bool = False) -> Iterator[_Connection]:
-        if self.access == "read":
-            raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
-        if not self._write_lock.acquire(timeout=wait):
-            raise self._busy()
+        self._take_turn(self._url.timeout)
         try:
-            if check and self._writer is not None and not self._writer.closed:
-                self._writer.pgconn.exec_(b"")  # Finds out that the server restarted while we were idle.
-            if self._writer is None or self._writer.closed:
-                self._writer = self._connect(read_only=False)
-            yield self._writer
+            session = self._connected_writer()
+            if self._append_statement:
+                with suppress(errors.DivisionByZero, errors.InvalidSchemaName):
+                    (result,) = session.run([postgres_rows.command(self._append_statement, rows, absent)])
+                    if result.ntuples:
+                        return int(result.get_value(0, 0) or 0)
+                self._append_statement = None
+            # Nothing was written. If the tables are new but the ledger is ours, as after a dump, we go on.
+            with session.undoing():
+                session.begin([])
+                position = self._append_within(session, rows, absent)
+                session.commit()
+            return position
         except psycopg.Error as error:
             raise self._explain(error, self._writer) from None
         finally:
             self._write_lock.release()
 
-    def _connect(self, *, read_only: bool) -> _Connection:
-        parameters: dict[str, Any] = {**_DEFAULTS, **self._url.parameters}
-        # psycopg drops every prepared statement, ours too, on a rollback if it has prepared any itself.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=2 if read_only else None, **parameters)
-        connection.adapters.register_loader("uuid", TextLoader)
-        connection.execute(_SESSION)
-        if self._url.schema:
-            connection.execute(sql.SQL("SET search_path = {}").format(sql.Identifier(self._url.schema)))
-        # Left to choose, the server plans the statements of an append anew for each commit.
-        setting = b"default_transaction_read_only = on" if read_only else b"plan_cache_mode = force_generic_plan"
-        connection.execute(b"SET " + setting)
-        return connection
+    def _append_within(self, session: Session, rows: Sequence[Row], absent: Absent) -> int:
+        """Find out first where the function would write."""
+        function, *identity = session.exchange([session.command(_FUNCTION, (self._schema,)), *self._identify])
+        meta_oid = self._require_ours(identity)
+        if not all(at_home for at_home, _, _ in session.rows(function)):
+            raise StoreError(
+                f"cannot write to {self.location}: its schema was renamed, and its function ledger_append still "
+                "names the old one; to mend that, run `ledger rebuild` on it as its owner"
+            )
+        statement = postgres_rows.statement(session.schema, self._ledger_id or "", meta_oid)
+        (result,) = session.exchange([postgres_rows.command(statement, rows, absent)])
+        if not result.ntuples:
+            raise self._replaced()
+        self._append_statement = statement
+        return int(result.get_value(0, 0) or 0)
+
+    @contextmanager
+    def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
+        with self._transaction(_LOCK, (lock,), wait) as transaction:
+            yield transaction
+
+    @contextmanager
+    def _transaction(self, locking: str, lock: Sequence[str], wait: float) -> Iterator[Transaction]:
+        wait = min(wait, self._url.timeout)
+        self._take_turn(wait)
+        try:
+            session, meta_oid = self._begin(wait)
+            with session.undoing():
+                session.exchange([session.command(locking, lock)])
+                yield _Transaction(self, session)
+                if self._require_ours(session.exchange(self._identify)) != meta_oid:
+                    raise self._replaced()
+                session.commit()
+        except psycopg.Error as error:
+            raise self._explain(error, self._writer) from None
+        finally:
+            self._write_lock.release()
+
+    def _begin(self, wait: float) -> tuple[Session, int]:
+        """Nothing has been done yet, so this is the one part of a transaction that can be tried again."""
+        # A connection that broke while it was idle gets another try, however short the wait.
+        patience = Patience(min(self._patience, max(wait, 0.01)))
+        while True:
+            try:
+                session = self._connected_writer()
+                with session.undoing():
+                    _, *identity = session.begin([session.command(_WAIT, (f"{wait * 1000 + 1:.0f}",)), *self._identify])
+                    return session, self._require_ours(identity)
+            except psycopg.Error:
+                if not (_is_lost(self._writer) and patience.wait()):
+                    raise
+
+    def _take_turn(self, wait: float) -> None:
+        if self.access == "read":
+            raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
+        if not self._write_lock.acquire(timeout=wait):
+            raise self._busy()
+
+    def _connected_writer(self) -> Session:
+        if self._writer is None or self._writer.closed:
+            self._writer = Session(self._url, self._schema, writes=True)
+        session: Session = self._writer
+        return session
+
+    def _require_ours(self, identity: Sequence[PGresult]) -> int:
+        """Given the results of `_identify`, which is empty while opening. Returns the oid of `ledger_meta`."""
+        for result in identity:
+            if not result.ntuples or (result.get_value(0, 0) or b"").decode() != self._ledger_id:
+                raise self._replaced()
+            return int(result.get_value(0, 1) or 0)
+        return 0
+
+    def _replaced(self) -> ReplacedError:
+        return ReplacedError(f"{self.location} no longer holds the ledger that was opened; was its schema renamed?")
 
     def _busy(self) -> StoreBusyError:
         return StoreBusyError(f"{self.location} is locked by another writer; nothing was written")
 
-    def _explain(self, error: psycopg.Error, connection: _Connection | None) -> StoreError:
+    def _explain(self, error: psycopg.Error, session: Session | None) -> StoreError:
         detail = error.diag.message_primary or str(error).strip().partition("\n")[0]
-        if connection is None or connection.closed:
+        if _is_lost(session):
             return ConnectionLostError(f"cannot reach {self.location}: {detail}")
         match error:
             case errors.UniqueViolation():
                 return ConflictError("another writer recorded this step first")
             case errors.LockNotAvailable():
                 return self._busy()
+            case errors.QueryCanceled():
+                return StoreBusyError(f"{self.location} did not finish: {detail}; nothing was written")
+            case errors.DivisionByZero() | errors.InvalidSchemaName():
+                return self._replaced()
             case errors.InsufficientPrivilege() | errors.ReadOnlySqlTransaction():
                 return ReadOnlyStoreError(f"{self.location} refused: {detail}")
             case errors.DiskFull():
@@ -155,65 +249,22 @@ class PostgresDatabase(Database):
         return StoreError(f"cannot use {self.location}: {detail}")
 
 
+def _is_lost(session: Session | None) -> bool:
+    return session is None or session.closed
+
+
 class _Transaction:
-    def __init__(self, connection: _Connection) -> None:
-        self._connection = connection
+    def __init__(self, database: PostgresDatabase, session: Session) -> None:
+        self._database, self._session = database, session
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        cursor = self._connection.execute(_native(statement) if parameters else statement.encode(), parameters or None)
-        return cursor.fetchall() if cursor.description else []
+        session = self._session
+        return session.rows(session.exchange([session.command(statement, parameters)])[0])
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._connection.cursor().executemany(_native(statement), rows)
+        commands = self._session.commands(statement, rows)
+        while some := list(islice(commands, _ROWS_PER_TRIP)):
+            self._session.exchange(some)
 
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
-        return _append(self._connection, rows, absent)
-
-
-def _native(statement: str) -> bytes:
-    return statement.replace("%", "%%").replace("?", "%s").encode()
-
-
-# Each call makes two of these, so they go to libpq directly: psycopg's adaptation of nine arrays costs
-# more than the server's work. Ids, numbers and topics need no quoting in an array's text form.
-_APPEND = b"SELECT ledger_append($1, $2, $3, $4, $5, $6, $7, $8, $9)"
-_FORMATS = [0, 0, 0, 1, 1, 0, 0, 0, 0]
-_BYTEA = 17
-_prepared: WeakSet[_Connection] = WeakSet()
-
-
-def _append(connection: _Connection, rows: Sequence[Row], absent: Absent) -> int:
-    ids, versions, topics, states, bodies, keys = zip(*rows, strict=True)
-    parameters = [
-        _text_array(ids),
-        _text_array(versions),
-        _text_array(topics),
-        _bytes_array(states),
-        _bytes_array(bodies),
-        _text_array([key for filed in keys for key in filed]),
-        _text_array([number for number, filed in enumerate(keys, 1) for _ in filed]),
-        _text_array([originator_id for originator_id, _ in absent]),
-        _text_array([version for _, version in absent]),
-    ]
-    if connection not in _prepared:
-        _checked(connection.pgconn.prepare(b"append", _APPEND))
-        _prepared.add(connection)
-    result = _checked(connection.pgconn.exec_prepared(b"append", parameters, _FORMATS))
-    return int(result.get_value(0, 0) or 0)
-
-
-def _text_array(items: Iterable[object]) -> bytes:
-    return f"{{{','.join(map(str, items))}}}".encode()
-
-
-def _bytes_array(items: Sequence[bytes | None]) -> bytes:
-    parts = [struct.pack("!5i", 1, None in items, _BYTEA, len(items), 1)]
-    for item in items:
-        parts += (b"\xff\xff\xff\xff",) if item is None else (len(item).to_bytes(4), item)
-    return b"".join(parts)
-
-
-def _checked(result: pq.abc.PGresult) -> pq.abc.PGresult:
-    if result.status not in (pq.ExecStatus.TUPLES_OK, pq.ExecStatus.COMMAND_OK):
-        raise errors.error_from_result(result)
-    return result
+        return self._database._append_within(self._session, rows, absent)

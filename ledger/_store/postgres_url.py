@@ -8,20 +8,25 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ledger._errors import ConfigurationError
+from ledger._store.database import LOCK_TIMEOUT
 
 
 class Address(NamedTuple):
     parameters: dict[str, str]
     schema: str | None
     shown: str
+    timeout: float
 
 
 def parse(url: str) -> Address:
-    """Everything is libpq's, but for our own `schema` parameter."""
+    """Everything is libpq's, but for our own `schema` and `timeout` parameters."""
     base, _, query = re.sub(r"^\w+(\+\w+)?://", "postgresql://", url).partition("?")
     pairs = [pair for pair in query.split("&") if pair]
     schema = next((unquote(pair[7:]) for pair in pairs if pair.startswith("schema=")), None)
-    rest = "&".join(pair for pair in pairs if not pair.startswith("schema="))
+    timeout = next((pair[8:] for pair in pairs if pair.startswith("timeout=")), str(LOCK_TIMEOUT))
+    rest = "&".join(pair for pair in pairs if not pair.startswith(("schema=", "timeout=")))
+    if not (re.fullmatch(r"[0-9]*\.?[0-9]+", timeout) and 0.1 <= float(timeout) <= 86400):
+        raise ConfigurationError("the timeout in the PostgreSQL URL must be a number of seconds, from 0.1 to 86400")
     if schema is not None and not (schema.isprintable() and 0 < len(schema.encode()) < 64):
         raise ConfigurationError("the schema in the PostgreSQL URL must be a name of 1 to 63 bytes")
     try:
@@ -37,7 +42,7 @@ def parse(url: str) -> Address:
     user = f"{found['user']}@" if "user" in found else ""
     port = f":{found['port']}" if "port" in found else ""
     shown = f"postgresql://{user}{found.get('host', '')}{port}/{found.get('dbname', '')}"
-    return Address(found, schema, f"{shown}?schema={schema}" if schema else shown)
+    return Address(found, schema, f"{shown}?schema={schema}" if schema else shown, float(timeout))
 
 
 def _is_port(text: str) -> bool:

@@ -37,22 +37,29 @@ _POSTGRES_REFUSE = """
 CREATE FUNCTION ledger_refuse() RETURNS trigger LANGUAGE plpgsql AS
 $$ BEGIN RAISE EXCEPTION 'the ledger is append-only'; END $$"""
 
+APPEND_REVISION = 2
+"""Of the function's body. Its name and parameters never change: grants and earlier releases depend on them."""
+
 # One round trip for each commit. It runs as its owner, so a role that appends needs no right to insert.
-_POSTGRES_APPEND = """
-CREATE FUNCTION ledger_append(
+POSTGRES_APPEND = f"""
+CREATE OR REPLACE FUNCTION ledger_append(
     ids uuid[], versions integer[], topics text[], states bytea[], bodies bytea[],
     keys uuid[], key_rows integer[], absent_ids uuid[], absent_versions integer[]
 ) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE head bigint;
+-- revision {APPEND_REVISION}
+DECLARE
+    -- Unlike PERFORM, an assignment starts no executor.
+    locked boolean := pg_advisory_xact_lock('stored_events'::regclass::oid::integer, hashtext('append')) IS NULL;
+    head bigint;
 BEGIN
-    PERFORM pg_advisory_xact_lock('stored_events'::regclass::oid::integer, hashtext('append'));
     FOR i IN 1 .. cardinality(absent_ids) LOOP
-        IF EXISTS (SELECT FROM stored_events
-                   WHERE originator_id = absent_ids[i] AND originator_version = absent_versions[i]) THEN
+        PERFORM FROM stored_events WHERE originator_id = absent_ids[i] AND originator_version = absent_versions[i];
+        IF FOUND THEN
             RAISE unique_violation;
         END IF;
     END LOOP;
-    SELECT coalesce(max(position), 0) INTO head FROM stored_events;
+    SELECT position INTO head FROM stored_events ORDER BY position DESC LIMIT 1;
+    head := coalesce(head, 0);
     INSERT INTO stored_events SELECT generate_series(head + 1, head + cardinality(ids)),
         unnest(ids), unnest(versions), unnest(topics), unnest(states);
     FOR i IN 1 .. cardinality(ids) LOOP
@@ -100,9 +107,7 @@ def _postgres_routines() -> list[str]:
         "FOR EACH STATEMENT EXECUTE FUNCTION ledger_refuse()"
         for table, verbs in _REFUSED.items()
     ]
-    # Naming pg_temp last keeps a caller's temporary tables from standing in for ours.
-    pin_path = "SELECT set_config('search_path', quote_ident(current_schema()) || ', pg_temp', true)"
     private = "REVOKE EXECUTE ON FUNCTION ledger_append FROM PUBLIC"
     # ANALYZE would copy samples of content into pg_statistic, where erasure cannot reach.
     unsampled = "ALTER TABLE contents ALTER body SET STATISTICS 0"
-    return [unsampled, pin_path, _POSTGRES_REFUSE, *guards, _POSTGRES_APPEND, private]
+    return [unsampled, _POSTGRES_REFUSE, *guards, POSTGRES_APPEND, private]

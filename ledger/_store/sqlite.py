@@ -20,7 +20,7 @@ from ledger._errors import (
 from ledger._store import schema
 from ledger._store.database import LOCK_TIMEOUT, Absent, Access, Database, Transaction
 from ledger._store.mapper import Row
-from ledger._store.sqlite_rows import insert
+from ledger._store.sqlite_rows import ENDED, Appender, insert
 from ledger._store.turnstile import Turnstile
 
 # SQLite's complaint about a damaged schema quotes it, and so may not be text.
@@ -40,7 +40,7 @@ class SQLiteDatabase(Database):
         self._turnstile: Turnstile | None = None
         self._unshared_at: object = None
         self._prepare_file()
-        self._writable = access != "read" and os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+        self._writable = self.may_append()
         try:
             self._prepare_tables(secret)
         except BaseException:
@@ -121,21 +121,23 @@ class SQLiteDatabase(Database):
                 state.append((suffix, found.st_ino, found.st_size, found.st_mtime_ns))
         return state
 
+    def may_append(self) -> bool:
+        return self.access != "read" and os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
-        connection = self._begin(LOCK_TIMEOUT)
+        self._take_turn(LOCK_TIMEOUT)
         try:
-            position = insert(connection, rows, absent)
-            connection.execute("COMMIT")
+            return self._appender.commit(rows, absent)
         except _FAULTS as error:
             raise self._explain(error) from error
         finally:
             self._end()
-        return position
 
     @contextmanager
     def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
-        connection = self._begin(wait)
+        connection = self._take_turn(wait)
         try:
+            connection.execute("BEGIN IMMEDIATE")
             yield _Transaction(connection)
             connection.execute("COMMIT")
         except _FAULTS as error:
@@ -143,8 +145,8 @@ class SQLiteDatabase(Database):
         finally:
             self._end()
 
-    def _begin(self, wait: float) -> sqlite3.Connection:
-        """Take this process's turn, then SQLite's lock. `_end` gives them back."""
+    def _take_turn(self, wait: float) -> sqlite3.Connection:
+        """Among this process's threads, and then among processes. `_end` gives it back."""
         if not self._writable:
             raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
         if not self._write_lock.acquire(timeout=wait):
@@ -155,11 +157,11 @@ class SQLiteDatabase(Database):
             self._turnstile.enter(wait)
             if self._writer is None:
                 self._writer, self._patience = self._connect_writer(), LOCK_TIMEOUT
+                self._appender = Appender(self._writer)
             connection: sqlite3.Connection = self._writer
             if wait != self._patience:
                 connection.execute(f"PRAGMA busy_timeout={int(wait * 1000)}")
                 self._patience = wait
-            connection.execute("BEGIN IMMEDIATE")
         except BaseException as error:
             self._end()
             if isinstance(error, sqlite3.Error | UnicodeDecodeError | OSError):
@@ -179,6 +181,7 @@ class SQLiteDatabase(Database):
     def _connect_writer(self) -> sqlite3.Connection:
         # A commit rewrites a page of each table and index that it touches, so small pages make it faster.
         connection = self._connect("mode=rw", "page_size=2048", "synchronous=FULL", "fullfsync=ON", "secure_delete=ON")
+        connection.execute("PRAGMA temp_store=MEMORY")
         # The switch to WAL does not wait for a reader by itself.
         for tries_left in reversed(range(500)):
             try:
@@ -213,6 +216,8 @@ class SQLiteDatabase(Database):
         code = getattr(error, "sqlite_errorcode", 0)
         if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
             return ConflictError("another writer recorded this step first")
+        if code == sqlite3.SQLITE_CONSTRAINT_TRIGGER and str(error) == ENDED:
+            return ConflictError(ENDED)
         match code & 0xFF:
             case sqlite3.SQLITE_BUSY:
                 return self._busy()

@@ -27,19 +27,18 @@ class Turnstile:
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         # Not at exit, when the last seal is still to be written.
         weakref.finalize(self, os.close, self._fd).atexit = False
-        self._pid = os.getpid()
+        self._reset()
+        self._left_at, self._streak = 0.0, 0
+        _turnstiles.add(self)
+
+    def _reset(self) -> None:
         self._requests: SimpleQueue[bool] = SimpleQueue()
         self._granted: SimpleQueue[None] = SimpleQueue()
         self._guard = threading.Lock()
         self._helping = self._queued = self._wanted = False
-        self._left_at, self._streak = 0.0, 0
 
     def enter(self, wait: float) -> None:
         """Wait for a turn, but not for long: whoever is ahead may be a stopped process that holds nothing else."""
-        if self._pid != os.getpid():
-            self._pid, self._guard = os.getpid(), threading.Lock()
-            self._requests, self._granted = SimpleQueue(), SimpleQueue()
-            self._helping = self._queued = self._wanted = False
         self._streak = self._streak + 1 if time.monotonic() - self._left_at < _PROMPT_SECONDS else 0
         if self._queued:
             return  # The last wait ran out, and the queue has not moved since.
@@ -98,3 +97,14 @@ class Turnstile:
                     self._granted.put(None)
                 else:
                     self.leave()
+
+
+_turnstiles: weakref.WeakSet[Turnstile] = weakref.WeakSet()
+
+
+def _forget_the_parents_threads() -> None:
+    for turnstile in _turnstiles:
+        turnstile._reset()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_threads)

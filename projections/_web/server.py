@@ -45,9 +45,6 @@ _STATUSES = {
     StoreError: 503,
     LedgerError: 409,
 }
-# The connection that asks has made itself read-only, so it is the setting that it began with that counts.
-_MAY_APPEND = """SELECT has_function_privilege('ledger_append'::regproc, 'EXECUTE') AND NOT pg_is_in_recovery()
-AND reset_val = 'off' FROM pg_settings WHERE name = 'default_transaction_read_only'"""
 
 
 def serve(location: str, *, port: int, read_only: bool, announce: Callable[[str], object]) -> None:
@@ -68,7 +65,7 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
             routes=[*ROUTES, Mount("/static", StaticFiles(directory=STATIC))],
             exception_handlers=dict.fromkeys((HTTPException, LedgerError, Exception), _explain),
         )
-        app.state.site = Site(store, ledger if _may_write(store) else None, keys)
+        app.state.site = Site(store, ledger if store.database.may_append() else None, keys)
         # An access log would hold the token.
         config = uvicorn.Config(
             Guard(app, keys),
@@ -92,15 +89,6 @@ def _listen(port: int) -> socket.socket:
     # Connections inherit it. Without it, each answer waits for the browser's delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _may_write(store: Store) -> bool:
-    database = store.database
-    if database.access == "read":
-        return False
-    if path := getattr(database, "path", None):
-        return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-    return bool(database.query(_MAY_APPEND)[0][0])
 
 
 def _explain(request: Request, error: Exception) -> Response:
