@@ -13,7 +13,7 @@ from psycopg import errors
 from psycopg.pq.abc import PGresult
 
 from ledger._errors import ConflictError, NoLedgerError, ReadOnlyStoreError, StoreBusyError, StoreError
-from ledger._store import postgres_rows, postgres_url, schema
+from ledger._store import postgres_url, schema
 from ledger._store.database import (
     LOCK_TIMEOUT,
     RECONNECT_SECONDS,
@@ -26,6 +26,7 @@ from ledger._store.database import (
     Transaction,
 )
 from ledger._store.mapper import Row
+from ledger._store.postgres_rows import Appender
 from ledger._store.postgres_session import Session, identifier
 from ledger._store.postgres_wire import Command
 
@@ -58,7 +59,7 @@ class PostgresDatabase(Database):
         self.location, self._schema = self._url.shown, self._url.schema
         self._ledger_id: str | None = None
         self._identify: list[Command] = []
-        self._append_statement: bytes | None = None
+        self._appender: Appender | None = None
         self._patience = 0.0  # A server that cannot be reached at the start is reported at once.
         try:
             self._open(secret)
@@ -134,13 +135,9 @@ class PostgresDatabase(Database):
         self._take_turn(self._url.timeout)
         try:
             session = self._connected_writer()
-            if self._append_statement:
-                with suppress(errors.DivisionByZero, errors.InvalidSchemaName):
-                    (result,) = session.run([postgres_rows.command(self._append_statement, rows, absent)])
-                    if result.ntuples:
-                        return int(result.get_value(0, 0) or 0)
-                self._append_statement = None
-            # Nothing was written. If the tables are new but the ledger is ours, as after a dump, we go on.
+            if self._appender and (position := self._appender.commit(session, rows, absent)):
+                return position
+            # The first append, or the first to these tables, as when the ledger was loaded from a dump.
             with session.undoing():
                 session.begin([])
                 position = self._append_within(session, rows, absent)
@@ -155,16 +152,18 @@ class PostgresDatabase(Database):
         """Find out first where the function would write."""
         function, *identity = session.exchange([session.command(_FUNCTION, (self._schema,)), *self._identify])
         meta_oid = self._require_ours(identity)
-        if not all(at_home for at_home, _, _ in session.rows(function)):
+        at_home, ours, revision = next(iter(session.rows(function)), (True, False, 0))
+        if not at_home:
             raise StoreError(
                 f"cannot write to {self.location}: its schema was renamed, and its function ledger_append still "
                 "names the old one; to mend that, run `ledger rebuild` on it as its owner"
             )
-        statement = postgres_rows.statement(session.schema, self._ledger_id or "", meta_oid)
-        (result,) = session.exchange([postgres_rows.command(statement, rows, absent)])
+        may_insert = ours and revision == schema.APPEND_REVISION
+        appender = Appender(session.schema, self._ledger_id or "", meta_oid, may_insert=may_insert)
+        (result,) = session.exchange([appender.call(rows, absent)])
         if not result.ntuples:
             raise self._replaced()
-        self._append_statement = statement
+        self._appender = appender
         return int(result.get_value(0, 0) or 0)
 
     @contextmanager

@@ -181,7 +181,6 @@ class SQLiteDatabase(Database):
     def _connect_writer(self) -> sqlite3.Connection:
         # A commit rewrites a page of each table and index that it touches, so small pages make it faster.
         connection = self._connect("mode=rw", "page_size=2048", "synchronous=FULL", "fullfsync=ON", "secure_delete=ON")
-        connection.execute("PRAGMA temp_store=MEMORY")
         # The switch to WAL does not wait for a reader by itself.
         for tries_left in reversed(range(500)):
             try:

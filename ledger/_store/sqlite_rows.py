@@ -4,54 +4,37 @@ Each statement gives up the interpreter lock and must win it back, so there are 
 """
 
 import sqlite3
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any
 
 from ledger._errors import ConflictError
 from ledger._store.database import Absent
 from ledger._store.mapper import Row
+from ledger._store.shapes import Shapes, Slots
 
 ENDED = "the run has ended or was cancelled"
 # SQLite gives each row the highest position plus one, and nothing is ever deleted, so there are no gaps.
 _EVENTS = "stored_events (originator_id, originator_version, topic, state)"
 _EXISTING = "SELECT 1 FROM stored_events WHERE originator_id = {} AND originator_version = {}"
 _ROWS_PER_STATEMENT = 64
-_SHAPES, _VALUES_IN_A_SHAPE, _USES_BEFORE_A_SHAPE_PAYS = 32, 64, 8
-
-_Shape = tuple[int, ...]
-"""How many events must be absent; then for each row twice its number of keys, plus one if it has content."""
 
 
 class Appender:
-    """Makes a whole commit one statement, for the few shapes of write that keep coming.
-
-    SQLite has no procedures, but a trigger on a view is one. Both are temporary, so the file never holds them.
-    """
+    """Commits on one connection, in one statement where the write has a usual shape."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._cursor = connection.cursor()
-        self._statements: dict[_Shape, str] = {}
-        self._uses: dict[_Shape, int] = {}
+        self._shapes = Shapes(partial(_make_procedure, connection, count()))
         self._landed: dict[int, int] = {}
         connection.create_function("landed", 2, self._landed.__setitem__)
+        connection.execute("PRAGMA temp_store=MEMORY")
 
     def commit(self, rows: Sequence[Row], absent: Absent) -> int:
-        values: list[object] = []
-        counts = [len(absent)]
-        for event in absent:
-            values += event
-        for originator_id, version, topic, state, body, keys in rows:
-            values += (originator_id, version, topic, state)
-            values += keys
-            if body is None:
-                counts.append(2 * len(keys))
-            else:
-                values.append(body)
-                counts.append(2 * len(keys) + 1)
-        shape = tuple(counts)
-        if statement := self._statements.get(shape) or (len(values) <= _VALUES_IN_A_SHAPE and self._learn(shape)):
+        statement, values = self._shapes.fit(rows, absent)
+        if statement:
             self._cursor.execute(statement, values)
             return self._landed[0]
         self._cursor.execute("BEGIN IMMEDIATE")
@@ -59,40 +42,22 @@ class Appender:
         self._cursor.execute("COMMIT")
         return position
 
-    def _learn(self, shape: _Shape) -> str | None:
-        if len(self._statements) == _SHAPES:
-            return None
-        if len(self._uses) > 32 * _SHAPES:
-            self._uses.clear()
-        self._uses[shape] = self._uses.get(shape, 0) + 1
-        if self._uses[shape] < _USES_BEFORE_A_SHAPE_PAYS:
-            return None
-        name = "append_" + "_".join(map(str, shape))
-        width, steps = _steps(shape)
-        columns = ", ".join(f"NULL AS v{number}" for number in range(width))
-        self._cursor.execute(f"CREATE TEMP VIEW IF NOT EXISTS {name} AS SELECT {columns}")
-        self._cursor.execute(f"CREATE TEMP TRIGGER IF NOT EXISTS {name} INSTEAD OF INSERT ON {name} BEGIN {steps}; END")
-        self._statements[shape] = _insert_statement(name, width, 1)
-        return self._statements[shape]
 
-
-def _steps(shape: _Shape) -> tuple[int, str]:
-    """How many values a write of this shape has, and the trigger's statements that store them."""
-    width = 0
-
-    def value() -> str:
-        nonlocal width
-        width += 1
-        return f"new.v{width - 1}"
-
-    steps = [f"SELECT RAISE(ROLLBACK, '{ENDED}') FROM ({_EXISTING.format(value(), value())})" for _ in range(shape[0])]
-    for count in shape[1:]:
-        steps.append(f"INSERT INTO {_EVENTS} VALUES ({value()}, {value()}, {value()}, {value()})")
-        steps += [f"INSERT INTO lookups VALUES ({value()}, last_insert_rowid())" for _ in range(count // 2)]
-        if count % 2:
-            steps.append(f"INSERT INTO contents VALUES (last_insert_rowid(), {value()})")
-    # The last position is forgotten when the trigger ends.
-    return width, "; ".join([*steps, "SELECT landed(0, last_insert_rowid())"])
+def _make_procedure(connection: sqlite3.Connection, numbers: Iterator[int], slots: Slots) -> str:
+    """SQLite has no procedures, but a trigger on a view is one. Both are temporary, so the file never holds them."""
+    steps = []
+    for event in slots.absent:
+        steps.append(f"SELECT RAISE(ROLLBACK, '{ENDED}') FROM ({_EXISTING.format(*(f'new.v{n}' for n in event))})")
+    for row in slots.rows:
+        steps.append(f"INSERT INTO {_EVENTS} VALUES ({', '.join(f'new.v{n}' for n in row.event)})")
+        steps += [f"INSERT INTO lookups VALUES (new.v{n}, last_insert_rowid())" for n in row.keys]
+        if row.body:
+            steps.append(f"INSERT INTO contents VALUES (last_insert_rowid(), new.v{row.body})")
+    steps.append("SELECT landed(0, last_insert_rowid())")  # It is forgotten when the trigger ends.
+    name, columns = f"append_{next(numbers)}", ", ".join(f"NULL AS v{n + 1}" for n in range(slots.width))
+    connection.execute(f"CREATE TEMP VIEW {name} AS SELECT {columns}")
+    connection.execute(f"CREATE TEMP TRIGGER {name} INSTEAD OF INSERT ON {name} BEGIN {'; '.join(steps)}; END")
+    return _insert_statement(name, slots.width, 1)
 
 
 def insert(connection: sqlite3.Connection, rows: Sequence[Row], absent: Absent) -> int:
@@ -114,8 +79,8 @@ def insert(connection: sqlite3.Connection, rows: Sequence[Row], absent: Absent) 
 
 
 @lru_cache(maxsize=_ROWS_PER_STATEMENT)
-def _any_statement(count: int) -> str:
-    return " UNION ALL ".join([_EXISTING.format("?", "?")] * count)
+def _any_statement(rows: int) -> str:
+    return " UNION ALL ".join([_EXISTING.format("?", "?")] * rows)
 
 
 def _insert_values(connection: sqlite3.Connection, table: str, width: int, values: list[Any]) -> int:
@@ -127,6 +92,6 @@ def _insert_values(connection: sqlite3.Connection, table: str, width: int, value
 
 
 @lru_cache(maxsize=3 * _ROWS_PER_STATEMENT)
-def _insert_statement(table: str, width: int, count: int) -> str:
+def _insert_statement(table: str, width: int, rows: int) -> str:
     # Any failure rolls the whole transaction back, so OR ROLLBACK spares SQLite a statement journal.
-    return f"INSERT OR ROLLBACK INTO {table} VALUES " + ",".join([f"({','.join('?' * width)})"] * count)
+    return f"INSERT OR ROLLBACK INTO {table} VALUES " + ",".join([f"({','.join('?' * width)})"] * rows)
