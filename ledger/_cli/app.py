@@ -23,7 +23,7 @@ TASKS = {
     "Connect": ("mcp", "hook"),
     "Recover": ("doubts", "resolve", "cancel"),
     "Prove": ("verify", "export", "seal", "checkpoint", "key"),
-    "Maintain": ("erase", "hold", "copy", "rebuild"),
+    "Maintain": ("erase", "hold", "copy", "restore", "rebuild"),
 }
 _CUT_OFF = 141
 """What a shell reports of a program that SIGPIPE ended."""

@@ -20,11 +20,20 @@ class _Overtaken(Exception):
     """Content was erased while it was being copied."""
 
 
-def copy(source: Store, destination: str | os.PathLike[str], progress: Progress = lambda done, total: None) -> int:
-    """Copy the log as it stands, in one transaction, and return how many events that was. Caches are left out."""
+def copy(
+    source: Store,
+    destination: str | os.PathLike[str],
+    progress: Progress = lambda done, total: None,
+    *,
+    address: str | None = None,
+) -> int:
+    """Copy the log as it stands, in one transaction, and return how many events that was. Caches are left out.
+
+    `address` is where the copy will live, if it is to be moved.
+    """
     (secret,) = source.database.query("SELECT value FROM ledger_meta WHERE name = 'secret'")[0]
     with closing(Store(destination, secret=secret)) as target:
-        ledger_id, place = source.ledger_id, Place(target.database.address)
+        ledger_id, place = source.ledger_id, Place(address or target.database.address)
         # A backup that is put back where the ledger was sealed must not hide what was lost since.
         restored = place.ledger_ids()[:1] == [ledger_id]
         # Read first, so that a source which was cut short gives a copy that is found out too.

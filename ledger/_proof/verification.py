@@ -10,12 +10,12 @@ from ledger._proof.findings import Fault, Findings
 from ledger._proof.merkle import leaf_hashes
 from ledger._proof.notes import VerifierKey
 from ledger._proof.records import Listener, Records
-from ledger._proof.tables import PAGE
+from ledger._proof.tables import PAGE, check_identity, published
 from ledger._proof.tree_check import TreeCheck
 from ledger._store import Store
-from ledger._store.database import ConnectionLostError
+from ledger._store.database import ConnectionLostError, ReplacedError
 
-NO_VERDICT = (ConnectionLostError, StoreBusyError, ReadOnlyStoreError, NewerFormatError)
+NO_VERDICT = (ConnectionLostError, ReplacedError, StoreBusyError, ReadOnlyStoreError, NewerFormatError)
 """Failures to read that say nothing about the ledger."""
 
 _STEP = 4 * PAGE
@@ -40,6 +40,15 @@ def verify_log(
         raise
     except StoreError as error:
         report.fault(error)
+    return report
+
+
+def verify_alone(store: Store) -> Findings:
+    """Against its own checkpoints only, since a backup is older than what this machine has signed."""
+    report = Findings(origin_of(store.ledger_id))
+    check_identity(store)
+    own = [anchors.Anchor(checkpoint, "its checkpoint", False) for checkpoint in published(store).values()]
+    _check(store, TreeCheck(store, own), report, None)
     return report
 
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from ledger._errors import ConflictError, StoreBusyError, StoreError
-from ledger._store.database import RECONNECT_SECONDS, Absent, ConnectionLostError, Database, Patience
+from ledger._store.database import Absent, ConnectionLostError, Database, Patience
 from ledger._store.mapper import Row
 
 _GROUP_ROWS = 1024
@@ -72,7 +72,7 @@ class Committer:
                             write.on_done()
 
     def _commit_group(self, group: list[Write]) -> None:
-        patience = Patience(RECONNECT_SECONDS)
+        patience = Patience(self._database.patience)
         if len(group) > 1:
             rows = [row for write in group for row in write.rows]
             absent = tuple({event for write in group for event in write.absent})

@@ -15,8 +15,6 @@ from ledger._store.mapper import Row
 FORMAT = 1
 LOCK_TIMEOUT = 30.0
 """Seconds that a writer waits for its turn."""
-RECONNECT_SECONDS = 15.0
-"""How long a read or a write keeps trying to reach a server that went away."""
 
 Absent = tuple[tuple[str, int], ...]
 """Events, as (originator id, version), that must not exist for a write to go ahead."""
@@ -70,6 +68,8 @@ class Database(ABC):
     """Fit to print: it holds no password."""
     address: str
     """One spelling of where it is, whoever connects. Its hash names a file under LEDGER_HOME, so it never changes."""
+    patience = 0.0
+    """For how many seconds a read or a write keeps trying to reach a server that went away."""
 
     def __init__(self, access: Access) -> None:
         self.access = access

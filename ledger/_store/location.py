@@ -8,14 +8,23 @@ from ledger._store.database import Access, Database
 
 
 def open_database(location: str | os.PathLike[str], access: Access, secret: str | None = None) -> Database:
+    if path := file_of(location):
+        from ledger._store.sqlite import SQLiteDatabase
+
+        return SQLiteDatabase(path, access, secret)
+    try:
+        from ledger._store.postgres import PostgresDatabase
+    except ImportError as error:
+        raise MissingExtraError("PostgreSQL", "postgres") from error
+    return PostgresDatabase(os.fspath(location), access, secret)
+
+
+def file_of(location: str | os.PathLike[str]) -> str | None:
+    """The SQLite file that a location names, or None if it names a PostgreSQL database."""
     text = os.fspath(location)
     scheme = found[1].lower() if (found := re.match(r"(\w+)(\+\w+)?://", text)) else None
     if scheme in ("postgres", "postgresql"):
-        try:
-            from ledger._store.postgres import PostgresDatabase
-        except ImportError as error:
-            raise MissingExtraError("PostgreSQL", "postgres") from error
-        return PostgresDatabase(text, access, secret)
+        return None
     if scheme == "sqlite":
         text = text.partition("://")[2].removeprefix("/")
     elif scheme or re.search(r"(^|\s)(password|dbname)\s*=|^postgres(ql)?:", text):
@@ -23,6 +32,4 @@ def open_database(location: str | os.PathLike[str], access: Access, secret: str 
         raise ConfigurationError("a ledger's location must be a file path or a postgresql:// URL")
     if text in ("", ":memory:") or "\0" in text:
         raise ConfigurationError(f"a ledger must be durable, so it needs a file path or a URL, not {text!r}")
-    from ledger._store.sqlite import SQLiteDatabase
-
-    return SQLiteDatabase(text, access, secret)
+    return text

@@ -16,7 +16,6 @@ from ledger._errors import ConflictError, NoLedgerError, ReadOnlyStoreError, Sto
 from ledger._store import postgres_url, schema
 from ledger._store.database import (
     LOCK_TIMEOUT,
-    RECONNECT_SECONDS,
     Absent,
     Access,
     ConnectionLostError,
@@ -28,7 +27,7 @@ from ledger._store.database import (
 from ledger._store.mapper import Row
 from ledger._store.postgres_rows import Appender
 from ledger._store.postgres_session import Session, identifier
-from ledger._store.postgres_wire import Command
+from ledger._store.postgres_wire import Command, Route
 
 _LOCK = "SELECT pg_advisory_xact_lock('stored_events'::regclass::oid::integer, hashtext(?))"
 _LOCK_TO_CREATE = "SELECT pg_advisory_xact_lock(hashtext('execution-ledger: create'))"
@@ -48,6 +47,7 @@ _MAY_APPEND = f"""
 SELECT has_function_privilege(p.oid, 'EXECUTE') AND NOT pg_is_in_recovery()
 AND (SELECT reset_val = 'off' FROM pg_settings WHERE name = 'default_transaction_read_only') {_OF_THE_FUNCTION}"""
 _ROWS_PER_TRIP = 2000
+_RECONNECT_SECONDS = 15.0
 
 
 class PostgresDatabase(Database):
@@ -57,16 +57,17 @@ class PostgresDatabase(Database):
         super().__init__(access)
         self._url = postgres_url.parse(url)
         self.location, self._schema = self._url.shown, self._url.schema
+        self._route = Route()
         self._ledger_id: str | None = None
         self._identify: list[Command] = []
         self._appender: Appender | None = None
-        self._patience = 0.0  # A server that cannot be reached at the start is reported at once.
         try:
             self._open(secret)
         except BaseException:
             self.release()
             raise
-        self._patience = RECONNECT_SECONDS
+        # Only now, so that a server that cannot be reached at the start is reported at once.
+        self.patience = min(_RECONNECT_SECONDS, self._url.timeout)
 
     def _open(self, secret: str | None) -> None:
         # Asked of the connection, because a URL may leave any part to the environment.
@@ -107,7 +108,7 @@ class PostgresDatabase(Database):
         return self.access != "read" and self.query(_MAY_APPEND, (self._schema,)) == [(True,)]
 
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        patience = Patience(self._patience)
+        patience = Patience(self.patience)
         while True:
             try:
                 return self._query(statement, parameters)
@@ -119,9 +120,7 @@ class PostgresDatabase(Database):
         if not self._read_lock.acquire(timeout=2 * self._url.timeout):
             raise ConnectionLostError(f"cannot reach {self.location}: earlier reads are still waiting for it")
         try:
-            if self._reader is None or self._reader.closed:
-                self._reader = Session(self._url, self._schema, writes=False)
-            session: Session = self._reader
+            session = self._reader = self._usable(self._reader, writes=False)
             # The id comes second, so that it shows a renaming at any time before the rows were read.
             result, *identity = session.run([session.command(statement, parameters, recurs=True), *self._identify])
             self._require_ours(identity)
@@ -134,7 +133,7 @@ class PostgresDatabase(Database):
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
         self._take_turn(self._url.timeout)
         try:
-            session = self._connected_writer()
+            session = self._writer = self._usable(self._writer, writes=True)
             if self._appender and (position := self._appender.commit(session, rows, absent)):
                 return position
             # The first append, or the first to these tables, as when the ledger was loaded from a dump.
@@ -191,10 +190,10 @@ class PostgresDatabase(Database):
     def _begin(self, wait: float) -> tuple[Session, int]:
         """Nothing has been done yet, so this is the one part of a transaction that can be tried again."""
         # A connection that broke while it was idle gets another try, however short the wait.
-        patience = Patience(min(self._patience, max(wait, 0.01)))
+        patience = Patience(min(self.patience, max(wait, 0.01)))
         while True:
             try:
-                session = self._connected_writer()
+                session = self._writer = self._usable(self._writer, writes=True)
                 with session.undoing():
                     _, *identity = session.begin([session.command(_WAIT, (f"{wait * 1000 + 1:.0f}",)), *self._identify])
                     return session, self._require_ours(identity)
@@ -208,11 +207,12 @@ class PostgresDatabase(Database):
         if not self._write_lock.acquire(timeout=wait):
             raise self._busy()
 
-    def _connected_writer(self) -> Session:
-        if self._writer is None or self._writer.closed:
-            self._writer = Session(self._url, self._schema, writes=True)
-        session: Session = self._writer
-        return session
+    def _usable(self, session: Session | None, *, writes: bool) -> Session:
+        if session is not None:
+            if session.is_trusted():
+                return session
+            session.close()
+        return Session(self._url, self._route, self._schema, writes=writes)
 
     def _require_ours(self, identity: Sequence[PGresult]) -> int:
         """Given the results of `_identify`, which is empty while opening. Returns the oid of `ledger_meta`."""

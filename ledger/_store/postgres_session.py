@@ -7,7 +7,7 @@ import psycopg
 from psycopg.pq.abc import PGresult
 
 from ledger._store.postgres_url import Address
-from ledger._store.postgres_wire import Command, Wire
+from ledger._store.postgres_wire import Command, Route, Wire
 
 _COMMIT = Command(b"COMMIT")
 
@@ -15,9 +15,9 @@ _COMMIT = Command(b"COMMIT")
 class Session(Wire):
     """Where the server's session is ours, it is set up once. Behind a pooler, each transaction is, and only itself."""
 
-    def __init__(self, url: Address, schema: str | None, *, writes: bool) -> None:
+    def __init__(self, url: Address, route: Route, schema: str | None, *, writes: bool) -> None:
         # The server gives up first, on a lock and then on a statement, so that its silence means that it is gone.
-        super().__init__(url.parameters, silence=url.timeout * 1.2)
+        super().__init__(url.parameters, route, silence=url.timeout * 1.2)
         try:
             if schema is None:
                 ((schema,),) = self.rows(self.exchange([Command(b"SELECT pg_catalog.current_schema()")])[0])

@@ -9,6 +9,7 @@ import select
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import count
+from math import ceil
 from typing import Any, NamedTuple
 
 import psycopg
@@ -20,7 +21,6 @@ from psycopg.types.string import TextLoader
 
 # A dead peer must not hold a caller for the kernel's default of many minutes.
 _DEFAULTS = {
-    "connect_timeout": "10",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "4",
@@ -40,22 +40,38 @@ class Command(NamedTuple):
     """Whether it is worth keeping prepared."""
 
 
+class Route:
+    """What connections to one server share. Whatever silenced one has likely silenced the others."""
+
+    breaks = 0
+
+
 class Wire:
-    def __init__(self, parameters: Mapping[str, str], silence: float) -> None:
+    def __init__(self, parameters: Mapping[str, str], route: Route, silence: float) -> None:
         """`silence` is for how many seconds the server may neither take nor send a byte."""
-        options: dict[str, Any] = {**_DEFAULTS, **parameters, "client_encoding": "UTF8"}
+        options: dict[str, Any] = {"connect_timeout": ceil(min(10, silence)), **_DEFAULTS, **parameters}
+        options["client_encoding"] = "UTF8"
         self._connection = psycopg.connect(autocommit=True, **options)
         self._connection.adapters.register_loader("uuid", TextLoader)
         self._libpq, self._silence = self._connection.pgconn, silence
         self._poll = select.poll()
         self._poll.register(self._libpq.socket, select.POLLIN)
         self._prepared: dict[object, bytes] = {}
+        self._route, self._breaks_before = route, route.breaks
         self.closed = False
         self.server = f"{self._connection.info.host}:{self._connection.info.port}"
         self._libpq.enter_pipeline_mode()
-        (result,) = self.exchange([Command(b"SELECT pg_catalog.pg_backend_pid()")])
+        try:
+            (result,) = self.exchange([Command(b"SELECT pg_catalog.pg_backend_pid()")])
+        except psycopg.Error:
+            self.close()
+            raise
         self.direct = self.rows(result) == [(self._libpq.backend_pid,)]
         """Whether the server's session is ours alone. A pooler greets its clients with a process id of its own."""
+
+    def is_trusted(self) -> bool:
+        """To replace a connection costs less than to wait and find it silent."""
+        return not self.closed and self._route.breaks == self._breaks_before
 
     def close(self) -> None:
         self.closed = True
@@ -88,6 +104,7 @@ class Wire:
             results = self._receive()
         except BaseException:
             self.close()  # A reply may still come, and would be taken for the next one's.
+            self._route.breaks += 1
             raise
         for at, key in reversed(preparing):
             if results[at].status == ExecStatus.COMMAND_OK:

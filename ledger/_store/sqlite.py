@@ -20,11 +20,13 @@ from ledger._errors import (
 from ledger._store import schema
 from ledger._store.database import LOCK_TIMEOUT, Absent, Access, Database, Transaction
 from ledger._store.mapper import Row
+from ledger._store.sqlite_files import Watch
 from ledger._store.sqlite_rows import ENDED, Appender, insert
 from ledger._store.turnstile import Turnstile
 
 # SQLite's complaint about a damaged schema quotes it, and so may not be text.
 _FAULTS = (sqlite3.Error, UnicodeDecodeError)
+_LEDGER_ID = "SELECT value FROM ledger_meta WHERE name = 'ledger_id'"
 # Closing any descriptor of a file drops this process's locks on it, so none may be open while we create it.
 _creating = threading.Lock()
 
@@ -33,16 +35,26 @@ class SQLiteDatabase(Database):
     dialect = "sqlite"
 
     def __init__(self, path: str, access: Access, secret: str | None) -> None:
-        super().__init__(access)
-        self.location = path
+        self.access, self.location = access, path
         self.path = Path(path).expanduser().resolve()
         self.address = str(self.path)
         self._turnstile: Turnstile | None = None
         self._unshared_at: object = None
+        self._ledger_id: list[Any] = []
+        self._head = 0
         self._prepare_file()
         self._writable = self.may_append()
         try:
+            if self._writable:
+                self._connect("mode=rw").close()  # An overlay file system may give a new inode to what is so opened.
+            self._watch = Watch(self.path, path)
+        except (sqlite3.Error, OSError) as error:
+            raise self._explain(error) from error
+        super().__init__(access)
+        try:
             self._prepare_tables(secret)
+            with suppress(StoreError):  # Damage is reported by whoever reads the rest of the table.
+                self._ledger_id = self.query(_LEDGER_ID)
         except BaseException:
             self.release()
             raise
@@ -82,12 +94,14 @@ class SQLiteDatabase(Database):
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._read_lock:
             try:
+                self._watch.check_name()
                 if self._writable:
                     if self._reader is None:
-                        self._reader = self._connect("mode=rw", "query_only=ON")
+                        self._watch.check_sides()
+                        self._reader = self._recognized(self._connect("mode=rw", "query_only=ON"))
                     return list(self._reader.execute(statement, parameters))
                 return self._query_without_writing(statement, parameters)
-            except _FAULTS as error:
+            except (*_FAULTS, OSError) as error:
                 raise self._explain(error) from error
 
     def _query_without_writing(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
@@ -127,7 +141,8 @@ class SQLiteDatabase(Database):
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
         self._take_turn(LOCK_TIMEOUT)
         try:
-            return self._appender.commit(rows, absent)
+            position = self._head = self._appender.commit(rows, absent)
+            return position
         except _FAULTS as error:
             raise self._explain(error) from error
         finally:
@@ -153,15 +168,19 @@ class SQLiteDatabase(Database):
             raise self._busy()
         try:
             if self._turnstile is None:
+                self._watch.check_name()
                 self._turnstile = Turnstile(f"{self.path}-queue")
             self._turnstile.enter(wait)
             if self._writer is None:
-                self._writer, self._patience = self._connect_writer(), LOCK_TIMEOUT
-                self._appender = Appender(self._writer)
+                self._watch.check_name()
+                self._watch.check_sides()
+                opened = self._recognized(self._connect_writer())
+                self._writer, self._appender, self._wait = opened, Appender(opened), LOCK_TIMEOUT
+            self._watch.check_all(self._is_whole)
             connection: sqlite3.Connection = self._writer
-            if wait != self._patience:
+            if wait != self._wait:
                 connection.execute(f"PRAGMA busy_timeout={int(wait * 1000)}")
-                self._patience = wait
+                self._wait = wait
         except BaseException as error:
             self._end()
             if isinstance(error, sqlite3.Error | UnicodeDecodeError | OSError):
@@ -177,6 +196,44 @@ class SQLiteDatabase(Database):
             if self._turnstile is not None:
                 self._turnstile.leave()
             self._write_lock.release()
+
+    def release(self) -> None:
+        with self._write_lock, self._read_lock:
+            super().release()
+            self._watch.forget_sides()
+
+    def _recognized(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        """While no connection was open, another file may even have been given the same inode."""
+        try:
+            if not self._is_ours(connection):
+                raise self._watch.refuse("was replaced")
+            connection.execute("PRAGMA schema_version").fetchall()  # Any read opens the side files.
+            if connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+                self._watch.remember_sides()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _is_ours(self, connection: sqlite3.Connection) -> bool:
+        """It is the ledger that was opened, and has the last event that we gave it."""
+        if not self._ledger_id:
+            return True
+        written = self._head
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger_meta'").fetchall():
+            return False
+        ((head,),) = connection.execute("SELECT coalesce(max(position), 0) FROM stored_events")
+        return bool(head >= written) and connection.execute(_LEDGER_ID).fetchall() == self._ledger_id
+
+    def _is_whole(self) -> bool:
+        try:
+            self._writer.execute("PRAGMA shrink_memory")  # So that it reads the file, and not what it remembers.
+            sound = self._writer.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+            return sound and self._is_ours(self._writer)
+        except _FAULTS as error:
+            if isinstance(self._explain(error), DamagedStoreError | NoLedgerError):
+                return False
+            raise
 
     def _connect_writer(self) -> sqlite3.Connection:
         # A commit rewrites a page of each table and index that it touches, so small pages make it faster.

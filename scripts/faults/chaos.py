@@ -18,9 +18,9 @@ from scripts.faults.evidence import Evidence
 from scripts.faults.server_faults import CrampedServer, ServerFaults
 from scripts.faults.storm import Storm
 from scripts.faults.tools import AGENT, open_ledger
-from tests.support.postgres import find_binaries
+from tests.support.postgres import PgBouncer, find_binaries, find_pgbouncer
 
-STORES = ("sqlite", "postgres")
+STORES = ("sqlite", "postgres", "pgbouncer")
 
 
 def run_round(store: str, folder: Path, seed: int, kills: int, seconds: float) -> bool:
@@ -28,8 +28,11 @@ def run_round(store: str, folder: Path, seed: int, kills: int, seconds: float) -
     print(f"\n{store}, seed {seed}", flush=True)
     with ExitStack() as stack:
         location, server_faults = str(folder / "ledger.db"), {}
-        if store == "postgres":
-            server = stack.enter_context(ServerFaults(stack.enter_context(CrampedServer())))
+        if store != "sqlite":
+            postgres, pool = stack.enter_context(CrampedServer()), None
+            if store == "pgbouncer":
+                pool = stack.enter_context(PgBouncer(postgres.port, "transaction", size=4))
+            server = stack.enter_context(ServerFaults(postgres, pool))
             location, server_faults = server.url, server.faults
         with Crew(location, evidence, random.Random(chance.random())) as crew:
             storm = Storm(crew, evidence, chance)
@@ -66,6 +69,8 @@ def main() -> int:
         parser.error("--kills must be at least 1")
     if options.store != "sqlite" and not find_binaries():
         parser.error("the PostgreSQL round needs the server's programs; without them, use --store sqlite")
+    if options.store in (None, "pgbouncer") and not find_pgbouncer():
+        parser.error("the pooled round needs pgbouncer; without it, use --store sqlite or --store postgres")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     folder = Path(tempfile.mkdtemp(prefix="ledger-chaos-"))
     os.environ["LEDGER_HOME"] = str(folder / "home")

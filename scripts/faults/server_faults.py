@@ -8,7 +8,7 @@ import psycopg
 
 from scripts.faults.crew import forking, within
 from scripts.faults.storm import Fault
-from tests.support.postgres import Server
+from tests.support.postgres import PgBouncer, Server
 from tests.support.relay import Relay
 
 _WAIT = 20
@@ -34,8 +34,9 @@ class CrampedServer(Server):
 class ServerFaults:
     """Writers use `url`, which leads through a relay. That has its own process, or they would inherit its sockets."""
 
-    def __init__(self, server: CrampedServer) -> None:
+    def __init__(self, server: CrampedServer, pool: PgBouncer | None = None) -> None:
         self._server = server
+        self._port, self._behind = (pool.port, pool.route(server.url)) if pool else (server.port, server.url)
         self._orders, theirs = forking.Pipe()
         self._relay = forking.Process(target=self._serve, args=(theirs,), daemon=True)
         self.faults: dict[str, Fault] = {
@@ -55,8 +56,8 @@ class ServerFaults:
 
     def _serve(self, orders: Connection) -> None:
         self._orders.close()
-        with Relay(self._server.port) as relay, suppress(EOFError):
-            orders.send(relay.route(self._server.url))
+        with Relay(self._port) as relay, suppress(EOFError):
+            orders.send(relay.route(self._behind))
             while orders.recv():
                 orders.send(_drop_one(relay))
 

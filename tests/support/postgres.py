@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL server, from the machine's own binaries."""
+"""A throwaway PostgreSQL server and a pooler for it, from the machine's own binaries."""
 
 import os
 import pwd
@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 
@@ -22,6 +23,19 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def _unprivileged(folder):
+    """Neither program runs as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 class Server:
     def __init__(self, *settings):
         self.binaries = find_binaries()
@@ -29,11 +43,7 @@ class Server:
         self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._settings = ("listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=200", *settings)
-        self._user = {}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._user = _unprivileged(self.folder)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
 
     def _run(self, program, *arguments, check=True):
@@ -54,4 +64,45 @@ class Server:
 
     def __exit__(self, *_):
         self.stop(check=False)
+        shutil.rmtree(self.folder)
+
+
+class PgBouncer:
+    """It never resets a server's session, so whatever one client leaves there, the next one finds."""
+
+    def __init__(self, server_port, mode, *, size=1, users=("postgres",)):
+        self.folder = Path(tempfile.mkdtemp(prefix="ledger-pool-"))
+        self.port, self._server_port = free_port(), server_port
+        settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "trust",
+            "auth_file": "users",
+            "pool_mode": mode,
+            "default_pool_size": size,
+            "server_reset_query": "",
+            "server_login_retry": 1,
+        }
+        lines = ["[databases]", f"* = host=127.0.0.1 port={server_port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        (self.folder / "pool.ini").write_text("\n".join([*lines, ""]))
+        (self.folder / "users").write_text("".join(f'"{user}" ""\n' for user in users))
+
+    def route(self, url):
+        return url.replace(f":{self._server_port}/", f":{self.port}/")
+
+    def __enter__(self):
+        command = [find_pgbouncer(), "-q", "pool.ini"]
+        self._process = subprocess.Popen(command, cwd=self.folder, **_unprivileged(self.folder))
+        while self._process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return self
+            time.sleep(0.01)
+        raise RuntimeError("PgBouncer did not start")
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
         shutil.rmtree(self.folder)

@@ -1,4 +1,4 @@
-"""A loopback relay in front of a test's own PostgreSQL, which can lose the reply to a commit."""
+"""A loopback relay in front of a test's own PostgreSQL, which can lose the reply to a commit, or fall silent."""
 
 import select
 import socket
@@ -11,13 +11,19 @@ class Relay:
         self._server_port = server_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._armed = threading.Semaphore(0)
-        self.dropped = 0
+        self.dropped = self.swallowed = 0
+        self._clients, self._silenced = [], set()
+        self.all_silent = False
 
     def route(self, url):
         return url.replace(f":{self._server_port}/", f":{self._listener.getsockname()[1]}/")
 
     def drop_next_append_reply(self):
         self._armed.release()
+
+    def silence(self):
+        """The connections that are open stay open, and pass nothing more. New ones work, unless `all_silent`."""
+        self._silenced.update(self._clients)
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -38,8 +44,11 @@ class Relay:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             doomed = False
+            self._clients.append(client)
             while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
-                if source is client:
+                if self.all_silent or client in self._silenced:
+                    self.swallowed += 1
+                elif source is client:
                     doomed = doomed or (b'"originator_id"' in data and self._armed.acquire(blocking=False))
                     server.sendall(data)
                 elif doomed:
