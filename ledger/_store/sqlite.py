@@ -20,11 +20,13 @@ from ledger._errors import (
 from ledger._store import schema
 from ledger._store.database import LOCK_TIMEOUT, Absent, Access, Database, Transaction
 from ledger._store.mapper import Row
-from ledger._store.sqlite_rows import insert
+from ledger._store.sqlite_files import Watch
+from ledger._store.sqlite_rows import ENDED, Appender, insert
 from ledger._store.turnstile import Turnstile
 
 # SQLite's complaint about a damaged schema quotes it, and so may not be text.
 _FAULTS = (sqlite3.Error, UnicodeDecodeError)
+_LEDGER_ID = "SELECT value FROM ledger_meta WHERE name = 'ledger_id'"
 # Closing any descriptor of a file drops this process's locks on it, so none may be open while we create it.
 _creating = threading.Lock()
 
@@ -33,16 +35,26 @@ class SQLiteDatabase(Database):
     dialect = "sqlite"
 
     def __init__(self, path: str, access: Access, secret: str | None) -> None:
-        super().__init__(access)
-        self.location = path
+        self.access, self.location = access, path
         self.path = Path(path).expanduser().resolve()
         self.address = str(self.path)
         self._turnstile: Turnstile | None = None
         self._unshared_at: object = None
+        self._ledger_id: list[Any] = []
+        self._head = 0
         self._prepare_file()
-        self._writable = access != "read" and os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+        self._writable = self.may_append()
+        try:
+            if self._writable:
+                self._connect("mode=rw").close()  # An overlay file system may give a new inode to what is so opened.
+            self._watch = Watch(self.path, path)
+        except (sqlite3.Error, OSError) as error:
+            raise self._explain(error) from error
+        super().__init__(access)
         try:
             self._prepare_tables(secret)
+            with suppress(StoreError):  # Damage is reported by whoever reads the rest of the table.
+                self._ledger_id = self.query(_LEDGER_ID)
         except BaseException:
             self.release()
             raise
@@ -82,12 +94,14 @@ class SQLiteDatabase(Database):
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._read_lock:
             try:
+                self._watch.check_name()
                 if self._writable:
                     if self._reader is None:
-                        self._reader = self._connect("mode=rw", "query_only=ON")
+                        self._watch.check_sides()
+                        self._reader = self._recognized(self._connect("mode=rw", "query_only=ON"))
                     return list(self._reader.execute(statement, parameters))
                 return self._query_without_writing(statement, parameters)
-            except _FAULTS as error:
+            except (*_FAULTS, OSError) as error:
                 raise self._explain(error) from error
 
     def _query_without_writing(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
@@ -121,21 +135,24 @@ class SQLiteDatabase(Database):
                 state.append((suffix, found.st_ino, found.st_size, found.st_mtime_ns))
         return state
 
+    def may_append(self) -> bool:
+        return self.access != "read" and os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
-        connection = self._begin(LOCK_TIMEOUT)
+        self._take_turn(LOCK_TIMEOUT)
         try:
-            position = insert(connection, rows, absent)
-            connection.execute("COMMIT")
+            position = self._head = self._appender.commit(rows, absent)
+            return position
         except _FAULTS as error:
             raise self._explain(error) from error
         finally:
             self._end()
-        return position
 
     @contextmanager
     def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
-        connection = self._begin(wait)
+        connection = self._take_turn(wait)
         try:
+            connection.execute("BEGIN IMMEDIATE")
             yield _Transaction(connection)
             connection.execute("COMMIT")
         except _FAULTS as error:
@@ -143,23 +160,27 @@ class SQLiteDatabase(Database):
         finally:
             self._end()
 
-    def _begin(self, wait: float) -> sqlite3.Connection:
-        """Take this process's turn, then SQLite's lock. `_end` gives them back."""
+    def _take_turn(self, wait: float) -> sqlite3.Connection:
+        """Among this process's threads, and then among processes. `_end` gives it back."""
         if not self._writable:
             raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
         if not self._write_lock.acquire(timeout=wait):
             raise self._busy()
         try:
             if self._turnstile is None:
+                self._watch.check_name()
                 self._turnstile = Turnstile(f"{self.path}-queue")
             self._turnstile.enter(wait)
             if self._writer is None:
-                self._writer, self._patience = self._connect_writer(), LOCK_TIMEOUT
+                self._watch.check_name()
+                self._watch.check_sides()
+                opened = self._recognized(self._connect_writer())
+                self._writer, self._appender, self._wait = opened, Appender(opened), LOCK_TIMEOUT
+            self._watch.check_all(self._is_whole)
             connection: sqlite3.Connection = self._writer
-            if wait != self._patience:
+            if wait != self._wait:
                 connection.execute(f"PRAGMA busy_timeout={int(wait * 1000)}")
-                self._patience = wait
-            connection.execute("BEGIN IMMEDIATE")
+                self._wait = wait
         except BaseException as error:
             self._end()
             if isinstance(error, sqlite3.Error | UnicodeDecodeError | OSError):
@@ -175,6 +196,44 @@ class SQLiteDatabase(Database):
             if self._turnstile is not None:
                 self._turnstile.leave()
             self._write_lock.release()
+
+    def release(self) -> None:
+        with self._write_lock, self._read_lock:
+            super().release()
+            self._watch.forget_sides()
+
+    def _recognized(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        """While no connection was open, another file may even have been given the same inode."""
+        try:
+            if not self._is_ours(connection):
+                raise self._watch.refuse("was replaced")
+            connection.execute("PRAGMA schema_version").fetchall()  # Any read opens the side files.
+            if connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+                self._watch.remember_sides()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _is_ours(self, connection: sqlite3.Connection) -> bool:
+        """It is the ledger that was opened, and has the last event that we gave it."""
+        if not self._ledger_id:
+            return True
+        written = self._head
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger_meta'").fetchall():
+            return False
+        ((head,),) = connection.execute("SELECT coalesce(max(position), 0) FROM stored_events")
+        return bool(head >= written) and connection.execute(_LEDGER_ID).fetchall() == self._ledger_id
+
+    def _is_whole(self) -> bool:
+        try:
+            self._writer.execute("PRAGMA shrink_memory")  # So that it reads the file, and not what it remembers.
+            sound = self._writer.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+            return sound and self._is_ours(self._writer)
+        except _FAULTS as error:
+            if isinstance(self._explain(error), DamagedStoreError | NoLedgerError):
+                return False
+            raise
 
     def _connect_writer(self) -> sqlite3.Connection:
         # A commit rewrites a page of each table and index that it touches, so small pages make it faster.
@@ -213,6 +272,8 @@ class SQLiteDatabase(Database):
         code = getattr(error, "sqlite_errorcode", 0)
         if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
             return ConflictError("another writer recorded this step first")
+        if code == sqlite3.SQLITE_CONSTRAINT_TRIGGER and str(error) == ENDED:
+            return ConflictError(ENDED)
         match code & 0xFF:
             case sqlite3.SQLITE_BUSY:
                 return self._busy()
