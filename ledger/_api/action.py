@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from ledger._domain.result import Failure, Outcome, Result
 from ledger._errors import IllegalTransitionError, NotActionableError, OutcomeNotRecorded, ToolError
-from ledger._executor import outcomes
+from ledger._executor import bodies
+from ledger._executor.bodies import Ended
 from ledger._executor.executor import Executor
 from ledger._executor.intent import ActionIntent
-from ledger._executor.outcomes import Ended
 from ledger._executor.preparing import begin_of
 from ledger._gate.commands import DIRECT, Started
 from ledger._runtime import run_async, run_sync
@@ -31,10 +31,10 @@ class Action:
         self._said: Ended | None = None
 
     def complete(self, output: Any = None) -> None:
-        self._say(outcomes.returned(output))
+        self._say(bodies.returned(output))
 
     def fail(self, code: str, message: str) -> None:
-        self._say(outcomes.raised(ToolError(code, message)))
+        self._say(bodies.raised(ToolError(code, message)))
 
     def _say(self, ended: Ended) -> None:
         if self._said or self.result:
@@ -70,13 +70,13 @@ class Action:
 
     async def _end(self, error: BaseException | None) -> None:
         if error is None:
-            ended = self._said or outcomes.returned(None)
+            ended = self._said or bodies.returned(None)
         elif is_cancellation(error):
             ended = Ended(
                 Outcome("cancelled", "none", Failure("cancelled", "the action was cancelled", "cancellation"))
             )
         else:
-            ended = outcomes.raised(error)
+            ended = bodies.raised(error)
         timed = ended.outcome._replace(duration_us=(time.perf_counter_ns() - self._began) // 1000)
         try:
             self.result = (await self._executor.settle(self._started, ended._replace(outcome=timed), deque())).result

@@ -21,6 +21,7 @@ def main() -> None:
 def _run_hook(arguments: list[str]) -> NoReturn:
     """A hook runs on every tool call of a coding agent, so its process skips all that only a long life needs."""
     gc.disable()
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # Looking for them reads the metadata of every package.
     from ledger.adapters._hooks import entry
 
     # The store is closed and the answer flushed. Taking the interpreter apart would only keep the agent waiting.

@@ -6,6 +6,7 @@ Encoders do not do this for us: they turn NaN into null, merge the keys 1 and "1
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -57,6 +58,8 @@ class Snapshot(NamedTuple):
 
 
 _NULL = Snapshot(b"null")
+_PLAIN = frozenset({str, int, bool, type(None)})
+"""What the encoder either spells exactly or refuses. Most inputs are a mapping of these, and need no walk."""
 
 
 def snapshot(value: object, *, max_bytes: int = MAX_BYTES, validated: bool = False) -> Snapshot:
@@ -69,6 +72,10 @@ def snapshot(value: object, *, max_bytes: int = MAX_BYTES, validated: bool = Fal
         return _NULL
     if type(value) is Snapshot:
         return value
+    if type(value) is dict and _PLAIN.issuperset(map(type, value.values())):
+        with suppress(orjson.JSONEncodeError):  # The walk says what is wrong, and where.
+            if len(json := orjson.dumps(value)) <= max_bytes:
+                return Snapshot(json)
     walk = _Walk(max_bytes, validated)
     try:
         json = orjson.dumps(walk.plain(value, 0))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
 from ledger._domain import invocation
-from ledger._domain.event import Content, Event, RunEvent
+from ledger._domain.event import Content, Event, RunEvent, unchecked
 from ledger._domain.ids import derived_id
 from ledger._domain.invocation import Invocation, Ruling, ToolEscalated, ToolEvent, ToolRequested, denial_of
 from ledger._domain.result import ActionClass, Effect, Ending, Failure, Layer, Outcome, Provenance, Result, Status
@@ -78,6 +78,7 @@ class ActionFailed(ActionEvent):
 
 
 _ENDINGS = (ActionCompleted, ActionFailed)
+action_started, _completed, _requested = unchecked(ActionStarted), unchecked(ActionCompleted), unchecked(ToolRequested)
 
 
 class Action(NamedTuple):
@@ -288,9 +289,9 @@ def fold_actions(events: Iterable[Event]) -> dict[str, Action]:
 def request(action: Action, now: str, invocation_id: str) -> ToolRequested:
     """Open another attempt."""
     started, attempts, ended = action
-    if ended or (attempts and not (attempts[-1].over or attempts[-1].died)):
-        raise IllegalTransitionError(f"action {action.id} {'has ended' if ended else 'has an open attempt'}")
-    return ToolRequested(
+    if ended or attempts:
+        _require_pause(action)
+    return _requested(
         # Any process may follow up a dead attempt, so rivals must meet in the stream of the next one.
         originator_id=derived_id("attempt", attempts[-1].id) if attempts and attempts[-1].died else invocation_id,
         timestamp=now,
@@ -303,11 +304,18 @@ def request(action: Action, now: str, invocation_id: str) -> ToolRequested:
     )
 
 
+def _require_pause(action: Action) -> None:
+    if action.ended:
+        raise IllegalTransitionError(f"action {action.id} has ended")
+    if not (action.attempts[-1].over or action.attempts[-1].died):
+        raise IllegalTransitionError(f"action {action.id} has an open attempt")
+
+
 def end(action: Action, now: str, outcome: Outcome, content: Content | None = None) -> ActionCompleted | ActionFailed:
     """The action's last event. An action with a tool succeeds if, and only if, its last attempt did."""
     started, attempts, ended = action
-    if ended or (attempts and not (attempts[-1].over or attempts[-1].died)):
-        raise IllegalTransitionError(f"action {action.id} {'has ended' if ended else 'has an open attempt'}")
+    if ended or attempts:
+        _require_pause(action)
     status, failure = outcome.status, outcome.failure
     attempt = attempts[-1].status(now) if attempts else None
     if started.tool_id is not None and (status == "succeeded") != (attempt == "succeeded"):
@@ -315,7 +323,7 @@ def end(action: Action, now: str, outcome: Outcome, content: Content | None = No
     # An attempt holds its own duration. A log's is that of the whole call.
     duration_us = outcome.duration_us if not attempts or started.provenance == "imported" else None
     if status == "succeeded":
-        return ActionCompleted(
+        return _completed(
             originator_id=started.originator_id,
             timestamp=now,
             source_time=outcome.source_time,

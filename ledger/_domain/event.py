@@ -1,7 +1,7 @@
 """What all events share, and what a decision gives."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,6 +9,8 @@ Content = dict[str, Any]
 Absent = tuple[tuple[str, int], ...]
 """Events, as (originator id, version), that must not exist for a write to go ahead."""
 
+P = ParamSpec("P")
+E = TypeVar("E")
 R = TypeVar("R", covariant=True)
 
 
@@ -52,6 +54,26 @@ class RunEvent(Event):
     """An event that belongs to a run."""
 
     run_id: str
+
+
+def unchecked(kind: Callable[P, E]) -> Callable[P, E]:
+    """The class's constructor without validation, for the events that each call makes. mypy checks their fields.
+
+    This is `model_construct` with the defaults worked out once. What is read from a store is always validated.
+    """
+    model: Any = kind
+    defaults = {name: field.default for name, field in model.model_fields.items()}
+    names, new, put = set(defaults), object.__new__, object.__setattr__
+
+    def construct(*_: P.args, **fields: P.kwargs) -> E:
+        event: E = new(model)
+        put(event, "__dict__", defaults | fields)
+        put(event, "__pydantic_fields_set__", names)
+        put(event, "__pydantic_extra__", None)
+        put(event, "__pydantic_private__", None)
+        return event
+
+    return construct
 
 
 class Decided(NamedTuple, Generic[R]):

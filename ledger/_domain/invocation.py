@@ -5,7 +5,7 @@ Each step gives the next event, or raises if the attempt's history forbids it.
 
 from typing import ClassVar, Literal, NamedTuple, TypedDict
 
-from ledger._domain.event import Content, RunEvent
+from ledger._domain.event import Content, RunEvent, unchecked
 from ledger._domain.result import Effect, Ending, Failure, Layer, Outcome, Provenance, Status, Verdict
 from ledger._domain.times import shifted
 from ledger._errors import IllegalTransitionError
@@ -129,6 +129,8 @@ class ToolResolved(ToolEvent):
 
 
 _OUTCOMES = {kind.ending: kind for kind in (ToolSucceeded, ToolFailed, ToolTimedOut, ToolCancelled)}
+_authorized, _started = unchecked(ToolAuthorized), unchecked(ToolStarted)
+_outcomes = {ending: unchecked(kind) for ending, kind in _OUTCOMES.items()}
 _WAITING = (ToolEscalated, ToolApproved)
 _FOLLOWS: dict[type[ToolEvent], tuple[type[ToolEvent], ...]] = {
     ToolEscalated: (ToolRequested,),
@@ -288,7 +290,7 @@ def approve(attempt: Invocation, now: str, content: Content | None) -> ToolAppro
 
 def authorize(attempt: Invocation, now: str, ruling: Ruling) -> ToolAuthorized:
     content = {"message": ruling.message} if ruling.message else None
-    return ToolAuthorized(**_next(attempt, ToolAuthorized, now), **_cited(ruling), content=content)
+    return _authorized(**_next(attempt, ToolAuthorized, now), **_cited(ruling), content=content)
 
 
 def deny(
@@ -298,7 +300,7 @@ def deny(
 
 
 def start(attempt: Invocation, now: str, runner: str | None, deadline: str | None) -> ToolStarted:
-    return ToolStarted(**_next(attempt, ToolStarted, now), runner=runner, deadline=deadline)
+    return _started(**_next(attempt, ToolStarted, now), runner=runner, deadline=deadline)
 
 
 def start_regardless(
@@ -307,7 +309,7 @@ def start_regardless(
     """With no authorization, which only a call that is not ours to stop may lack."""
     head = _next(attempt, ToolStarted, now)
     when = attempt.last.source_time
-    return ToolStarted(**head, runner=runner, deadline=deadline, unenforced_verdict=verdict, source_time=when)
+    return _started(**head, runner=runner, deadline=deadline, unenforced_verdict=verdict, source_time=when)
 
 
 def replay(attempt: Invocation, now: str, action_id: str, status: Ending) -> ToolReplayed:
@@ -315,9 +317,9 @@ def replay(attempt: Invocation, now: str, action_id: str, status: Ending) -> Too
 
 
 def conclude(attempt: Invocation, now: str, outcome: Outcome, content: Content | None) -> ToolOutcome:
-    kind, failure = _OUTCOMES[outcome.status], outcome.failure
-    return kind(
-        **_next(attempt, kind, now),
+    failure = outcome.failure
+    return _outcomes[outcome.status](
+        **_next(attempt, _OUTCOMES[outcome.status], now),
         source_time=outcome.source_time,
         effect=outcome.effect,
         duration_us=outcome.duration_us,

@@ -1,7 +1,6 @@
 """The executor: prepare, begin, run the body, settle. It does what the gate answers, and decides nothing."""
 
 import random
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,26 +10,23 @@ from functools import partial
 from ledger._content.reports import Report
 from ledger._domain.action import Action
 from ledger._domain.admission import Deferred, Doubtful
-from ledger._domain.result import CANCELLED, Failure, Outcome, Result
-from ledger._domain.times import moment
+from ledger._domain.result import CANCELLED, Result
 from ledger._errors import IllegalTransitionError, OutcomeNotRecorded, StoreError
-from ledger._executor import outcomes
+from ledger._executor import bodies
+from ledger._executor.bodies import Ended
 from ledger._executor.intent import ActionIntent, ToolRequest
-from ledger._executor.outcomes import Ended
 from ledger._executor.preparing import Prepared, Refused, prepare, prepare_again
 from ledger._gate.commands import DIRECT, Begin, Origin, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.gate import Gate
 from ledger._runtime import processes, run_sync
 from ledger._runtime.callers import caller, log
 from ledger._runtime.jobs import Job, in_background
-from ledger._tools.context import ToolContext
-from ledger._tools.contracts import BreachError, HintedOutput
+from ledger._tools.contracts import HintedOutput
 from ledger._tools.options import Doubt
 from ledger._tools.spec import ToolSpec
 from ledger._tools.tool import Registry
 
 _POLL_SECONDS = 0.1
-_SLACK_MS = 2000
 
 
 class Executor:
@@ -103,54 +99,33 @@ class Executor:
             if isinstance(answer, Unclear):
                 call = command.call._replace(meaning=prepared.meaning())
             else:
-                await self.reconcile(prepared, answer.action_id, await self._cancelled(command))
+                await self.reconcile(prepared, answer.action_id, self._cancelled(command))
                 call = command.call._replace(tool=command.call.tool._replace(reconcilable=False))
             command = command._replace(call=call)
         return answer
 
     async def _attempt(self, prepared: Prepared, started: Started) -> Settled:
         """Run the body of a started attempt, and settle it."""
-        this, job = caller(), None
         reports: deque[Report] = deque()
-        cancelled = await self._cancelled(prepared.command)
-        # Others go by the recorded deadline, so a slow commit or observer eats into the tool's time.
-        left_ms = int((moment(started.deadline or "").timestamp() - time.time()) * 1000) + _SLACK_MS
-        try:
-            if this.interrupted or left_ms <= 0:
-                ended = outcomes.stopped("cancelled" if this.interrupted else "timed_out", started.timeout_ms, "none")
-            else:
-                job, began = _job(prepared, started, reports), time.perf_counter_ns()
-                stop = await this.watch(job, min(started.timeout_ms, left_ms) / 1000, cancelled)
-                if stop is None:
-                    ended = outcomes.of_job(job, prepared.tool.output)
-                else:
-                    # A tool that was told to stop and raised has said what it did. Any other end comes late.
-                    error = job.error if job.done else None
-                    effect = outcomes.raised(error).outcome.effect if error else "unknown"
-                    duration_us = (time.perf_counter_ns() - began) // 1000
-                    ended = outcomes.stopped(stop, started.timeout_ms, effect, duration_us, abandoned=not error)
-        except BreachError as breach:  # A retry validates its own copy, and a validator may have changed its mind.
-            ended = Ended(Outcome("failed", "none", Failure("input_invalid", str(breach), "input")))
+        ended = await bodies.run(prepared, started, reports, self._cancelled(prepared.command))
         failure, retry = ended.outcome.failure, prepared.retry
         again = bool(failure and retry and started.attempt < retry.attempts and retry._covers(failure))
-        if not (job and ended.outcome.abandoned):
-            try:
-                return await self.settle(started, ended, reports, retry=again)
-            finally:
-                processes.at_work.discard(started.invocation_id)
         try:
             return await self.settle(started, ended, reports, retry=again)
         finally:
-            late = partial(self._settle_late, prepared, started, job, reports)
-            if not job.hand_over(partial(in_background, lambda: run_sync(late()))):
-                await late()
+            if (job := ended.abandoned) is None:
+                processes.at_work.discard(started.invocation_id)
+            else:
+                late = partial(self._settle_late, prepared, started, job, reports)
+                if not job.hand_over(partial(in_background, lambda: run_sync(late()))):
+                    await late()
 
     async def settle(
         self, started: Started, ended: Ended, reports: deque[Report], *, retry: bool = False, late: bool = False
     ) -> Settled:
         """The record gets the output as JSON, and the caller gets the body's own value."""
         told = tuple(reports.popleft() for _ in range(len(reports))) if reports else ()
-        outcome, output, value = ended
+        outcome, output, value, _ = ended
         command = Settle(started.action_id, started.invocation_id, outcome, output, started.secrets, told, retry, late)
         try:
             settled = await self.gate.settle(command)
@@ -159,7 +134,7 @@ class Executor:
         return settled if value is None else Settled(replace(settled.result, output=value), settled.open)
 
     async def _settle_late(self, prepared: Prepared, started: Started, job: Job, reports: deque[Report]) -> None:
-        ended = outcomes.of_job(job, prepared.tool.output)
+        ended = bodies.of_job(job, prepared.tool.output)
         try:
             await self.settle(started, ended, reports, late=True)
         except Exception as error:
@@ -172,21 +147,16 @@ class Executor:
         retry = prepared.retry
         assert retry
         pause_ms = min(retry.max_backoff_ms, retry.backoff_ms * 2 ** (failed.attempt - 1) * random.uniform(1, 1.25))
-        if await caller().watch(None, pause_ms / 1000, await self._cancelled(prepared.command)) == "cancelled":
+        if await caller().watch(None, pause_ms / 1000, self._cancelled(prepared.command)) == "cancelled":
             return await self.gate.withdraw(Withdraw(failed.action_id))
         return await self.begin(prepared)
 
     async def _await_answer(self, pending: Result, patience: float) -> float:
         """Wait until something happens to the call, and return the patience that is left."""
-        action = await caller().blocking(partial(self.gate.store.action, pending.action_id))
-        cancelled = (
-            _never if action.started.compensates else (await self.gate.runs.scope(action.run_id)).seems_cancelled
-        )
-        while patience > 0:
-            stop = await caller().watch(None, min(patience, _POLL_SECONDS), cancelled)
+        this = caller()
+        while patience > 0 and not this.interrupted and await self.gate.is_unanswered(pending.invocation_id or ""):
+            await this.watch(None, min(patience, _POLL_SECONDS), lambda: False)
             patience -= _POLL_SECONDS
-            if stop == "cancelled" or not await self.gate.is_unanswered(pending.invocation_id or ""):
-                break
         return patience
 
     async def _unready(self, prepared: Prepared) -> str | None:
@@ -194,7 +164,7 @@ class Executor:
         assert ready and prepared.call.tool
         if (command.causes or command.depends_on) and await self.gate.unmet(command.causes, command.depends_on):
             return None  # The check may count on what the action depends on.
-        timeout_ms, cancelled = prepared.call.tool.timeout_ms, await self._cancelled(command)
+        timeout_ms, cancelled = prepared.call.tool.timeout_ms, self._cancelled(command)
         answer, trouble = await caller().consult(ready, prepared.validated.value(), timeout_ms, cancelled)
         if trouble:
             return f"the tool's readiness check {trouble}"
@@ -216,9 +186,9 @@ class Executor:
                 by, evidence = f"reconcile:{tool.id}", "the tool's reconcile function said so"
                 await self.gate.resolve(action_id, "applied" if answer == "applied" else "none", by, evidence)
 
-    async def _cancelled(self, command: Begin) -> Callable[[], bool]:
+    def _cancelled(self, command: Begin) -> Callable[[], bool]:
         """Tells whether the call's run has been cancelled, which does not stop a compensation."""
-        return _never if command.origin.compensates else (await self.gate.runs.scope(command.run_id)).seems_cancelled
+        return lambda: not command.origin.compensates and self.gate.runs.seems_cancelled(command.run_id)
 
     async def _restored(self, result: Result, tool: ToolSpec | None) -> Result:
         """A recorded output comes back in the type that the tool returned, where that can be done."""
@@ -230,29 +200,3 @@ class Executor:
         if tool and isinstance(tool.output, HintedOutput):
             return replace(result, output=tool.output.restore(result.output))
         return result
-
-
-def _never() -> bool:
-    return False
-
-
-def _job(prepared: Prepared, started: Started, reports: deque[Report]) -> Job:
-    tool, call, signal = prepared.tool, prepared.call, None
-    arguments = prepared.validate_again() if prepared.arguments is None else prepared.arguments
-    if tool.context_parameter:
-        context = ToolContext(
-            run_id=prepared.command.run_id,
-            action_id=started.action_id,
-            invocation_id=started.invocation_id or "",
-            attempt=started.attempt,
-            deadline=moment(started.deadline or ""),
-            idempotency_key=call.idempotency_key,
-            tool_call_id=call.tool_call_id,
-            _reports=reports,
-        )
-        arguments, signal = {**arguments, tool.context_parameter: context}, context.cancel
-    if tool.isolation == "process":
-        from ledger._runtime.isolation import IsolatedJob
-
-        return IsolatedJob(tool.function, arguments, signal, reports)
-    return Job(tool.function, arguments, signal)

@@ -10,7 +10,7 @@ from ledger import _clock as clock
 from ledger._domain import action as actions
 from ledger._domain import invocation
 from ledger._domain import run as runs
-from ledger._domain.action import Action, ActionStarted
+from ledger._domain.action import Action, action_started
 from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
 from ledger._domain.claims import SourceClaimed, source_claim
 from ledger._domain.event import Content, Event
@@ -67,7 +67,7 @@ class Batch:
     def begin(self, call: ImportedCall) -> str:
         """The new action's id. Its `tool.started` waits for `settle`, since a call that was refused never started."""
         action_id, now = clock.new_id(), clock.now()
-        started = ActionStarted(originator_id=action_id, timestamp=now, provenance="imported", **call._asdict())
+        started = action_started(originator_id=action_id, timestamp=now, provenance="imported", **call._asdict())
         action = Action(started.model_copy(update={"content": None}))
         requested = actions.request(action, now, clock.new_id())
         self.claim(call.source_key, action_id)

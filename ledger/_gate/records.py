@@ -9,7 +9,7 @@ from ledger import _clock as clock
 from ledger._content.redaction import MASK, Redactor
 from ledger._content.reports import Report
 from ledger._content.values import MAX_BYTES, Snapshot
-from ledger._domain.action import ActionStarted
+from ledger._domain.action import ActionStarted, action_started
 from ledger._domain.arguments import required_text
 from ledger._domain.claims import Marks
 from ledger._domain.event import Content, Event
@@ -65,7 +65,7 @@ class Records:
         if key := call and call.idempotency_key:
             content["idempotency_key"] = storable(key)
         trace_id, span_id = origin.span or command.span
-        return ActionStarted(
+        return action_started(
             originator_id=command.action_id,
             timestamp=clock.now(),
             run_id=command.run_id,

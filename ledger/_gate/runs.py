@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, get_args
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from ledger import _clock as clock
 from ledger._content.redaction import Redactor
@@ -34,32 +34,35 @@ from ledger._store import Store
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
 
-_SCOPES_KEPT = 4096
+_RUNS_KEPT = 4096
 _POLL_SECONDS = 0.2
 
 
-class Scope:
+class Scope(NamedTuple):
     """What a run's calls need of it and never changes, so that they need not read it again."""
 
-    def __init__(self, store: Store, lineage: Lineage) -> None:
-        self._store = store
-        self.started = lineage[0].started
-        self.ancestors = tuple(run.started.agent for run in lineage[1:])
-        self.open = {reach: Standing(None, runs.closing_events(lineage, reach)) for reach in get_args(Reach)}
-        """What a call may assume, and its commit then checks."""
-        self._cancelled, self._poll_after = False, 0.0
+    started: RunStarted
+    ancestors: tuple[str, ...]
+    open: dict[Reach, Standing]
+    """What a call may assume, and its commit then checks."""
 
-    def seems_cancelled(self) -> bool:
-        """Never blocks, so that a slow store cannot delay a timeout. The answer may lag by a moment."""
-        if time.monotonic() >= self._poll_after:
-            self._poll_after = float("inf")
+
+class _Lookout:
+    """Watches for a run's cancellation, for all of its calls that wait."""
+
+    def __init__(self, cancelled: Callable[[], bool]) -> None:
+        self._look, self._cancelled, self._next_look = cancelled, False, 0.0
+
+    def seen(self) -> bool:
+        if time.monotonic() >= self._next_look:
+            self._next_look = float("inf")
             in_background(self._poll)
         return self._cancelled
 
     def _poll(self) -> None:
         with suppress(StoreError):
-            self._cancelled = self._cancelled or any(self._store.version(id) for id, _ in self.open["finished"].closing)
-        self._poll_after = time.monotonic() + _POLL_SECONDS
+            self._cancelled = self._cancelled or self._look()
+        self._next_look = time.monotonic() + _POLL_SECONDS
 
 
 class Runs:
@@ -67,6 +70,7 @@ class Runs:
         self._store, self._journal, self._records, self._authority = store, journal, records, authority
         self._content = redactor.content
         self.scopes: dict[str, Scope] = {}
+        self._lookout = lru_cache(_RUNS_KEPT)(lambda run_id: _Lookout(lambda: runs.is_cancelled(store.lineage(run_id))))
         self._policy_recorded = False
 
     async def scope(self, run_id: str) -> Scope:
@@ -76,9 +80,15 @@ class Runs:
         return scope
 
     def _keep(self, lineage: Lineage) -> Scope:
-        if len(self.scopes) >= _SCOPES_KEPT:
+        if len(self.scopes) >= _RUNS_KEPT:
             self.scopes.clear()
-        return self.scopes.setdefault(lineage[0].id, Scope(self._store, lineage))
+        standings = {reach: Standing(None, runs.closing_events(lineage, reach)) for reach in get_args(Reach)}
+        scope = Scope(lineage[0].started, tuple(run.started.agent for run in lineage[1:]), standings)
+        return self.scopes.setdefault(lineage[0].id, scope)
+
+    def seems_cancelled(self, run_id: str) -> bool:
+        """It never blocks, so that a slow store cannot delay a timeout. The answer may lag by a moment."""
+        return self._lookout(run_id).seen()
 
     async def _record_policy(self) -> None:
         """Before anything cites a policy by its digest, the ledger holds its text."""

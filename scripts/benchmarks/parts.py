@@ -9,8 +9,7 @@ from unittest.mock import patch
 
 from ledger._executor.jobs import Job
 
-from ledger._executor import outcomes
-from ledger._runtime.jobs import Job
+from ledger._executor import bodies
 from scripts.benchmarks import contenders
 from scripts.benchmarks.stores import each_store
 
@@ -39,13 +38,13 @@ def parts(location: str) -> dict[str, float]:
         spent["to the tool's thread and back"] += time.perf_counter()
         return of_job(*arguments)
 
-    of_job = outcomes.of_job
+    of_job = bodies.of_job
     with contenders.open_run(location) as run:
         database = run._executor.gate.store.database
         with (
             patch.object(database, "append", timing(database.append)),
             patch.object(Job, "start_in_thread", start),
-            patch.object(outcomes, "of_job", done),
+            patch.object(bodies, "of_job", done),
         ):
             for _ in range(CALLS):
                 spent.clear()

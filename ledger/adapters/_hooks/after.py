@@ -6,7 +6,7 @@ from ledger._content.values import snapshot
 from ledger._domain.action import Action
 from ledger._domain.result import Failure, Outcome, Result
 from ledger._errors import OvertakenError, StoreError
-from ledger._executor.outcomes import LARGEST_OUTPUT
+from ledger._executor.bodies import LARGEST_OUTPUT
 from ledger._gate.commands import Settle
 from ledger.adapters._hooks.calls import HookCall, likeness
 from ledger.adapters._hooks.endings import Report, report

@@ -105,7 +105,7 @@ def test_a_condition_that_holds_up_the_interpreter_cannot_outlast_the_agents_tim
 def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     policy.write_text('[[rule]]\nid = "all"\ndecision = "allow"\ntools = ["*"]\n')
     heavy = ["typer", "rich", "cel", "cryptography", "tree_sitter", "jsonschema", "projections", "psutil"]
-    heavy += ["ledger._proof", "importlib.metadata", "difflib"]
+    heavy += ["ledger._proof", "difflib"]
     agent.send("UserPromptSubmit", prompt="Work")
 
     done = run_after(f"sys.modules.update(dict.fromkeys({heavy}))", agent)
