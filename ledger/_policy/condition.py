@@ -10,8 +10,8 @@ from typing import Any
 
 from ledger._errors import ConfigurationError
 from ledger._policy.expression import bound_names, depth_bound, input_fields, tokens_of, with_strict_equality
+from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
-from ledger._policy.rule import CannotTell, Gaps
 from ledger._policy.toml_file import suggestion
 
 _VARIABLES = {

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ledger._policy.rule import FieldPath
+from ledger._policy.judging import FieldPath
 
 _TOKEN = re.compile(
     r"""//[^\n]*"""

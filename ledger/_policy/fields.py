@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ledger._policy.judging import FieldPath
 from ledger._policy.protocol import ToolFacts
-from ledger._policy.rule import FieldPath, Rule
+from ledger._policy.rule import Rule
 from ledger._policy.toml_file import suggestion
 
 Schema = Mapping[str, Any]

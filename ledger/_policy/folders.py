@@ -5,8 +5,8 @@ import re
 import sys
 from collections.abc import Iterable
 
+from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
-from ledger._policy.rule import CannotTell, Gaps
 
 _URL = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|file:)", re.IGNORECASE)
 _LONGEST_PATH = 4096

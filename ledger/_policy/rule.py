@@ -1,33 +1,16 @@
 """One rule of a policy file, and whether it applies to a call."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
+from ledger._policy.judging import NO_GAPS, CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
 
 if TYPE_CHECKING:
     from ledger._policy.commands import Commands
     from ledger._policy.condition import Condition
     from ledger._policy.folders import Folders
-
-FieldPath = tuple[str, ...]
-"""`input.order.total` is `("order", "total")`, and the input as a whole is `()`."""
-
-
-class CannotTell(Exception):
-    """A condition could not be judged. The message says why, and quotes nothing of the call."""
-
-
-class Gaps(NamedTuple):
-    """What the record of a past call lacks. A live call lacks nothing."""
-
-    field: Callable[[FieldPath], bool] = lambda _: False
-    targets: bool = False
-    cwd: bool = False
-
-
-NO_GAPS = Gaps()
 
 
 class Finding(NamedTuple):

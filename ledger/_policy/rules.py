@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Self
 
 from ledger._errors import ConfigurationError
+from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.protocol import Decision, PolicyRequest, ToolFacts, Verdict
-from ledger._policy.rule import NO_GAPS, Finding, Gaps, Rule, matches
+from ledger._policy.rule import Finding, Rule, matches
 from ledger._policy.rules_file import RulesFile, parse
 from ledger._policy.toml_file import read_text
 

@@ -11,8 +11,8 @@ from ledger._domain.invocation import ToolDecision
 from ledger._domain.policy_text import policy_id
 from ledger._errors import ConfigurationError, LedgerError
 from ledger._policy.authority import text_digest
+from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
-from ledger._policy.rule import NO_GAPS, Gaps
 from ledger._policy.rules import Rules, findings, restore
 from ledger._store import Store
 from projections._history.fold import said

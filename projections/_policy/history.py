@@ -11,8 +11,8 @@ from ledger._domain.call import Call
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolAuthorized, ToolDecision, ToolDenied, ToolEscalated, ToolEvent, ToolStarted
 from ledger._domain.run import RunStarted
+from ledger._policy.judging import FieldPath, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
-from ledger._policy.rule import FieldPath, Gaps
 from ledger._store import Store
 from projections._history.fold import time_of
 

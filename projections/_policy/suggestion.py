@@ -11,9 +11,9 @@ from typing import Any
 from ledger._domain.text import label
 from ledger._policy.commands import allowable
 from ledger._policy.folders import GLOB, VARIABLE, is_path, readings
-from ledger._policy.rule import CannotTell
+from ledger._policy.judging import CannotTell
 from ledger._policy.rules import findings, restore
-from ledger._policy.shell_words import ANY
+from ledger._policy.shell.script import UNKNOWN
 from projections._policy.history import PastCall, past_calls
 from projections._policy.quoting import command_pattern, quoted, toml_expression, toml_list
 from projections._query.source import Source, opened
@@ -107,7 +107,7 @@ def _patterns(call: PastCall) -> list[str]:
         targets = call.request.targets if call.request.surface == "shell" else ()
         commands = [words for target in targets for words in allowable(target)]
         # Only a star could match an expansion, and it would match much else.
-        if not any(ANY in word for words in commands for word in words):
+        if not any(UNKNOWN.search(word) for words in commands for word in words):
             return [command_pattern(words) for words in commands]
     return []
 

@@ -5,9 +5,8 @@ import re
 import shutil
 import subprocess
 
-from ledger._policy.rule import CannotTell
-from ledger._policy.shell import parse_shell
-from ledger._policy.shell_words import ANY
+from ledger._policy.shell.parser import parse_shell
+from ledger._policy.shell.script import UNKNOWN, Unreadable
 from tests.support import missing
 
 PRELUDE = r"""
@@ -21,6 +20,10 @@ SHAPES = [
     *("a $(@)", 'a "$(@)"', "a `@`", 'a "x `@`"', "a <(@)", "a ${W:-$(@)}", "@ 2>&1", "@ > f", "W=1 @", "a <<< x"),
     *("a <<E\nx\nE\n@", "a <<'E'\n$(@)\nE\n", "a <<-E | b\n\tx\n\tE\n", "a \"$(b <<'E'\nx\nE\n)\"", "a \\\n x"),
     *("for i in p q; do @; done", "case x in x) @;; esac", "a $((1+2))", "a - <<E\nx\nE\n"),
+    *("@ 2>/dev/null", "a >/dev/null x", "a 2>&1 x >&- y", "a <<'E' 2>&1 | b\nx\nE\n", "a <<E; b x\ny\nE\n"),
+    *('a <<E\n"$(@)" `b`\nE\n', "a <<E && b <<F\nx\nE\ny\nF\n", "a $((W+1))", "((W++)); @", "a ${V[0]} ${V:1:2}"),
+    *("W=p; a $W", "W='p q' && a $W \"$W\"", "b || W=p; a x $W", "for i in p 'q r'; do a $i; done", "W=(p $(@))"),
+    *("[[ $V =~ ^(v|w) && -n x ]] && @", "a $'p\\tq'", 'a ${W:-"$V"}', "for ((W=0; W<1; W++)); do @; break; done"),
 ]
 NOISE = [*" \t\n\\'\"`$#;&|()<>{}[]=!*-cE2", "\\\n", "\\ ", "$(", "${", "$'", "<<", "\nE\n", " c ", "\u00a0", "é", "\r"]
 
@@ -56,19 +59,21 @@ def run_bash(text, folder):
 
 
 def disagreement(text, folder):
-    """What bash did that the parser did not foresee. Raises `CannotTell` if the parser promises nothing."""
+    """What bash did that the parser did not foresee. Raises `Unreadable` if the parser promises nothing."""
     script = parse_shell(text)
-    if any(ANY in words[0] for words in script.commands):
-        raise CannotTell
+    if any(UNKNOWN.search(word) for command in script.commands for word in command.words[:1]):
+        raise Unreadable
     ran, made = run_bash(text, folder)
-    if made and script.plain:
+    if made and {file for command in script.commands for file in command.writes} <= {"/dev/null"}:
         return "it made a file"
-    foreseen = [
-        "".join(".*" if set(word) == {ANY} else f"\2{re.escape(word).replace(ANY, '.*')}\3" for word in words)
-        for words in script.commands
-    ]
-    for words in ran:
-        line = "".join(f"\2{word}\3" for word in words)
-        if not any(re.fullmatch(pattern, line, re.DOTALL) for pattern in foreseen):
-            return f"it ran {words}, not one of {script.commands}"
+    for commands in (script.commands, script.readings):
+        foreseen = ["".join(map(_as_regex, command.words)) for command in commands]
+        for words in ran:
+            line = "".join(f"\2{word}\3" for word in words)
+            if not any(re.fullmatch(pattern, line, re.DOTALL) for pattern in foreseen):
+                return f"it ran {words}, not one of {commands}"
     return None
+
+
+def _as_regex(word):
+    return ".*" if word and not UNKNOWN.sub("", word) else f"\2{UNKNOWN.sub('.*', re.escape(word))}\3"

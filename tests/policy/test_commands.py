@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from ledger._policy.rule import CannotTell
+from ledger._policy.shell.script import Unreadable
 from tests.policy.files import ALLOW_ALL, load, rule, verdict
 from tests.policy.real_bash import disagreement, random_scripts, run_bash
 
@@ -64,7 +64,7 @@ def test_text_whose_commands_all_match_is_allowed(tmp_path, allowing, denying, t
 @pytest.mark.parametrize(
     "text",
     [
-        *("cd x > f", "cd x >> f", "cd &> f", "cd >& f", "cd 2>/dev/null", "cat < f", "(cd x) > f", "> f", "cd <> f"),
+        *("cd x > f", "cd x >> f", "cd &> f", "cd >& f", "cd 2>/dev/nul", "cat < f", "(cd x) > f", "> f", "cd <> f"),
         *("cat <<E > f\nx\nE", "X=1 git status", "X=1; git status", "export X=1", "cd ${X:=1}", "printf -v X 1"),
         *(
             "for X in a; do cd; done",
@@ -141,7 +141,7 @@ def test_a_call_with_no_target_or_several_fails_closed(allowing, denying):
 def test_bash_runs_nothing_that_the_parser_did_not_foresee(tmp_path):
     compared = {}
     for text in random_scripts(seed=0, count=1000):
-        with suppress(CannotTell):
+        with suppress(Unreadable):
             compared[text] = disagreement(text, tmp_path)
 
     assert len(compared) > 300

@@ -1,0 +1,207 @@
+"""One pattern of a rule's `commands`. To allow, it is read to the letter. To ask or deny, it is read for its sense."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from ledger._errors import ConfigurationError
+from ledger._policy.shell.options import Arguments, Operand, Option, family, read_arguments, unaliased
+from ledger._policy.shell.programs import WITHOUT_SUBCOMMANDS
+from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Words
+
+_STAR = "\x00"
+_PIECE = re.compile(r"""([ \t]+)|'([^']*)'|"([^"]*)"|\\(.)|([^'"\\;&|<>()`\n])""", re.DOTALL)
+_SUBCOMMAND = re.compile(rf"[a-z][\w:-]*{_STAR}?")
+_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|\Z)")
+
+
+class CommandPattern:
+    def __init__(self, text: str) -> None:
+        self._words = _words(text)
+        self._line = _line(self._words)
+        self._command = unaliased(Command(self._words))
+
+    def allows(self, words: Words) -> bool:
+        """The words match in order, whatever their expansions turn out to be."""
+        in_folder = any(re.search(f"/.*{_STAR}", word) for word in self._words)
+        if in_folder and _steps_up(words) > _steps_up(self._words):
+            return False
+        return _matches(self._line, _line(words))
+
+    def catches(self, command: Command, folders: Sequence[str] = ()) -> bool:
+        """The command may be the one that is meant. `folders` are those in which it may run."""
+        if _matches(self._line, _line(command.words)):
+            return True
+        if _matches(self._line, _line((command.program, *command.words[1:]))):
+            return True
+        command = unaliased(command)
+        if not self._names(command):
+            return False
+        given = read_arguments(command)
+        # A pattern for any program is about the file, whichever way it is redirected.
+        files = [*command.reads, *(command.writes if self._words[0] == _STAR else ())]
+        return any(self._has_rest(given, start, files, folders) for start in self._after_subcommands(given.operands))
+
+    def _names(self, command: Command) -> bool:
+        wanted = self._command.words[0]
+        if "/" in wanted and "/" in command.words[0]:
+            return _is_path(wanted, command.words[0], ())
+        return any(_matches(self._command.program, name) for name in (command.program, family(command.program)))
+
+    @cached_property
+    def _wanted(self) -> Arguments:
+        return read_arguments(self._command)
+
+    @cached_property
+    def _subcommands(self) -> list[str]:
+        """The plain words that follow the program, as in `gh pr merge`."""
+        program = self._command.program
+        found: list[str] = []
+        for word in self._command.words[1:] if program not in WITHOUT_SUBCOMMANDS and program != _STAR else ():
+            if not _SUBCOMMAND.fullmatch(word):
+                break
+            found.append(word)
+        return found
+
+    def _after_subcommands(self, operands: Sequence[Operand]) -> set[int]:
+        """Each place among the operands at which the subcommands may have ended."""
+        places = {0}
+        for depth, wanted in enumerate(self._subcommands):
+            found = set()
+            reach = False
+            for at, operand in enumerate(operands):
+                reach |= at in places
+                known = not UNKNOWN.search(operand.text)
+                if reach and (known or not operand.after_option or at + 1 == len(operands)):
+                    # An unquoted expansion may also hold the words that follow.
+                    found |= {at + (ANY not in operand.text)} if _is_path(wanted, operand.text, ()) else set()
+                elif depth and at > min(places) and known and not operand.after_option:
+                    # Beyond the first, a plain word may be one operand of several, as a branch is.
+                    found |= {at + 1} if _is_path(wanted, operand.text, ()) else set()
+                reach &= operand.after_option or operand.text == ANY or operand.text.startswith("+")
+            if not (places := set(sorted(found)[:8])):
+                break
+        return places
+
+    def _has_rest(self, given: Arguments, start: int, files: list[str], folders: Sequence[str]) -> bool:
+        operands = [operand.text for operand in given.operands[start:]]
+        # An expansion may be options if it stands where options usually do.
+        open_ended = bool(operands) and (operands[0] == ANY or (operands[0] == TEXT and len(operands) > 1))
+        if not open_ended and not all(_has_option(one, given, folders) for one in self._wanted.options):
+            return False
+        others = (text for option in given.options for text in option if text and UNKNOWN.sub("", text))
+        texts = [*operands, *files, *others]
+        return all(
+            wanted.text == _STAR or any(_is_path(wanted.text, text, folders) for text in texts)
+            for wanted in self._wanted.operands
+            if wanted.at > len(self._subcommands)
+        )
+
+
+def _has_option(wanted: Option, given: Arguments, folders: Sequence[str]) -> bool:
+    for option in given.options:
+        if _may_be(wanted.name, option.name):
+            # We cannot tell that an option unknown to us takes the next word, so any operand may be its value.
+            values = [operand.text for operand in given.operands] if option.value is None else [option.value]
+            if wanted.value in (None, _STAR) or any(_is_path(wanted.value or "", text, folders) for text in values):
+                return True
+    return False
+
+
+def _is_path(wanted: str, word: str, folders: Sequence[str]) -> bool:
+    """Whether the word may be the wanted one, as it stands or as another way to the same file."""
+    if _may_be(wanted, word):
+        return True
+    if not wanted or not word:
+        return False
+    wanted, paths = _normal(wanted), [_normal(word.removeprefix("@"))]
+    if "/" in wanted and not wanted.startswith(f"/{_STAR}"):
+        paths += [_normal(posixpath.join(folder, word)) for folder in folders if not word.startswith("~")]
+    if any(_may_be(wanted, path) for path in paths):
+        return True
+    if wanted.startswith("/") or wanted in (".", ".."):
+        return False
+    # A relative path is meant in any folder, since we do not know where the writer stood.
+    ends = ("/".join(path.split("/")[-wanted.count("/") - 1 :]) for path in paths)
+    return any(_matches(f"{_STAR}/{wanted}", path) for path in paths) or any(
+        UNKNOWN.sub("", end).strip("/") and _may_be(wanted, end) for end in ends
+    )
+
+
+def _normal(path: str) -> str:
+    path = _HOME.sub(lambda _: os.path.expanduser("~"), path)
+    return posixpath.normpath(re.sub("^/+", "/", path))
+
+
+def _may_be(wanted: str, word: str) -> bool:
+    """Whether the word may expand to something that the pattern's word matches."""
+    if not UNKNOWN.search(word):
+        return _matches(wanted, word)
+    if ANY not in word and TEXT not in word and not _glob_reaches(wanted, word):
+        return False
+    stretches = UNKNOWN.sub(_STAR, word)
+    if _STAR not in wanted:
+        return _matches(stretches, wanted)
+    # Both have a star, so all between the ends can hide in it.
+    one, other = wanted.split(_STAR), stretches.split(_STAR)
+    starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
+    return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))
+
+
+def _glob_reaches(wanted: str, glob: str) -> bool:
+    """A wildcard crosses no slash, and matches no leading dot."""
+    head, *rest = wanted.split(_STAR)
+    names, parts = head.split("/"), glob.split("/")
+    if len(parts) < len(names) or (not rest and len(parts) > len(names)):
+        return False
+    if any(name.startswith(".") and part.startswith(NAME) for name, part in zip(names, parts, strict=False)):
+        return False
+    if not all(_matches(part.replace(NAME, _STAR), name) for name, part in zip(names[:-1], parts, strict=False)):
+        return False
+    # `*.md` could name `a.env.md`, but it is not what `*.env*` is meant for.
+    return glob.endswith(NAME) or all(stretch in glob for stretch in rest[:-1])
+
+
+def _matches(pattern: str, text: str) -> bool:
+    first, *rest = pattern.split(_STAR)
+    if not rest:
+        return text == pattern
+    at, end = len(first), len(text) - len(rest[-1])
+    if at > end or not text.startswith(first) or not text.endswith(rest[-1]):
+        return False
+    for stretch in rest[:-1]:
+        if (at := text.find(stretch, at, end)) < 0:
+            return False
+        at += len(stretch)
+    return True
+
+
+def _steps_up(words: Words) -> int:
+    return sum(word.split("/").count("..") for word in words)
+
+
+def _line(words: Iterable[str]) -> str:
+    """Words between marks that no shell text may hold. A lone star has none, so it can stand for no word at all."""
+    return "".join(word if word == _STAR else f"\x02{word}\x03" for word in words)
+
+
+def _words(text: str) -> Words:
+    words: list[str] = []
+    at, fresh = 0, True
+    while at < len(text):
+        found = _PIECE.match(text, at)
+        if not found or re.search(r"[\x00-\x03]", found[0]):
+            raise ConfigurationError(
+                f"the pattern {text!r} is not one command: {text[at]!r} is unquoted or unclosed; "
+                "list each command of a chain by itself"
+            )
+        if not found[1]:
+            words += [""] if fresh else []
+            # A mark would match an expansion, so it becomes a character that no command holds.
+            words[-1] += _STAR if found[5] == "*" else UNKNOWN.sub("\x7f", found[found.lastindex or 0])
+        at, fresh = found.end(), bool(found[1])
+    if not words:
+        raise ConfigurationError("a pattern in commands is blank")
+    return tuple(words)

@@ -1,0 +1,53 @@
+"""What is known of shell text before it runs."""
+
+import re
+from typing import NamedTuple
+
+# Marks for the parts of a word that are known only when the command runs. No shell text that we read holds them.
+ANY = "\x01"
+"""An expansion outside quotes. It may become no word, or several."""
+TEXT = "\x05"
+"""An expansion in quotes: any text, within one word."""
+NAME = "\x06"
+"""A wildcard: part of one file's name."""
+UNKNOWN = re.compile(f"[{ANY}{TEXT}{NAME}]")
+
+Words = tuple[str, ...]
+
+
+class Unreadable(Exception):
+    """What the text runs is not certain. The message says why, and quotes nothing of the text."""
+
+    def __init__(self, why: str = "the target is not shell text that can be parsed with certainty") -> None:
+        super().__init__(why)
+
+
+class Command(NamedTuple):
+    words: Words
+    """As the program gets them. There are none if the command only redirects."""
+    reads: Words = ()
+    writes: Words = ()
+    """The files that it is redirected from and to, also by a group or loop around it."""
+    stdin: str | None = None
+    """The text of its here-document or here-string."""
+
+    @property
+    def program(self) -> str:
+        # Some file systems find `RM` when asked for it.
+        return self.words[0].rpartition("/")[2].lower() if self.words else ""
+
+
+class Script(NamedTuple):
+    commands: tuple[Command, ...]
+    """Every command, including those in substitutions. Each expansion is a mark."""
+    readings: tuple[Command, ...]
+    """The same, once for each value that the text itself gives their variables, and with `{a,b}` spelt out."""
+    assigns: bool
+    """It sets a variable or defines a function."""
+    evaluates: bool
+    """It computes with variables, as `$((i + 1))` does. That can set them, or run a command that one holds."""
+
+
+def require(fact: object) -> None:
+    if not fact:
+        raise Unreadable

@@ -1,0 +1,173 @@
+"""What else a command may run: through a runner such as `sudo` or `uv run`, or a shell of its own."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+
+from ledger._policy.shell.options import Operand, family, scan, unaliased
+from ledger._policy.shell.parser import parse_shell
+from ledger._policy.shell.programs import INTERPRETERS, JOINERS, RUNNERS, SHELLS, TAKE_SHELL_TEXT
+from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Unreadable, Words
+
+_Found = Iterator[tuple[Command, bool]]
+"""Commands, and whether each is surely one. After an option that we do not know, it may be only an argument."""
+
+_GROUPS = {name.rsplit(" ", cut)[0] for name in RUNNERS for cut in range(1, name.count(" ") + 1)}
+_ACTIONS = {
+    "find": ("-exec", "-execdir", "-ok", "-okdir"),
+    "fd": ("-x", "--exec", "-X", "--exec-batch"),
+    "nix": ("-c", "--command"),
+}
+_TEXT_OPTION = re.compile(r"(?s)(?:-[a-z]*?c|--(?:command|call|run)=?|(?:-o)?\w+Command=)(.*)")
+# An ordinary character, which carries a mark through the parser.
+_CARRIER = "\ue000"
+_DEEPEST = 16
+_MOST_TEXT = 2 * 1024 * 1024
+
+
+def reachable(text: str) -> Iterator[Command]:
+    """Each command that the text may run. Raises `Unreadable` on coming to one that cannot be known."""
+    waiting = deque((command, True, 0) for command in parse_shell(text).readings)
+    spent = 0
+    while waiting:
+        command, sure, depth = waiting.popleft()
+        if depth > _DEEPEST:
+            raise Unreadable("the target nests commands too deeply")
+        if UNKNOWN.search(command.program):
+            if sure:
+                raise Unreadable("the name of a command is known only when it runs")
+            continue
+        yield command
+        with suppress(*() if sure else (Unreadable,)):
+            for inner, certain in _started_by(unaliased(command)):
+                waiting.append((inner, sure and certain, depth + 1))
+                if (spent := spent + sum(len(word) + 8 for word in inner.words)) > _MOST_TEXT:
+                    break
+        if spent > _MOST_TEXT:
+            raise Unreadable("the target holds too many commands")
+
+
+def _started_by(command: Command) -> _Found:
+    program, arguments = family(command.program), command.words[1:]
+    if program in SHELLS or program in ("source", "."):
+        yield from _shell(command)
+    elif program == "eval":
+        if any(UNKNOWN.search(word) for word in arguments):
+            raise Unreadable("a shell is given text that is known only when it runs")
+        yield from _script(" ".join(arguments[arguments[:1] == ("--",) :]))
+    elif program == "trap":
+        yield from _script(next((word for word in arguments if not word.startswith("-")), ""))
+    elif program == "alias":
+        for word in arguments:
+            yield from _script(word.partition("=")[2])
+    elif program in _ACTIONS:
+        yield from _actions(command)
+    elif program == "env" and _splits_text(command):
+        raise Unreadable("env is asked to split a command of its own")
+    elif not (program == "command" and arguments[:1] in (("-v",), ("-V",))):
+        yield from _run(command)
+    if program in TAKE_SHELL_TEXT:
+        for word, following in pairwise((*arguments, "")):
+            if (found := _TEXT_OPTION.fullmatch(word)) and (program != "ssh" or "Command=" in word):
+                yield from _script(found[1] or following, sure=program == "su" or not found[1])
+    if command.stdin and program in ("su", "ssh", "sudo"):
+        yield from _script(command.stdin, sure=False) if not any(_run(command)) else ()
+
+
+def _run(command: Command) -> _Found:
+    """The command among a runner's arguments."""
+    name, sure, skipped = family(command.program), True, 0
+    ways = [(name, skipped, sure)]
+    for operand in (one for one in scan(command) if isinstance(one, Operand)):
+        before, ways = ways, []
+        for name, skipped, sure in before:
+            longer = f"{name} {operand.text}"
+            if longer in RUNNERS or longer in _GROUPS:
+                ways.append((longer, 0, sure))
+            elif name in RUNNERS and _is_setting(name, operand.text):
+                ways.append((name, skipped, sure))
+            elif name in RUNNERS and skipped < RUNNERS[name]:
+                ways.append((name, skipped + 1, sure))
+            elif name in RUNNERS or name in INTERPRETERS:
+                yield from _tail(name, command, operand.at, sure and name in RUNNERS)
+            if operand.after_option:
+                # An unknown option before a subcommand leaves no doubt once the subcommand is found.
+                ways.append((name, skipped, sure and name not in RUNNERS))
+        if not (ways := list(dict.fromkeys(ways))):
+            break
+    if "--" in command.words and "exec" in command.words[: (at := command.words.index("--"))]:
+        yield command._replace(words=command.words[at + 1 :]), False
+
+
+def _is_setting(runner: str, word: str) -> bool:
+    return bool(re.match(r"\w+=|-\Z", word)) or (runner.startswith("mise") and "@" in word)
+
+
+def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
+    words = command.words[at:]
+    if runner in ("xargs", "parallel"):
+        # They add arguments of their own, at the end or where a placeholder stands.
+        own = " ".join(command.words[1:at])
+        placeholder = found[1] if (found := re.search(r"(?:-\w*[IJ] ?|--replace=)(\S+)", own)) else "{}"
+        filled = tuple(word.replace(placeholder, TEXT) for word in words)
+        words = (*words, TEXT) if filled == words else filled
+    if runner in JOINERS:
+        yield from _script(" ".join(words), stdin=command.stdin, sure=sure)
+    else:
+        yield command._replace(words=words), sure
+
+
+def _actions(command: Command) -> _Found:
+    words = command.words
+    for at, word in enumerate(words):
+        if word in _ACTIONS[family(command.program)]:
+            end = next((end for end in range(at, len(words)) if words[end] in (";", "+")), len(words))
+            found = _found_files(command) if command.program == "find" else TEXT
+            inner = tuple(part.replace("{}", found) for part in words[at + 1 : end])
+            yield Command((*inner, TEXT) if command.program == "fd" and "{}" not in words else inner), True
+
+
+def _found_files(find: Command) -> str:
+    """What `{}` stands for. One `-name`, with nothing that undoes it, tells the end of the path."""
+    names = [name for test, name in pairwise(find.words) if test == "-name"]
+    if len(names) != 1 or not {"-o", "-or", "!", "-not", ","}.isdisjoint(find.words):
+        return TEXT
+    return f"{TEXT}/" + re.sub(rf"[*?{NAME}]|\[.*", TEXT, names[0])
+
+
+def _splits_text(env: Command) -> bool:
+    for one in scan(env):
+        if isinstance(one, Operand):
+            return False
+        if one.name == "-S" or one.name.startswith("--s"):
+            return True
+    return False
+
+
+def _shell(command: Command) -> _Found:
+    words, letters, at = command.words, "", 1
+    while at < len(words) and words[at].startswith(("-", "+")):
+        letters += "" if words[at].startswith("--") else words[at]
+        at += 2 if re.fullmatch(r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file", words[at]) else 1
+    operands: Words = words[at:]
+    if "c" in letters:
+        yield from _script(operands[0] if operands else "", stdin=command.stdin)
+    elif operands and "s" not in letters and not re.search(r"\b(dev|proc|fd)/|stdin", operands[0]):
+        # An expansion alone may be `-c`, or a pipe. Any other operand is a file, which we cannot see into.
+        if not UNKNOWN.sub("", operands[0].replace(NAME, "x")):
+            raise Unreadable("a shell may read commands that are not in the target")
+        yield command._replace(words=operands), False
+    elif command.stdin is not None and not (operands and "fd/" in operands[0]):
+        yield from _script(command.stdin)
+    elif words[1:] not in (("--version",), ("--help",)):
+        raise Unreadable("a shell may read commands that are not in the target")
+
+
+def _script(text: str, *, stdin: str | None = None, sure: bool = True) -> _Found:
+    """The commands of text that a shell is given. What the outer shell expands is taken to be words, not syntax."""
+    with suppress(*() if sure else (Unreadable,)):
+        for command in parse_shell(UNKNOWN.sub(_CARRIER, text.replace(NAME, "*"))).readings:
+            words, reads, writes = (tuple(word.replace(_CARRIER, ANY) for word in part) for part in command[:3])
+            yield Command(words, reads, writes, command.stdin or stdin), sure
