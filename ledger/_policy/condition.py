@@ -1,15 +1,13 @@
 """A rule's `when`: a CEL expression that must give true or false, and in which no comparison crosses types."""
 
-import re
-import sys
-from functools import cache
-from importlib import import_module
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
+from collections.abc import Iterator
 from typing import Any
 
 from ledger._errors import ConfigurationError
-from ledger._policy.expression import bound_names, depth_bound, input_fields, tokens_of, with_strict_equality
+from ledger._policy.cel_functions import FAILURES, FUNCTIONS, GETTERS
+from ledger._policy.cel_library import compiled
+from ledger._policy.cel_rewriting import rewritten
+from ledger._policy.expression import bound_names, depth_bound, input_fields, tokens_of
 from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
 from ledger._policy.toml_file import suggestion
@@ -29,8 +27,7 @@ _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string"
 _FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches"),
     *("bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"),
-    *("getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear"),
-    *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+    *GETTERS,
 )
 # The library recurses on the native stack, where an overflow would end the process.
 _DEEPEST = 200
@@ -41,7 +38,7 @@ class Condition:
         tokens = tokens_of(source)
         if depth_bound(tokens) > _DEEPEST:
             raise ConfigurationError("`when` is too long or too deeply nested; split it, or use `in [...]`")
-        written = _compile(source)
+        written = compiled(source)
         bound = bound_names(tokens)
         for name in written.variables():
             if name not in (*_VARIABLES, *_TYPES, *bound):
@@ -55,7 +52,12 @@ class Condition:
         _check_patterns(tokens)
         self.variables = frozenset(written.variables()) & _VARIABLES.keys()
         self.fields = input_fields(tokens)
-        self._program = _compile(with_strict_equality(tokens))
+        self._program = compiled(rewritten(tokens))
+        self._functions = {name: FUNCTIONS[name] for name in self._program.functions() if name in FUNCTIONS}
+        self._tokens = tokens
+
+    def warnings(self) -> list[str]:
+        return list(_bad_literals(self._tokens))
 
     def needs(self, request: PolicyRequest, gaps: Gaps) -> bool:
         return any(map(gaps.field, self.fields)) or (gaps.targets and bool(self.variables & {"target", "targets"}))
@@ -69,7 +71,7 @@ class Condition:
 
     def _evaluate(self, context: dict[str, Any]) -> bool:
         try:
-            result = self._program.execute({**context, "_equal": _equal, "_member": _member})
+            result = self._program.execute({**context, **self._functions})
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in the library is not an Exception.
@@ -81,6 +83,8 @@ class Condition:
     def _trouble(self, error: BaseException) -> str:
         # The library's messages can quote the input, which may be secret.
         if isinstance(error, KeyError):
+            if error.args and error.args[0] in FAILURES:
+                return FAILURES[error.args[0]]
             known = error.args and any(error.args[0] in path for path in self.fields)
             return f"the input has no field {error.args[0]!r}" if known else "a key is missing"
         if isinstance(error, TypeError):
@@ -88,56 +92,21 @@ class Condition:
         return f"it raised {type(error).__name__}"
 
 
-def _equal(left: Any, right: Any) -> bool | None:
-    """None if the types differ, which fails in CEL. Raising here would make the library write to the log."""
-    if _kind(left) is not _kind(right):
-        return None
-    if isinstance(left, dict):
-        return left.keys() == right.keys() and _equal(list(left.values()), [right[key] for key in left])
-    if isinstance(left, list):
-        pairs = set(map(_equal, left, right))
-        return False if len(left) != len(right) or False in pairs else None if None in pairs else True
-    return bool(left == right)
-
-
-def _member(item: Any, collection: Any) -> bool | None:
-    if not isinstance(collection, list | dict):
-        return None
-    answers = {_equal(item, member) for member in collection}
-    return None if answers == {None} else True in answers
-
-
-def _kind(value: object) -> type:
-    return float if type(value) is int else type(value)
+def _bad_literals(tokens: list[str]) -> Iterator[str]:
+    """Such a file still loads, since the rule may never come to that part, or may be the only one that is wrong."""
+    for name, bracket, literal, end in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
+        if name in ("duration", "timestamp", *GETTERS) and (bracket, end) == ("(", ")") and literal[-1] in "\"'":
+            time = ["timestamp", "(", "0", ")", "."] if name in GETTERS else []
+            try:
+                compiled(rewritten([*time, name, "(", literal, ")"])).execute(FUNCTIONS)
+            except KeyError:
+                yield f"`when` fails closed at {name}({literal}): {FAILURES[f'_{name}']}"
 
 
 def _check_patterns(tokens: list[str]) -> None:
     for at, token in enumerate(tokens[:-3]):
         if token == "matches" and tokens[at + 2][-1] in "\"'" and tokens[at + 3] == ")":
             try:
-                _compile(f'"".matches({tokens[at + 2]})').execute({})
+                compiled(f'"".matches({tokens[at + 2]})').execute({})
             except (RuntimeError, TypeError):
                 raise ConfigurationError(f"in `when`, {tokens[at + 2]} is not a valid regular expression") from None
-
-
-def _compile(source: str) -> Any:
-    try:
-        return _library().compile(source)
-    except ValueError as error:
-        found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?([^\n]*?)(?: expecting |\n|$)", str(error))
-        problem = f"{found[3]}, at column {found[2]} of {source!r}" if found else str(error)
-        hint = "compare with ==, <= or !=, join with && or ||, and put text in quotes"
-        raise ConfigurationError(f"`when` is not valid CEL: {problem}; {hint}") from None
-
-
-@cache
-def _library() -> Any:
-    """The native module alone. Importing its package would also load a command line, which takes far longer."""
-    package = None if "cel" in sys.modules else find_spec("cel")
-    spec = package and PathFinder.find_spec("cel.cel", package.submodule_search_locations)
-    if not spec or not spec.loader:
-        return import_module("cel")
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    # A native module may be started only once, so a later `import cel` must find this one.
-    return sys.modules.setdefault("cel.cel", module)

@@ -1,7 +1,6 @@
 """What we need from the text of a CEL expression, since the library shows no syntax tree. It must already compile."""
 
 import re
-from collections.abc import Iterator
 
 from ledger._policy.judging import FieldPath
 
@@ -14,8 +13,6 @@ _TOKEN = re.compile(
 )
 _PLAIN_TEXT = re.compile(r"""(["'])([^"'\\]*)\1""")
 _MACROS = ("all", "exists", "exists_one", "existsOne", "map", "filter")
-_RELATIONS = ("==", "!=", "in", "<", "<=", ">", ">=")
-_LOOSER = ("&&", "||", "?", ":", ",")
 
 
 def tokens_of(source: str) -> list[str]:
@@ -68,43 +65,3 @@ def input_fields(tokens: list[str]) -> dict[FieldPath, bool]:
             fields[(*path, key[2])] = True
         fields[tuple(path)] = tested or fields.get(tuple(path), False)
     return fields
-
-
-def with_strict_equality(tokens: list[str]) -> str:
-    """The expression with `a == b`, `a != b` and `a in b` as calls of `_equal` and `_member`.
-
-    CEL finds `"500" == 500` false, and so would let text slip past a deny rule. Tests against `null` stay.
-    """
-    return _group(iter(tokens))
-
-
-def _group(tokens: Iterator[str]) -> str:
-    """Rewrite up to the bracket that closes this group, and include it."""
-    done: list[str] = []
-    operands: list[list[str]] = [[]]
-    for token in tokens:
-        if token in ("(", "[", "{"):
-            operands[-1].append(f"{token} {_group(tokens)}")
-        elif token in _RELATIONS:
-            operands.append([token])
-        elif token in _LOOSER:
-            done += (_relation(operands), token)
-            operands = [[]]
-        elif token in (")", "]", "}"):
-            return " ".join((*done, _relation(operands), token))
-        else:
-            operands[-1].append(token)
-    return " ".join((*done, _relation(operands)))
-
-
-def _relation(operands: list[list[str]]) -> str:
-    left = " ".join(operands[0])
-    for operator, *rest in operands[1:]:
-        right = " ".join(rest)
-        if operator == "in":
-            left = f"(_member({left}, {right}) ? true : false)"
-        elif operator in ("==", "!=") and "null" not in (left, right):
-            left = f"(_equal({left}, {right}) ? {'true : false' if operator == '==' else 'false : true'})"
-        else:
-            left = f"{left} {operator} {right}"
-    return left

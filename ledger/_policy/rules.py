@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -11,7 +11,7 @@ from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.protocol import Decision, PolicyRequest, ToolFacts, Verdict
 from ledger._policy.rule import Finding, Rule, matches
 from ledger._policy.rules_file import RulesFile, parse
-from ledger._policy.toml_file import read_text
+from ledger._policy.toml_file import read_text, suggestion
 
 STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
@@ -69,13 +69,27 @@ class Rules:
         )
 
     def _check_tools(self, tools: Mapping[str, ToolFacts]) -> None:
-        """Refuse a `when` that reads a field which the rule's tools do not have."""
+        """Refuse a `when` that reads a field which the rule's tools do not have, and log what is merely suspect."""
         for rule in self._file.rules:
             if rule.when:
                 from ledger._policy.fields import misfit
 
                 if problem := misfit(rule, tools):
                     raise ConfigurationError(f"{rule.place}: {problem}")
+        for warning in warnings_of(self, tools):
+            import logging
+
+            logging.getLogger("ledger").warning("%s", warning)
+
+
+def warnings_of(rules: Rules, tools: Collection[str] = ()) -> Iterator[str]:
+    """What is probably a mistake. With no tools, as under a hook or a proxy, any name may be right."""
+    for rule in rules._file.rules:
+        for problem in rule.when.warnings() if rule.when else ():
+            yield f"{rule.place}: {problem}"
+        for glob in rule.globs.get("tools", ()) if tools else ():
+            if not any(matches(tool, [glob]) for tool in tools):
+                yield f"{rule.place}: {glob!r} matches no tool of this ledger{suggestion(glob, tools)}"
 
 
 def restore(text: str, name: str) -> Rules:

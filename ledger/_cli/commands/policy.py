@@ -20,22 +20,25 @@ Cwd = Annotated[
 def check(file: File, as_json: Json = False) -> None:
     """Load a policy file, and say what is wrong with it.
 
-    Exits with 1, naming the place and the cause, if it is refused.
+    Exits with 1, naming the place and the cause, if it is refused. A warning leaves the exit code 0.
     """
     from ledger._policy.authority import text_digest
-    from ledger._policy.rules import Rules, contents
+    from ledger._policy.rules import Rules, contents, warnings_of
 
     try:
         rules = Rules.load(file)
     except ConfigurationError as error:
         if as_json:
-            print_json({"ok": False, "error": str(error), "rules": [], "policy_digest": None})
+            print_json({"ok": False, "error": str(error), "rules": [], "policy_digest": None, "warnings": []})
         complain(str(error))
         raise typer.Exit(1) from None
     loaded, digest = contents(rules).rules, text_digest(rules.text)
+    warnings = list(warnings_of(rules))
+    for warning in warnings:
+        complain(f"warning: {warning}")
     if as_json:
         listed = [{"id": rule.id, "decision": rule.decision} for rule in loaded]
-        print_json({"ok": True, "error": None, "rules": listed, "policy_digest": digest})
+        print_json({"ok": True, "error": None, "rules": listed, "policy_digest": digest, "warnings": warnings})
         return
     counts = ", ".join(f"{sum(rule.decision == kind for rule in loaded)} {kind}" for kind in ("allow", "ask", "deny"))
     print(f"{plain(file)} is valid. Rules: {counts}. Digest: {digest}")
