@@ -11,7 +11,9 @@ _CONVERSIONS = {
     "duration": "duration(_duration{}._duration)",
     "timestamp": "timestamp(_timestamp{}._timestamp)",
     "int": "int(_int{}._int)",
-    "string": "[{}].map(_v, _string(_v, type(_v) == bool ? '' : string(_v))._string)[0]",
+    # The library cannot write a boolean, or a negative duration.
+    "string": "[{}].map(_v, _string(_v, type(_v) == bool ? '' : type(_v) == type(duration('0s')) "
+    "&& _v < duration('0s') ? '-' + string(duration('0s') - _v) : string(_v))._string)[0]",
 }
 _TIMED_SUM = "[[{0}, {2}]].map(_v, _swapped(_v[0], '{1}', _v[1])._swapped ? _v[1] + _v[0] : _v[0] {1} _v[1])[0]"
 _TIMED_TEST = "[[{0}, {2}]].all(_v, {3}(_v[0], _v[1]) ? _v[0] {1} _v[1] : false)"

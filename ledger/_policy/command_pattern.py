@@ -17,6 +17,20 @@ _SUBCOMMAND = re.compile(rf"[a-z][\w:-]*{_STAR}?")
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|\Z)")
 
 
+class Candidate:
+    """A command that is held against many patterns."""
+
+    def __init__(self, command: Command, folders: Sequence[str]) -> None:
+        self.lines = {_line(command.words), _line((command.program, *command.words[1:]))}
+        self.command = unaliased(command)
+        self.folders = folders
+        """Those that the text has changed to before it."""
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return read_arguments(self.command)
+
+
 class CommandPattern:
     def __init__(self, text: str) -> None:
         self._words = _words(text)
@@ -25,21 +39,21 @@ class CommandPattern:
 
     def allows(self, words: Words) -> bool:
         """The words match in order, whatever their expansions turn out to be."""
-        in_folder = any(re.search(f"/.*{_STAR}", word) for word in self._words)
-        if in_folder and _steps_up(words) > _steps_up(self._words):
-            return False
-        return _matches(self._line, _line(words))
+        return _matches(self._line, _line(words)) and not any(map(self._climbs_out, words))
 
-    def catches(self, command: Command, folders: Sequence[str] = ()) -> bool:
-        """The command may be the one that is meant. `folders` are those in which it may run."""
-        if _matches(self._line, _line(command.words)):
+    def _climbs_out(self, word: str) -> bool:
+        """Whether it leaves a folder that the pattern names, as `src/../x` leaves `src/*`."""
+        heads = (wanted.partition(_STAR)[0] for wanted in self._words if _STAR in wanted and ".." not in wanted)
+        return ".." in word.split("/") and any("/" in head and word.startswith(head) for head in heads)
+
+    def catches(self, candidate: Candidate) -> bool:
+        """The command may be the one that is meant."""
+        if any(_matches(self._line, line) for line in candidate.lines):
             return True
-        if _matches(self._line, _line((command.program, *command.words[1:]))):
-            return True
-        command = unaliased(command)
+        command, folders = candidate.command, candidate.folders
         if not self._names(command):
             return False
-        given = read_arguments(command)
+        given = candidate.arguments
         # A pattern for any program is about the file, whichever way it is redirected.
         files = [*command.reads, *(command.writes if self._words[0] == _STAR else ())]
         return any(self._has_rest(given, start, files, folders) for start in self._after_subcommands(given.operands))
@@ -89,10 +103,17 @@ class CommandPattern:
         operands = [operand.text for operand in given.operands[start:]]
         # An expansion may be options if it stands where options usually do.
         open_ended = bool(operands) and (operands[0] == ANY or (operands[0] == TEXT and len(operands) > 1))
-        if not open_ended and not all(_has_option(one, given, folders) for one in self._wanted.options):
+        if not (open_ended and self._words[0] != _STAR) and not all(
+            _has_option(one, given, folders) for one in self._wanted.options
+        ):
             return False
-        others = (text for option in given.options for text in option if text and UNKNOWN.sub("", text))
-        texts = [*operands, *files, *others]
+        others = (text for option in given.options for text in (*option.spellings, option.value or ""))
+        texts = [*operands, *files, *(text for text in others if UNKNOWN.sub("", text))]
+        if self._words[0] == _STAR:
+            # Or a pattern for any program would catch every command that has a variable.
+            names = re.findall(r"\.?\w[\w-]*", " ".join(self._words).replace("$HOME", ""))
+            texts = [text for text in texts if not _expands(text) or any(name in text for name in names)]
+        texts = list(dict.fromkeys(texts))
         return all(
             wanted.text == _STAR or any(_is_path(wanted.text, text, folders) for text in texts)
             for wanted in self._wanted.operands
@@ -102,7 +123,7 @@ class CommandPattern:
 
 def _has_option(wanted: Option, given: Arguments, folders: Sequence[str]) -> bool:
     for option in given.options:
-        if _may_be(wanted.name, option.name):
+        if any(_may_be(wanted.name, spelling) for spelling in option.spellings):
             # We cannot tell that an option unknown to us takes the next word, so any operand may be its value.
             values = [operand.text for operand in given.operands] if option.value is None else [option.value]
             if wanted.value in (None, _STAR) or any(_is_path(wanted.value or "", text, folders) for text in values):
@@ -139,7 +160,7 @@ def _may_be(wanted: str, word: str) -> bool:
     """Whether the word may expand to something that the pattern's word matches."""
     if not UNKNOWN.search(word):
         return _matches(wanted, word)
-    if ANY not in word and TEXT not in word and not _glob_reaches(wanted, word):
+    if not _expands(word) and not _glob_reaches(wanted, word):
         return False
     stretches = UNKNOWN.sub(_STAR, word)
     if _STAR not in wanted:
@@ -148,6 +169,10 @@ def _may_be(wanted: str, word: str) -> bool:
     one, other = wanted.split(_STAR), stretches.split(_STAR)
     starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
     return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))
+
+
+def _expands(word: str) -> bool:
+    return ANY in word or TEXT in word
 
 
 def _glob_reaches(wanted: str, glob: str) -> bool:
@@ -176,10 +201,6 @@ def _matches(pattern: str, text: str) -> bool:
             return False
         at += len(stretch)
     return True
-
-
-def _steps_up(words: Words) -> int:
-    return sum(word.split("/").count("..") for word in words)
 
 
 def _line(words: Iterable[str]) -> str:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 
-from ledger._policy.command_pattern import CommandPattern
+from ledger._policy.command_pattern import Candidate, CommandPattern
 from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
 from ledger._policy.shell.script import UNKNOWN, Unreadable, Words
@@ -41,10 +41,10 @@ class Commands:
         folders: list[str] = []
         for command in reachable(target):
             # `$(< file)` is bash's own `cat`.
-            named = command._replace(words=command.words or ("cat" if command.reads else ":",))
-            if any(pattern.catches(named, folders) for pattern in self._patterns):
+            candidate = Candidate(command._replace(words=command.words or ("cat" if command.reads else ":",)), folders)
+            if any(pattern.catches(candidate) for pattern in self._patterns):
                 return True
-            if command.program in ("cd", "pushd") and not UNKNOWN.search(folder := (*command.words[1:2], "~")[0]):
+            if command.program in ("cd", "pushd") and not UNKNOWN.search(folder := ("~", *command.words[1:])[-1]):
                 deeper = [posixpath.join(folders[-1], folder)] if folders else []
                 folders = [*folders, folder, *deeper][-_MOST_FOLDERS:]
         return False

@@ -133,6 +133,19 @@ def test_check_reports_a_refusal_as_a_finding(tmp_path, ledger_command):
     assert "bad.toml:4: rule 'allow': unknown key 'tols'; did you mean 'tools'?" in errors
 
 
+@pytest.mark.parametrize("call", ['duration("1d")', 'timestamp("2026-03-02")', 'getHours("Europe/Parris")'])
+def test_check_warns_of_what_will_fail_closed_and_still_accepts_the_file(tmp_path, ledger_command, call):
+    source = f"timestamp(input.t).{call} > 1" if call.startswith("get") else f"{call} > input.t"
+    load(tmp_path, rule("allow", """when = 'duration("1h") > duration("1s")'"""), rule("deny", f"when = '{source}'"))
+
+    code, output, errors = ledger_command("policy", "check", tmp_path / "policy.toml", "--json")
+
+    [warning] = json.loads(output)["warnings"]
+    assert (code, json.loads(output)["ok"]) == (0, True)
+    assert f"policy.toml:5: rule 'deny': `when` fails closed at {call}" in warning
+    assert warning in errors
+
+
 def test_explain_shows_every_rule(tmp_path, ledger_command):
     load(tmp_path, rule("allow", 'tools = ["x"]'), rule("ask", 'when = "input.n > 1"'))
     line = "policy", "explain", tmp_path / "policy.toml", "--agent", "a", "--tool", "t"

@@ -15,7 +15,7 @@ def commands(decision, *patterns):
 @pytest.fixture
 def allowing(tmp_path):
     patterns = "cd *", "git status", "git commit *", "cat", "npm run test*", "ls '*'", "export *", "printf *", "[ *"
-    return load(tmp_path, commands("allow", *patterns))
+    return load(tmp_path, commands("allow", *patterns, "ls src/*", "rm -f a", "uv run pytest"))
 
 
 @pytest.fixture
@@ -35,6 +35,16 @@ HIDDEN = [
     *('z"a"p y', "z\\ap y", "'zap' y", "za\\\np y", "$'\\x7aap' y", "z${x}ap y", "{zap,y}", "x=zap; $x y", "! zap y"),
     *("time zap y", "command zap y", "eval 'zap y'", "eval z'ap' y", "trap 'zap y' EXIT", "2>&1 zap y", "zap 2>&1 y"),
     *("zap y\\\n 2>&1", "zap y 2\\\n>&1", "zap $V\\\nE y"),
+    *("cat <<'E'; zap y\nx\nE", "cat <<E 2>&1 | zap y\nx\nE", 'cat <<E\n"\n$(zap "y")\nE', "cat <<E\n'$(zap y)'\nE"),
+    *("cd '<<E'\nzap y\nE", "cd # <<E\nzap y\nE", "cd $((1<<E))\nzap y\nE", "cat <<E # \\\nE\nzap y\nE"),
+    *("cat <<E $(\nzap y\nE\n)\nE", "cd $(cat <<E\nE); zap y; (\nE\n)", "cat <<E\n$\\\n(zap y)\nE", "zap >/dev/null y"),
+    *("x='a[$(zap y)]'; ((x))", "x='a[$(zap y)]'; cd ${PWD:x}", "x='a[$(zap y)]'; cd ${!x}", "a=($(zap y))"),
+    *(
+        "x=cd; read x <<< zap; $x y",
+        "x=cd; eval x=zap; $x y",
+        "x=za; x+=p; $x y",
+        "x=cd; for x in zap; do :; done; $x y",
+    ),
     *("builtin eval 'cd; zap y'", ". <(echo zap y)", "let 'a[$(zap y)]'", "declare 'a[$(zap y)]=1'"),
 ]
 
@@ -51,6 +61,8 @@ def test_a_command_that_bash_really_runs_cannot_hide(tmp_path, allowing, denying
     [
         *("cd", "cd x", 'git commit -m "a && b"', "git commit -m 'a; $(b) `c` > d'", "git   'status'", "ls \\*"),
         *("cd x && git status 2>&1 | cat", "(cd x; git status) # && zap", 'cd "$HOME/${D:-x}" *.d', "cd \\\n  x\n"),
+        *("cd x 2>/dev/null", "git status >/dev/null 2>&1", "git &>>'/dev/null' status", "(cat) </dev/null >&2 2>&-"),
+        *("cat <<E; cd ${PIPESTATUS[0]}\n$(git status)\nE", "cd ${D:0:2}", "ls src/a/*.py"),
         *("npm run test:unit -- -x", "cd $(git status)", "cat <<'E'\n$(zap y)\nE", "[ -d x ] && cd x", "cd é"),
         "git commit -m \"$(cat <<'EOF'\nDon't (ever) use `zap`\n\nIt's > bad.\nEOF\n)\"",
     ],
@@ -79,6 +91,10 @@ def test_text_whose_commands_all_match_is_allowed(tmp_path, allowing, denying, t
             "'git status'",
         ),
         *("git $X", "$X status", "./git status", "/usr/bin/git status", "sudo git status", "sh -c 'git status'"),
+        *("cd >/dev/null/../../f", "cd >/dev/null$X", "cd >/dev/nul?", "cd 2>/dev/null >f", "cd >dev/null", "cd >&f x"),
+        *("git status >/dev/null -s", "git >/dev/null push status", "printf >/dev/null -v X 1", "cd && cat <f"),
+        *("cd $((X))", "cd ${A[X]}", "cd ${A:-${X:=1}}", "ls src/../x", "ls src/a/../../x", "git status >/dev/stdout"),
+        *("rm --force a", "rm a -f", "rm -f ./a", "rm -f a b", "rm -rf a", "pytest", "uv run rm -f a"),
         *("ls *", "ls x", "cd 'x", "cd x &&", "cd x\0", "", " ", "# cd", "cd " + "$(cd " * 2000 + ")" * 2000),
     ],
     ids=lambda text: ascii(text[:30]),
@@ -103,6 +119,8 @@ def test_redirects_variables_near_misses_and_broken_text_are_not_allowed(allowin
         *("sh -c 'zap y'", 'sudo bash -lc "cd; sh -c zap"', "echo zap | sh", "bash -s x <<< zap", 'sh -c "$X"'),
         *("vcs -C x push", "vcs --quiet -c a=b push o", "vcs $X", "vcs $EMPTY push", "vcs pu?h", "vcs {push,x}"),
         *("ssh h vcs push", "ssh h 'vcs' 'push x'", "za* y", "ssh " * 150, "zap 'y"),
+        *("true || X=ls; $X", "X=ls | $X", "X=ls & $X", "(X=ls); $X", "X=ls true; $X", "true || X=ls && $X"),
+        *("if true; then X=ls; else $X; fi", 'eval "ls $X"', "bash $X", "fish --command zap", "sudo --new a zap"),
     ],
 )
 def test_a_deny_rule_sees_through_paths_wrappers_and_expansions(denying, text):
@@ -122,6 +140,8 @@ def test_a_deny_rule_sees_through_paths_wrappers_and_expansions(denying, text):
             "echo $((1 + 2))",
             "python - <<'E'\nprint('$(zap)')\nE",
             "bash --version",
+            "sudo apt install zap",
+            "xargs -0 grep zap",
         ),
     ],
 )
@@ -140,7 +160,7 @@ def test_a_call_with_no_target_or_several_fails_closed(allowing, denying):
 
 def test_bash_runs_nothing_that_the_parser_did_not_foresee(tmp_path):
     compared = {}
-    for text in random_scripts(seed=0, count=1000):
+    for text in random_scripts(seed=0, count=1500):
         with suppress(Unreadable):
             compared[text] = disagreement(text, tmp_path)
 

@@ -29,6 +29,7 @@ class Written:
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     stdin: str | None = None
+    redirects: int = 0
 
 
 class Draft:
@@ -41,7 +42,8 @@ class Draft:
 
     def notice(self, word: str) -> str:
         self.evaluates |= evaluates(word)
-        self._quotes_a_command |= bool(re.search(r"\$\(|`", unquote(word)))
+        # Arithmetic runs the command in a value such as `a[$(x)]`.
+        self._quotes_a_command |= bool(re.search(r"\$\(|`", unquote(word).partition("[")[2]))
         return word
 
     def assign(self, name: str, word: str, *, lasting: bool) -> None:

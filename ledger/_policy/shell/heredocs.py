@@ -25,7 +25,8 @@ class Heredoc(NamedTuple):
 
     def as_word(self) -> bytes:
         """A word in double quotes, which bash expands as it does the body."""
-        body = _IN_BODY.sub(lambda found: found[0].replace(b'"', QUOTE.encode()) if found[1] else found[0], self.body)
+        body = re.sub(rb"(\\\\)|\\\n", rb"\1", self.body)
+        body = _IN_BODY.sub(lambda found: found[0].replace(b'"', QUOTE.encode()) if found[1] else found[0], body)
         return b'"' + body + b'"'
 
 

@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from ledger._policy.shell.programs import ALIASES, OPTIONS, WHOLE_WORD_OPTIONS
 from ledger._policy.shell.script import Command
 
-_LONGEST_NAME = 3
+_Known = dict[str, tuple[tuple[str, ...], bool]]
+"""By spelling, all the option's spellings and whether it takes a value."""
+
+_ALIASED = {name.split()[0] for name in ALIASES}
 
 
 class Option(NamedTuple):
     name: str
-    value: str | None = None
+    value: str | None
+    spellings: tuple[str, ...]
 
 
 class Operand(NamedTuple):
@@ -29,6 +34,7 @@ class Arguments(NamedTuple):
     operands: tuple[Operand, ...]
 
 
+@lru_cache(maxsize=256)
 def family(program: str) -> str:
     """The name without a version: `python` for `python3.12`, and `vite` for `vite@latest`."""
     return re.sub(r"(?:(?<=^python)|(?<=^pip))[\d.]+\Z|(?<=\w)@.*", "", program)
@@ -36,9 +42,13 @@ def family(program: str) -> str:
 
 def unaliased(command: Command) -> Command:
     """`npm install` for `npm i`."""
-    for length in range(1, _LONGEST_NAME + 1):
-        if name := ALIASES.get(" ".join((command.program, *command.words[1:length]))):
-            return command._replace(words=(*name.split(), *command.words[length:]))
+    if command.program in _ALIASED:
+        operands = list(islice((one for one in scan(command) if isinstance(one, Operand)), 2))
+        for named in (operands[:count] for count in range(len(operands) + 1)):
+            if name := ALIASES.get(" ".join((command.program, *(one.text for one in named)))):
+                places = {0, *(one.at for one in named)}
+                rest = (word for at, word in enumerate(command.words) if at not in places)
+                return command._replace(words=(*name.split(), *rest))
     return command
 
 
@@ -49,40 +59,36 @@ def read_arguments(command: Command) -> Arguments:
     operands = [one for one in found if isinstance(one, Operand)]
     if command.program == "git" and operands:
         _spell_out_git(options, operands)
-    return Arguments(tuple(options), tuple(operands))
+    return Arguments(tuple(dict.fromkeys(options)), tuple(operands))
 
 
 def scan(command: Command) -> Iterator[Option | Operand]:
-    name = known_as = family(command.program)
+    name = family(command.program)
     words = enumerate(command.words[1:], 1)
     ended = after_option = False
     for at, word in words:
         if ended or not word.startswith("-") or word == "-":
             yield Operand(word, at, after_option)
             if f"{name} {word}" in OPTIONS:
-                name = known_as = f"{name} {word}"
+                name = f"{name} {word}"
             after_option = False
             continue
-        known = _known(known_as)
+        known = _table(name) if name in OPTIONS else {}
         for spelling, value in _split(word, known, clusters=name not in WHOLE_WORD_OPTIONS):
-            option, takes_value = known.get(spelling, (spelling, False))
+            spellings, takes_value = known.get(spelling, ((spelling,), False))
             after_option = spelling not in known and value is None and word != "--"
-            yield Option(option, next(words, (0, None))[1] if takes_value and value is None else value)
+            value = next(words, (0, None))[1] if takes_value and value is None else value
+            yield Option(spellings[0], value, spellings)
         ended = word == "--"
 
 
 @cache
-def _table(name: str) -> dict[str, tuple[str, bool]]:
-    """By spelling, the option's name and whether it takes a value."""
-    entries = ((entry.rstrip("=").split("|"), entry.endswith("=")) for entry in OPTIONS[name].split())
-    return {spelling: (spellings[0], valued) for spellings, valued in entries for spelling in spellings}
+def _table(name: str) -> _Known:
+    entries = ((tuple(entry.rstrip("=").split("|")), entry.endswith("=")) for entry in OPTIONS[name].split())
+    return {spelling: entry for entry in entries for spelling in entry[0]}
 
 
-def _known(name: str) -> dict[str, tuple[str, bool]]:
-    return _table(name) if name in OPTIONS else {}
-
-
-def _split(word: str, known: dict[str, tuple[str, bool]], *, clusters: bool) -> Iterator[tuple[str, str | None]]:
+def _split(word: str, known: _Known, *, clusters: bool) -> Iterator[tuple[str, str | None]]:
     spelling, equals, value = word.partition("=")
     if spelling in known or word.startswith("--") or not clusters or not _is_cluster(word, known):
         # A long option may be cut short, as long as that leaves no doubt.
@@ -90,23 +96,24 @@ def _split(word: str, known: dict[str, tuple[str, bool]], *, clusters: bool) -> 
         yield (longer[0] if spelling not in known and len(longer) == 1 else spelling), (value if equals else None)
         return
     for at, letter in enumerate(word[1:], 2):
-        if known.get(f"-{letter}", ("", False))[1] or not word[at : at + 1].isalnum():
+        if known.get(f"-{letter}", ((), False))[1] or not word[at : at + 1].isalnum():
             yield f"-{letter}", word[at:] or None
             return
         yield f"-{letter}", None
 
 
-def _is_cluster(word: str, known: dict[str, tuple[str, bool]]) -> bool:
+def _is_cluster(word: str, known: _Known) -> bool:
     return word[:2] in known or bool(re.match(r"-[a-zA-Z0-9]+(?![\w-])", word) and not word[1:].isdigit())
 
 
 def _spell_out_git(options: list[Option], operands: list[Operand]) -> None:
-    if operands[0].text == "branch" and Option("-D") in options:
-        options.remove(Option("-D"))
-        options += (Option("-d"), Option("-f"))
-    if operands[0].text == "push":
-        for operand in operands[1:]:
-            # `+a:b` forces a onto b, and `:b` deletes b.
-            options += [Option(name) for sign, name in (("+", "-f"), (":", "-d")) if operand.text.startswith(sign)]
-            if (branch := operand.text.lstrip("+").rpartition(":")[2]) != operand.text:
-                operands.append(Operand(branch, operand.at))
+    implied = set()
+    if operands[0].text == "branch" and any(option.name == "-D" for option in options):
+        options[:] = (option for option in options if option.name != "-D")
+        implied = {"-d", "-f"}
+    for operand in operands[1:] if operands[0].text == "push" else ():
+        # `+a:b` forces a onto b, and `:b` deletes b.
+        implied |= {name for sign, name in (("+", "-f"), (":", "-d")) if operand.text.startswith(sign)}
+        if (branch := operand.text.lstrip("+").rpartition(":")[2]) != operand.text:
+            operands.append(Operand(branch, operand.at))
+    options += (Option(name, None, _table(f"git {operands[0].text}")[name][0]) for name in sorted(implied))

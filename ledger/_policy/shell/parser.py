@@ -26,7 +26,9 @@ _SPACE = re.compile(rb"(?:[ \t]|(?<=\s)\\\n|(?<!\s)\\\n(?=\s))*")
 _BLANK = re.compile(rb"(?:[ \t\n]|(?<=\s)\\\n|(?<!\s)\\\n(?=\s))*")
 # Just before a redirect, these belong to it: {x}>f sets x.
 _STRAY_DESCRIPTOR = re.compile(rb"(?:(?<!\$)\{[^\s{]+\}|[\s&]\d+)(?:\\\n)*\Z")
-_REDIRECT = re.compile(rb"(?:\d*(<<<|[<>]&-(?![^\s;&|)])|>[>|&]?|<&?)|(&>>?))[ \t]*")
+_REDIRECT = re.compile(rb"(?:\d{0,9}(<<<|[<>]&-(?![^\s;&|)])|>[>|&]?|<&?)|(&>>?))[ \t]*")
+_BETWEEN_WORDS = (b"", b" ", b"\t", b"\n", b";", b"&", b"|", b"(", b"`")
+_MOST_REDIRECTS = 32
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _SEQUENCES = (
     *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "redirected_statement"),
@@ -81,7 +83,8 @@ class _Reader:
         return self.source[start:end].replace(b"\\\n", b"")
 
     def sequence(self, nodes: Sequence[Node], start: int, end: int) -> None:
-        previous, assigned = None, self.draft.assigned
+        previous = None
+        assigned = before_previous = self.draft.assigned
         for node in nodes:
             gap = self.blank(start, node.start_byte)
             if node.type == "comment":
@@ -95,7 +98,8 @@ class _Reader:
             elif previous and not previous.is_named and previous.type[-1] not in ";&|()`":
                 require(gap or not node.is_named)  # `!a` and `{a` are words.
             if node.type in _BRANCHES:
-                self.draft.assigned = assigned
+                self.draft.assigned = before_previous if node.type == "&" else assigned
+            before_previous = self.draft.assigned
             if node.type in _REDIRECTS:
                 self.redirect_statement(node, nodes[0])
             else:
@@ -125,7 +129,7 @@ class _Reader:
         self.draft.assigns |= kind == "function_definition"
         if kind == "c_style_for_statement" or (kind == "compound_statement" and children[0].type == "(("):
             opening, closing = (next(one for one in children if one.type == mark) for mark in ("((", "))"))
-            self.word(children[children.index(opening) : children.index(closing) + 1], prefix=b"$")
+            self.word(children[children.index(opening) : children.index(closing) + 1], arithmetic=True)
             children, start = children[children.index(closing) + 1 :], closing.end_byte
         elif kind == "for_statement":
             values = [self.word([value], look_only=True) for value in node.children_by_field_name("value")]
@@ -181,9 +185,9 @@ class _Reader:
         self.draft.assign(found[1].decode(), ANY if found[2] or found[3] else word.partition("=")[2], lasting=lasting)
         return word
 
-    def word(self, nodes: Sequence[Node], *, prefix: bytes = b"", look_only: bool = False) -> str:
+    def word(self, nodes: Sequence[Node], *, arithmetic: bool = False, look_only: bool = False) -> str:
         """Its text, still in quotes, with a mark for each substitution."""
-        text, at = prefix, nodes[0].start_byte
+        text, at = b"", nodes[0].start_byte
         for inner in _substitutions(nodes):
             # Within double quotes the grammar counts leading space as part of the substitution.
             start = inner.end_byte - len(self.text(inner).lstrip())
@@ -195,7 +199,7 @@ class _Reader:
             at = inner.end_byte
         text += self.source[at : nodes[-1].end_byte]
         require(not text.startswith(b"#"))
-        return self.draft.notice(text.decode())
+        return self.draft.notice((b"$" + text.replace(b";", b",") if arithmetic else text).decode())
 
     def substitution(self, node: Node, start: int) -> None:
         text = self.source[start : node.end_byte]
@@ -227,6 +231,8 @@ class _Reader:
         head = _REDIRECT.match(self.source, node.start_byte)
         if not head:
             raise Unreadable
+        # Digits are a descriptor only as a word of their own, which those of `$2>f` are not.
+        require(not head[0][:1].isdigit() or self.source[node.start_byte - 1 : node.start_byte] in _BETWEEN_WORDS)
         operator = (head[1] or head[2]).decode()
         operands = [child for child in node.children if child.start_byte >= head.end()]
         require(operands[0].start_byte == head.end() if operands else operator.endswith("-"))
@@ -237,6 +243,8 @@ class _Reader:
         if heredoc := self.heredocs.pop(head.start(1), None):
             operator, target = "<<<", self.heredoc(heredoc)
         for command in commands:
+            command.redirects += 1
+            require(command.redirects <= _MOST_REDIRECTS)
             if operator == "<<<":
                 command.stdin = command.stdin or target
             elif not (operator.endswith("&") and re.fullmatch(r"[0-9]+|-", target)):
@@ -279,7 +287,7 @@ def _test_syntax(text: bytes, group: list[Node]) -> str | None:
 
 def _runs_on(node: Node) -> bool:
     """Whether all of it has run, in this shell, when what follows it runs."""
-    following = node.next_sibling
     if node.type == "list":
+        following = node.next_sibling
         return node.children[1].type == "&&" and following is not None and following.type == "&&"
     return node.type == "variable_assignments"

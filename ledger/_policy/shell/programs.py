@@ -114,8 +114,11 @@ RUNNERS = {
     **dict.fromkeys(("docker exec", "docker run", "docker compose exec", "docker compose run"), 1),
 }
 
-INTERPRETERS = frozenset(("python", "node", "ruby", "perl"))
-"""Their first operand is a script or module, which is also a command."""
+INTERPRETERS = frozenset(("python", "node", "ruby", "perl", "yarn", "pnpm", "bun", "yarn run", "bun run"))
+"""Their first operand may be a script, a module or a package's program, which is then a command too."""
+
+OWN_SUBCOMMANDS = frozenset(("publish", "install", "add", "remove", "rm", "link", "unlink", "patch", "ls", "env"))
+"""As the first operand of one of those, these are not the programs of that name."""
 
 JOINERS = frozenset(("ssh", "watch", "parallel", "git submodule foreach"))
 """Runners that join the command's words, and give them to a shell."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 ANY = "\x01"
 """An expansion outside quotes. It may become no word, or several."""
 TEXT = "\x05"
-"""An expansion in quotes: any text, within one word."""
+"""An expansion in quotes, or of a number: any text, within one word."""
 NAME = "\x06"
 """A wildcard: part of one file's name."""
 UNKNOWN = re.compile(f"[{ANY}{TEXT}{NAME}]")

@@ -19,7 +19,8 @@ def _braced(inner: str) -> str:
     return rf"\$\{{[#!]?(?:[A-Za-z0-9_]+{_INDEX}|[@*#?])(?:[-+?=:#%/^,]{operand}|@[QULu])?\}}"
 
 
-_EXPANSION = f"{_PARAMETER}|{_ARITHMETIC}|{_braced(_braced(_ARITHMETIC))}"
+_BRACED = _braced(_braced(_ARITHMETIC))
+_EXPANSION = f"{_PARAMETER}|{_ARITHMETIC}|{_BRACED}"
 # Any expansion but these may compute with a variable, or set one.
 _INERT = re.compile(
     rf"{_PARAMETER}|\$\(\([0-9 +*/%()-]*\)\)"
@@ -29,7 +30,7 @@ _INERT = re.compile(
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}")
 _BARE = re.compile(
     rf"(?P<bare>{_EXPANSION}|{ANY})|(?P<wild>[*?{NAME}]|\[[\w.-]+\])|\\(?P<escaped>.)|'(?P<single>[^']*)'"
-    r"""|\$'(?P<ansi>(?:\\.|[^'\\])*)'|"(?P<double>(?:\\.|[^"\\])*)"|(?P<open>[{\[])"""
+    rf"""|\$'(?P<ansi>(?:\\.|[^'\\])*)'|"(?P<double>(?:\\.|[^"\\$]|\$(?!\{{)|{_BRACED})*)"|(?P<open>[{{\[])"""
     rf"""|(?P<plain>[^ \t\n'"\\$`;&|<>()*?{{\[{ANY}{NAME}]+|\$(?![\w{{(\['"\\]))""",
     re.DOTALL,
 )
@@ -37,6 +38,7 @@ _QUOTED = re.compile(
     rf'(?P<quoted>{_EXPANSION}|{ANY})|\\(?P<escaped>[$`"\\\n])|(?P<plain>[^$`\\{ANY}]+|\\|\$(?![{{(\[]|\\\n))',
     re.DOTALL,
 )
+_PLAIN = re.compile(r"[\w./=:@%+,~-]*")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _CHOICE = re.compile(r"([^{}'\"\\$]*)\{([^{}'\"\\$,]*,[^{}'\"\\$]*)\}([^{}'\"\\$]*)")
 _MOST_CHOICES = 64
@@ -44,6 +46,8 @@ _MOST_CHOICES = 64
 
 def unquote(word: str, values: Mapping[str, str] | None = None) -> str:
     """The word as the command gets it, with a mark for each expansion."""
+    if _PLAIN.fullmatch(word):
+        return word
     parts: list[str] = []
     closes = {"[": word.rfind("]"), "{": min(word.rfind("}"), max(word.rfind(","), word.rfind("..")))}
     for kind, text, end in _pieces(word):
@@ -73,13 +77,17 @@ def evaluates(word: str) -> bool:
 
 
 def _expansions(word: str) -> Iterator[str]:
-    return (text for kind, text, _ in _pieces(word) if kind in ("bare", "quoted") and text != ANY)
+    return (
+        text for kind, text, _ in _pieces(word if "$" in word else "") if kind in ("bare", "quoted") and text != ANY
+    )
 
 
 def _meaning(kind: str, text: str, values: Mapping[str, str]) -> str:
     if kind in ("bare", "quoted"):
         variable = _VARIABLE.fullmatch(text)
         value = values.get(variable[1] or variable[2]) if variable else None
+        if text in ("$?", "$$", "$#", "$!"):
+            return TEXT
         if kind == "quoted":
             return (ANY if "@" in text else TEXT) if value is None else value.replace(ANY, TEXT)
         if value is None:
@@ -92,7 +100,8 @@ def _meaning(kind: str, text: str, values: Mapping[str, str]) -> str:
 
 
 def _pieces(text: str, pattern: re.Pattern[str] = _BARE) -> list[tuple[str, str, int]]:
-    pieces, at = [], 0
+    pieces: list[tuple[str, str, int]] = []
+    at = 0
     while at < len(text):
         found = pattern.match(text, at)
         if not found or not found.lastgroup:

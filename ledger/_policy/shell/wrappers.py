@@ -8,13 +8,14 @@ from itertools import pairwise
 
 from ledger._policy.shell.options import Operand, family, scan, unaliased
 from ledger._policy.shell.parser import parse_shell
-from ledger._policy.shell.programs import INTERPRETERS, JOINERS, RUNNERS, SHELLS, TAKE_SHELL_TEXT
+from ledger._policy.shell.programs import INTERPRETERS, JOINERS, OWN_SUBCOMMANDS, RUNNERS, SHELLS, TAKE_SHELL_TEXT
 from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Unreadable, Words
 
 _Found = Iterator[tuple[Command, bool]]
 """Commands, and whether each is surely one. After an option that we do not know, it may be only an argument."""
 
-_GROUPS = {name.rsplit(" ", cut)[0] for name in RUNNERS for cut in range(1, name.count(" ") + 1)}
+# `uv run`, and `uv` on the way to it.
+_LEADERS = {name.rsplit(" ", cut)[0] for name in (*RUNNERS, *INTERPRETERS) for cut in range(name.count(" ") + 1)}
 _ACTIONS = {
     "find": ("-exec", "-execdir", "-ok", "-okdir"),
     "fd": ("-x", "--exec", "-X", "--exec-batch"),
@@ -24,13 +25,15 @@ _TEXT_OPTION = re.compile(r"(?s)(?:-[a-z]*?c|--(?:command|call|run)=?|(?:-o)?\w+
 # An ordinary character, which carries a mark through the parser.
 _CARRIER = "\ue000"
 _DEEPEST = 16
-_MOST_TEXT = 2 * 1024 * 1024
+_MOST_OPERANDS = 64
+_MOST_TEXT = 1024 * 1024
+_COST_OF_A_COMMAND = 100
 
 
 def reachable(text: str) -> Iterator[Command]:
     """Each command that the text may run. Raises `Unreadable` on coming to one that cannot be known."""
-    waiting = deque((command, True, 0) for command in parse_shell(text).readings)
-    spent = 0
+    waiting = deque((command, True, 0) for command in dict.fromkeys(parse_shell(text).readings))
+    spent = _COST_OF_A_COMMAND * len(waiting)
     while waiting:
         command, sure, depth = waiting.popleft()
         if depth > _DEEPEST:
@@ -43,10 +46,14 @@ def reachable(text: str) -> Iterator[Command]:
         with suppress(*() if sure else (Unreadable,)):
             for inner, certain in _started_by(unaliased(command)):
                 waiting.append((inner, sure and certain, depth + 1))
-                if (spent := spent + sum(len(word) + 8 for word in inner.words)) > _MOST_TEXT:
+                if (spent := spent + _cost(inner)) > _MOST_TEXT:
                     break
         if spent > _MOST_TEXT:
             raise Unreadable("the target holds too many commands")
+
+
+def _cost(command: Command) -> int:
+    return _COST_OF_A_COMMAND + sum(len(word) + 16 for word in command.words)
 
 
 def _started_by(command: Command) -> _Found:
@@ -72,27 +79,31 @@ def _started_by(command: Command) -> _Found:
         for word, following in pairwise((*arguments, "")):
             if (found := _TEXT_OPTION.fullmatch(word)) and (program != "ssh" or "Command=" in word):
                 yield from _script(found[1] or following, sure=program == "su" or not found[1])
-    if command.stdin and program in ("su", "ssh", "sudo"):
-        yield from _script(command.stdin, sure=False) if not any(_run(command)) else ()
+    if command.stdin and program in ("su", "ssh", "sudo") and not any(_run(command)):
+        yield from _script(command.stdin)
 
 
 def _run(command: Command) -> _Found:
     """The command among a runner's arguments."""
-    name, sure, skipped = family(command.program), True, 0
-    ways = [(name, skipped, sure)]
-    for operand in (one for one in scan(command) if isinstance(one, Operand)):
+    # Each way to read the words so far: the runner, how many of its own operands are past, and whether that is sure.
+    ways = [(family(command.program), 0, True)]
+    for count, operand in enumerate(one for one in scan(command) if isinstance(one, Operand)):
+        if count > _MOST_OPERANDS:
+            raise Unreadable("a runner has too many arguments of its own")
         before, ways = ways, []
         for name, skipped, sure in before:
             longer = f"{name} {operand.text}"
-            if longer in RUNNERS or longer in _GROUPS:
+            if longer in _LEADERS:
                 ways.append((longer, 0, sure))
             elif name in RUNNERS and _is_setting(name, operand.text):
                 ways.append((name, skipped, sure))
             elif name in RUNNERS and skipped < RUNNERS[name]:
                 ways.append((name, skipped + 1, sure))
-            elif name in RUNNERS or name in INTERPRETERS:
+            elif name in RUNNERS or (
+                name in INTERPRETERS and (name == "python" or operand.text not in OWN_SUBCOMMANDS)
+            ):
                 yield from _tail(name, command, operand.at, sure and name in RUNNERS)
-            if operand.after_option:
+            if (operand.after_option or operand.text == ANY) and name in _LEADERS:
                 # An unknown option before a subcommand leaves no doubt once the subcommand is found.
                 ways.append((name, skipped, sure and name not in RUNNERS))
         if not (ways := list(dict.fromkeys(ways))):
@@ -102,11 +113,13 @@ def _run(command: Command) -> _Found:
 
 
 def _is_setting(runner: str, word: str) -> bool:
-    return bool(re.match(r"\w+=|-\Z", word)) or (runner.startswith("mise") and "@" in word)
+    return bool(re.match(r"[\w.-]+=|[-!]\Z", word)) or (runner.startswith("mise") and "@" in word)
 
 
 def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
     words = command.words[at:]
+    if words[0] == ":::":  # With no command of its own, `parallel` runs each argument.
+        yield from _script("\n".join(words[1:]), sure=sure)
     if runner in ("xargs", "parallel"):
         # They add arguments of their own, at the end or where a placeholder stands.
         own = " ".join(command.words[1:at])
@@ -149,7 +162,7 @@ def _splits_text(env: Command) -> bool:
 def _shell(command: Command) -> _Found:
     words, letters, at = command.words, "", 1
     while at < len(words) and words[at].startswith(("-", "+")):
-        letters += "" if words[at].startswith("--") else words[at]
+        letters += "c" if words[at] == "--command" else "" if words[at].startswith("--") else words[at]
         at += 2 if re.fullmatch(r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file", words[at]) else 1
     operands: Words = words[at:]
     if "c" in letters:
