@@ -37,7 +37,14 @@ HIDDEN = [
     *("zap y\\\n 2>&1", "zap y 2\\\n>&1", "zap $V\\\nE y"),
     *("cat <<'E'; zap y\nx\nE", "cat <<E 2>&1 | zap y\nx\nE", 'cat <<E\n"\n$(zap "y")\nE', "cat <<E\n'$(zap y)'\nE"),
     *("cd '<<E'\nzap y\nE", "cd # <<E\nzap y\nE", "cd $((1<<E))\nzap y\nE", "cat <<E # \\\nE\nzap y\nE"),
-    *("cat <<E $(\nzap y\nE\n)\nE", "cd $(cat <<E\nE); zap y; (\nE\n)", "cat <<E\n$\\\n(zap y)\nE", "zap >/dev/null y"),
+    *(
+        "cat <<E $(\nzap y\nE\n)\nE",
+        "cd $(cat <<E\nE); zap y; (\nE\n)",
+        "cat <<E\n$\\\n(zap y)\nE",
+        "zap >/dev/null y",
+        "zap >& -y",
+        "zap y$2>/dev/null",
+    ),
     *("x='a[$(zap y)]'; ((x))", "x='a[$(zap y)]'; cd ${PWD:x}", "x='a[$(zap y)]'; cd ${!x}", "a=($(zap y))"),
     *(
         "x=cd; read x <<< zap; $x y",
@@ -120,7 +127,14 @@ def test_redirects_variables_near_misses_and_broken_text_are_not_allowed(allowin
         *("vcs -C x push", "vcs --quiet -c a=b push o", "vcs $X", "vcs $EMPTY push", "vcs pu?h", "vcs {push,x}"),
         *("ssh h vcs push", "ssh h 'vcs' 'push x'", "za* y", "ssh " * 150, "zap 'y"),
         *("true || X=ls; $X", "X=ls | $X", "X=ls & $X", "(X=ls); $X", "X=ls true; $X", "true || X=ls && $X"),
-        *("if true; then X=ls; else $X; fi", 'eval "ls $X"', "bash $X", "fish --command zap", "sudo --new a zap"),
+        *(
+            "if true; then X=ls; else $X; fi",
+            'eval "ls $X"',
+            "bash $X",
+            "fish --command zap",
+            "bash <<< ls <<< zap",
+            "sudo --new a zap",
+        ),
     ],
 )
 def test_a_deny_rule_sees_through_paths_wrappers_and_expansions(denying, text):

@@ -28,7 +28,7 @@ class Written:
     words: list[str] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
-    stdin: str | None = None
+    inputs: list[str] = field(default_factory=list)
     redirects: int = 0
 
 
@@ -78,7 +78,7 @@ class Draft:
     def _readings(self, unsure: set[str]) -> Iterator[Command]:
         spent = 0
         for written in self.commands:
-            words = (*written.words, *written.reads, *written.writes, written.stdin or "")
+            words = (*written.words, *written.reads, *written.writes, *written.inputs)
             choices: dict[str, Sequence[str]] = {}
             for name in sorted({name for word in words for name in variables(word)}):
                 given = list(self._values.get(name, ()))[: _MOST_READINGS + 1]
@@ -98,7 +98,7 @@ def _command(written: Written, values: Mapping[str, str] | None) -> Command:
             return tuple(map(unquote, words))
         return tuple(part for word in words for part in expand(word, values))
 
-    stdin = written.stdin and " ".join(read([written.stdin]))
+    stdin = "\n".join(" ".join(read([word])) for word in written.inputs) if written.inputs else None
     return Command(read(written.words), read(written.reads), read(written.writes), stdin)
 
 

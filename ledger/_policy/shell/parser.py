@@ -240,13 +240,14 @@ class _Reader:
         if operator.endswith("-"):
             return words
         target = words[0]
+        require(not (operator.endswith("&") and re.match("-.", target)))  # Bash ends the word after that dash.
         if heredoc := self.heredocs.pop(head.start(1), None):
             operator, target = "<<<", self.heredoc(heredoc)
         for command in commands:
             command.redirects += 1
             require(command.redirects <= _MOST_REDIRECTS)
             if operator == "<<<":
-                command.stdin = command.stdin or target
+                command.inputs.append(target)
             elif not (operator.endswith("&") and re.fullmatch(r"[0-9]+|-", target)):
                 (command.reads if operator.startswith("<") else command.writes).append(target)
         return words[1:]

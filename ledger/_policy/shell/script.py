@@ -29,7 +29,7 @@ class Command(NamedTuple):
     writes: Words = ()
     """The files that it is redirected from and to, also by a group or loop around it."""
     stdin: str | None = None
-    """The text of its here-document or here-string."""
+    """The text of its here-documents and here-strings."""
 
     @property
     def program(self) -> str:
