@@ -5,7 +5,8 @@ Encoders do not do this for us: they turn NaN into null, merge the keys 1 and "1
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -47,6 +48,8 @@ class Snapshot(NamedTuple):
     secrets: tuple[str, ...] = ()
     consumed: bool = False
     """Freezing used up an iterator in the original."""
+    converted: bool = False
+    """The value had no exact JSON form, and this is the nearest."""
 
     def value(self) -> Any:
         """A fresh copy, which its holder may change."""
@@ -76,16 +79,48 @@ def snapshot(value: object, *, max_bytes: int = MAX_BYTES, validated: bool = Fal
         with suppress(orjson.JSONEncodeError):  # The walk says what is wrong, and where.
             if len(json := orjson.dumps(value)) <= max_bytes:
                 return Snapshot(json)
-    walk = _Walk(max_bytes, validated)
+    return _frozen(_Walk(max_bytes, validated), value)
+
+
+def _frozen(walk: "_Walk", value: object) -> Snapshot:
     try:
         json = orjson.dumps(walk.plain(value, 0))
     except NotStorableError:
         raise
     except Exception as error:  # The value's own methods ran, and they may raise anything.
         raise NotStorableError(f"could not be read: {type(error).__name__}") from error
-    if len(json) > max_bytes:
+    if len(json) > walk.max_bytes:
         raise walk.too_large()
     return Snapshot(json, tuple(walk.secrets), walk.consumed)
+
+
+def converted(value: object, *, max_bytes: int = MAX_BYTES) -> Snapshot:
+    """The nearest JSON form of a value that has no exact one. It is still refused if it is lazy or past a limit."""
+    return _frozen(_Converting(max_bytes, False), value)._replace(converted=True)
+
+
+def unconverted(value: Any) -> Any:
+    """With the bytes put back. The rest of a conversion is undone by validating against the type."""
+    if type(value) is dict and value.keys() == {"base64"} and type(value["base64"]) is str:
+        return b64decode(value["base64"])
+    if type(value) is dict:
+        return {key: unconverted(item) for key, item in value.items()}
+    return [unconverted(item) for item in value] if type(value) is list else value
+
+
+def is_large(value: object) -> bool:
+    """Whether handling it would take more than a few milliseconds. Finding out does not."""
+    room, waiting = 32 * 1024, [value]
+    while waiting and room > 0:
+        item = waiting.pop()
+        if isinstance(item, (str, bytes)):
+            room -= len(item)
+        elif isinstance(item, (dict, list, tuple, set, frozenset)):
+            if (room := room - 32 * len(item)) > 0:
+                waiting += item.values() if isinstance(item, dict) else item
+        elif _is_container(item):
+            return True  # Looking inside would run its own code.
+    return room <= 0
 
 
 class _Walk:
@@ -217,6 +252,46 @@ class _Walk:
         if not value.is_finite():
             raise NotStorableError(f"is Decimal({str(value)!r}), which JSON cannot hold")
         return float(value) if self.validated and Decimal(repr(float(value))) == value else str(value)
+
+
+class _Converting(_Walk):
+    __slots__ = ()
+
+    def plain(self, value: Any, depth: int) -> Any:
+        if isinstance(value, bytes | bytearray):
+            try:
+                value = value.decode()
+            except UnicodeDecodeError:
+                value = {"base64": b64encode(value).decode()}
+        elif isinstance(value, set | frozenset):
+            value = sorted(value, key=repr)
+        elif type(value) is str:
+            value = storable(value)
+        elif isinstance(value, float) and not math.isfinite(value):
+            value = dumps(value)
+        elif isinstance(value, int) and not -(2**63) <= value < 2**64:
+            value = str(Decimal(value))
+        elif isinstance(value, Mapping) and not all(type(key) is str for key in value):
+            value = self._with_text_keys(value, depth)
+        return super().plain(value, depth)
+
+    def _with_text_keys(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, item in value.items():
+            name = self.plain(key, depth + 1)
+            name = name if type(name) is str else dumps(name)
+            members[f"{name}#{len(members)}" if name in members else name] = item
+        return members
+
+    def _scalar(self, value: Any) -> Any:
+        if isinstance(value, Iterator | AsyncIterator):
+            raise NotStorableError(f"is of type {type(value).__name__}, which would do its work after the call")
+        try:
+            return super()._scalar(value)
+        except NotStorableError:
+            if isinstance(value, Collection):
+                return list(value)
+            return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")
 
 
 def _is_container(value: object) -> bool:

@@ -10,12 +10,22 @@ from typing import Any, Literal, NamedTuple
 from ledger._domain import invocation
 from ledger._domain.event import Content, Event, RunEvent, unchecked
 from ledger._domain.ids import derived_id
-from ledger._domain.invocation import Invocation, Ruling, ToolEscalated, ToolEvent, ToolRequested, denial_of
+from ledger._domain.invocation import (
+    GRACE_SECONDS,
+    Charge,
+    Invocation,
+    Ruling,
+    ToolEscalated,
+    ToolEvent,
+    ToolRequested,
+    denial_of,
+)
 from ledger._domain.result import ActionClass, Effect, Ending, Failure, Layer, Outcome, Provenance, Result, Status
 from ledger._domain.times import shifted
 from ledger._errors import IllegalTransitionError
 
 EXPIRED = "approval_expired"
+RUNNER_DIED = "runner_died"
 SILENCE_SECONDS = 24 * 3600
 """How long what has no deadline, a run or an action without a tool, may say nothing and still read as running."""
 
@@ -106,6 +116,14 @@ class Action(NamedTuple):
     @property
     def ran(self) -> bool:
         return any(attempt.started for attempt in self.attempts)
+
+    @property
+    def charges(self) -> tuple[Charge, ...]:
+        """Against limits. An attempt is charged only if the ones before it no longer count."""
+        for attempt in reversed(self.attempts):
+            if attempt.started and attempt.started.charges:
+                return attempt.started.charges
+        return ()
 
     @property
     def asked(self) -> bool:
@@ -205,15 +223,15 @@ class Action(NamedTuple):
             error=outcome.failure,
         )
 
-    def recorded_result(self, now: str) -> Result:
-        """For someone who asks again."""
+    def recorded_result(self, now: str, dead: Collection[str] = ()) -> Result:
+        """For someone who asks again. `dead` are attempts whose processes are known to be gone."""
         status, failure, answer, latest = self.status(now), self.failure(now), self.answer, self.latest
         confirmed = latest is not None and latest.resolved is not None and self.effect == "applied"
         if confirmed or (latest and latest.late and latest.late.status == "succeeded"):
             # The record keeps its status. The caller's question is whether the work is done, and it is.
             status, failure = "succeeded", None
         elif status == "running":
-            status, failure = "failed", still_running(self)
+            status, failure = "failed", still_running(self, dead)
         elif status == "unknown":
             crashed = Failure("execution_failed", f"action {self.id} was interrupted, and had no effect", "tool")
             status, failure = "failed", still_in_doubt(self) if self.effect == "unknown" else crashed
@@ -241,12 +259,21 @@ def may_repeat(effect: Effect, idempotent: bool | None) -> bool:
     return effect == "none" or (effect == "unknown" and bool(idempotent))
 
 
-def still_running(action: Action) -> Failure:
+def still_running(action: Action, dead: Collection[str] = ()) -> Failure:
+    """A call whose process has died is a doubt only after its deadline, since its request may still be under way."""
+    latest = action.latest
+    if latest and latest.id in dead and latest.started and latest.started.deadline:
+        message = (
+            f"the process that ran action {action.id} died before it reported, so the effect is unknown; "
+            f"a person can settle that from {shifted(latest.started.deadline, GRACE_SECONDS)}"
+        )
+        return Failure("in_progress", message, "actionability", reason=RUNNER_DIED)
     return Failure("in_progress", f"action {action.id} is still running", "actionability")
 
 
 def still_in_doubt(action: Action) -> Failure:
-    message = f"the effect of action {action.id} is unknown; settle it with `ledger resolve` before trying again"
+    cause = "" if action.answer else ", because it was cut off before it reported"
+    message = f"the effect of action {action.id} is unknown{cause}; a person must settle it with `ledger resolve` first"
     return Failure("in_doubt", message, "actionability")
 
 

@@ -1,4 +1,4 @@
-"""Whether an attempt may start: deny, ask, approval, caps, keys, replay and retry safety.
+"""Whether an attempt may start: deny, ask, approval, caps, limits, keys, replay and retry safety.
 
 This is the one decision that spans aggregates, so what it needs of the others is handed in as `Standing`. Each claim
 that it makes goes into the commit that starts the attempt. Rivals write the same version, and the store admits one.
@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 from ledger._domain import action as actions
-from ledger._domain import invocation
+from ledger._domain import invocation, limits
 from ledger._domain.action import EXPIRED, Action, after, may_repeat, still_in_doubt, still_running, with_attempt
 from ledger._domain.causes import CauseRecorded, StepMoved
-from ledger._domain.claims import CallCounted, KeyClaimed, Marks, counter_id
+from ledger._domain.claims import CallCounted, KeyClaimed, Marks, counter_id, source_claim
 from ledger._domain.event import Absent, Decided, Event
 from ledger._domain.findings import CheckRecorded
 from ledger._domain.invocation import Invocation, Ruling
-from ledger._domain.result import Ending, Failure, Outcome, Result
+from ledger._domain.limits import Budget, Demand
+from ledger._domain.result import Ending, Failure, Outcome, Result, Verdict
 from ledger._domain.times import shifted
 
 DEFAULT_APPROVAL_TTL_MS = 24 * 3600 * 1000
@@ -40,6 +41,9 @@ class Attempt(NamedTuple):
     idempotent: bool = False
     reconcilable: bool = False
     """The tool can be asked about an earlier call in doubt."""
+    demands: tuple[Demand, ...] = ()
+    repeats_id: str | None = None
+    """If the policy asks about repeats in doubt: the stream that lists this agent's identical writes."""
 
 
 class Key(NamedTuple):
@@ -48,6 +52,15 @@ class Key(NamedTuple):
     version: int = 0
     claim: KeyClaimed | None = None
     holder: Action | None = None
+
+
+class Repeats(NamedTuple):
+    """The latest writes with the same agent, tool and input, newest first."""
+
+    version: int = 0
+    earlier: tuple[Action, ...] = ()
+    seen_at_work: frozenset[str] = frozenset()
+    """Their attempts that are known to be running, and so are no doubt."""
 
 
 class Standing(NamedTuple):
@@ -61,7 +74,11 @@ class Standing(NamedTuple):
     counted: int = 0
     """The calls that the run has started under a cap."""
     alive: frozenset[str] = frozenset()
-    """The attempts, of this action and of the key's holder, whose tools may still be at work."""
+    """The attempts, of this action and of the others here, whose tools may still be at work."""
+    dead: frozenset[str] = frozenset()
+    """Those whose processes are known to be gone."""
+    budgets: tuple[Budget, ...] = ()
+    repeats: Repeats = Repeats()
 
 
 class Deferred(NamedTuple):
@@ -104,7 +121,7 @@ def retry(action: Action, now: str, attempt: Attempt, standing: Standing) -> Adm
 def review(action: Action, now: str, decision_id: str, standing: Standing) -> Decided[Action | Result]:
     """Where a call that asked for approval stands. If it can never run, it ends. An `Action` may be resumed."""
     if not _resumable(action, now, standing):
-        return Decided([], action.recorded_result(now))
+        return Decided([], action.recorded_result(now, standing.dead))
     if action.attempts[-1].expired(now):
         events = actions.withdraw(action, now, decision_id, EXPIRED, {"message": "the approval expired"})
         return Decided(events, after(action, events).recorded_result(now))
@@ -140,7 +157,7 @@ def _mismatch(action: Action, now: str, attempt: Attempt) -> Failure | None:
 def _admit(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
     ruling = attempt.ruling
     if ruling and action.started.observe_only:
-        return _regardless(action, now, attempt, ruling)
+        return _regardless(action, now, attempt, ruling, standing)
     if standing.closed:
         return _refused(action, now, standing.closed)
     events, reply, _ = _rule(action, now, attempt, ruling, standing) if ruling else ([], action, ())
@@ -158,36 +175,85 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
             return _refused(action, now, attempt.unready)
         claims.append(_key_claim(action, now, attempt, standing.key))
     approved = bool(action.attempts) and action.approved(now)
-    asking = ruling.verdict == "ask" and not approved
-    if ruling.max_calls:
-        if standing.counted >= ruling.max_calls:
-            message = f"this run has used its {ruling.max_calls} calls"
-            capped = ruling._replace(verdict="deny", reason="call_cap_reached", rule=None, message=message)
-            return _denied(action, now, attempt, capped)
-        if not asking:
-            claims.append(_count(action, now, standing.counted))
+    if ruling.max_calls and standing.counted >= ruling.max_calls:
+        message = f"this run has used its {ruling.max_calls} calls"
+        ruling = ruling._replace(verdict="deny", reason="call_cap_reached", rule=None, message=message)
+    elif attempt.demands or attempt.repeats_id:
+        ruling = over_history(action, now, ruling, standing)
+    if ruling.verdict == "deny":
+        return _denied(action, now, attempt, ruling)
     events, opened = _open(action, now, attempt)
-    if asking:
+    if ruling.verdict == "ask" and not approved:
         assert attempt.marks
         expires_at = shifted(now, (ruling.approval_ttl_ms or DEFAULT_APPROVAL_TTL_MS) / 1000)
         events.append(invocation.escalate(opened, now, ruling, attempt.marks.content, expires_at))
         return Decided(events + claims, after(action, events).result("pending"))
+    if ruling.max_calls:
+        claims.append(_count(action, now, standing.counted))
+    if attempt.repeats_id:
+        claims.append(source_claim(attempt.repeats_id, standing.repeats.version + 1, action.id, now))
     authorized = invocation.authorize(opened, now, _allowing(ruling, "approved") if approved else ruling)
-    opened = invocation.evolve(opened, authorized)
-    started = invocation.start(opened, now, attempt.runner, _deadline(now, attempt))
-    return Decided([*events, authorized, started, *claims], with_attempt(action, invocation.evolve(opened, started)))
+    opened, started = _start(action, now, attempt, invocation.evolve(opened, authorized), standing)
+    return Decided([*events, authorized, *started, *claims], with_attempt(action, opened))
 
 
-def _regardless(action: Action, now: str, attempt: Attempt, ruling: Ruling) -> Admission:
+def over_history(action: Action, now: str, ruling: Ruling, standing: Standing) -> Ruling:
+    """The ruling, made stricter by any limit that the call does not fit, and by a twin whose effect is in doubt."""
+    asked = (action.attempts[-1].escalated or action.unspent_approval(now)) if action.approved(now) else None
+    over = [budget for budget in _budgets(action, standing) if not budget.fits]
+    for budget in over:
+        # Whoever approved the call was not told of a limit that has filled up since.
+        if budget.demand.verdict == "deny" or (asked and budget.demand.limit not in (asked.limits or ())):
+            return _because(ruling, "deny", [budget])
+    if over:
+        ruling = _because(ruling, "ask", over)
+    for earlier in standing.repeats.earlier:
+        if earlier.id != action.id and _is_doubt(earlier, standing.repeats):
+            said = f"it repeats action {earlier.id}, which may already have taken effect"
+            if ruling.verdict == "ask":
+                return ruling._replace(message="; ".join(filter(None, [ruling.message, said])))
+            return ruling._replace(verdict="ask", reason="repeat_in_doubt", rule=None, message=said)
+        if any(attempt.approved for attempt in earlier.attempts):
+            break  # A person has already been told of what came before it.
+    return ruling
+
+
+def _is_doubt(earlier: Action, repeats: Repeats) -> bool:
+    return earlier.effect == "unknown" and earlier.attempts[-1].id not in repeats.seen_at_work
+
+
+def _because(ruling: Ruling, verdict: Verdict, over: list[Budget]) -> Ruling:
+    said = [ruling.message] if ruling.verdict == verdict and ruling.message else []
+    return ruling._replace(
+        verdict=verdict,
+        reason="limit_reached" if over[0].demand.amount is not None else "rule_error",
+        rule=over[0].demand.limit,
+        message="; ".join(said + [budget.complaint for budget in over]),
+        limits=tuple(budget.demand.limit for budget in over),
+    )
+
+
+def _budgets(action: Action, standing: Standing) -> tuple[Budget, ...]:
+    """An action that still counts is not charged again: only an idempotent tool gets another attempt then."""
+    return () if action.charges and limits.counts(action) else standing.budgets
+
+
+def _regardless(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: Standing) -> Admission:
     """A call that is only observed goes ahead, with a note of what the policy would have said."""
     events, opened = _open(action, now, attempt)
-    verdict = ruling.verdict if ruling.policy_digest else None
-    events.append(invocation.start_regardless(opened, now, attempt.runner, _deadline(now, attempt), verdict))
-    return Decided(events, after(action, events))
+    verdict = ruling.verdict if ruling.verdict == "deny" else over_history(action, now, ruling, standing).verdict
+    opened, started = _start(action, now, attempt, opened, standing, verdict if ruling.policy_digest else None)
+    return Decided(events + started, with_attempt(action, opened))
 
 
-def _deadline(now: str, attempt: Attempt) -> str | None:
-    return shifted(now, attempt.timeout_ms / 1000) if attempt.runner else None
+def _start(
+    action: Action, now: str, attempt: Attempt, opened: Invocation, standing: Standing, verdict: Verdict | None = None
+) -> tuple[Invocation, list[Event]]:
+    deadline = shifted(now, attempt.timeout_ms / 1000) if attempt.runner else None
+    charged = limits.charges(action, now, _budgets(action, standing)) if standing.budgets else ()
+    charges = tuple((one.originator_id, one.originator_version, one.amount) for one in charged) if charged else None
+    started = invocation.start(opened, now, attempt.runner, deadline, charges, verdict)
+    return invocation.evolve(opened, started), [started, *charged]
 
 
 def _open(action: Action, now: str, attempt: Attempt) -> tuple[list[Event], Invocation]:
@@ -238,7 +304,7 @@ def _answer_by_key(action: Action, now: str, attempt: Attempt, ruling: Ruling, s
     if status == "pending" and new:
         return _deferred(action, now, holder)
     if status in ("pending", "running"):
-        return _refused(action, now, still_running(holder))
+        return _refused(action, now, still_running(holder, standing.dead))
     alive = any(earlier.id in standing.alive for earlier in holder.attempts)
     if holder.effect == "unknown" and attempt.reconcilable and not alive:
         return Decided([], Doubtful(holder.id))
@@ -255,10 +321,11 @@ def _answer_by_key(action: Action, now: str, attempt: Attempt, ruling: Ruling, s
 
 
 def _deferred(action: Action, now: str, twin: Action) -> Admission:
-    """Nobody is asked twice. A run that is not the twin's gets a row that says where its call went."""
+    """Nobody is asked twice. Another run, or another call of a model, gets a row that says where its call went."""
     message = f"action {twin.id} of run {twin.run_id} asked first with this key, and answers for this call"
     failure = Failure("in_progress", message, "actionability")
-    return Decided([] if twin.run_id == action.run_id else actions.refuse(action, now, failure), Deferred(twin.id))
+    same = twin.run_id == action.run_id and action.started.source_key in (None, twin.started.source_key)
+    return Decided([] if same else actions.refuse(action, now, failure), Deferred(twin.id))
 
 
 def _replayed(action: Action, now: str, attempt: Attempt, ruling: Ruling, earlier: Result) -> Admission:

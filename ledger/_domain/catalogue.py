@@ -1,6 +1,6 @@
 """The closed table of event types. Stored names are looked up here and never imported."""
 
-from ledger._domain import action, causes, claims, erasure, findings, invocation, policy_text, run
+from ledger._domain import action, causes, claims, erasure, findings, invocation, limits, policy_text, run
 from ledger._domain.event import Event
 
 _KINDS: tuple[type[Event], ...] = (
@@ -33,6 +33,8 @@ _KINDS: tuple[type[Event], ...] = (
     claims.KeyClaimed,
     claims.CallCounted,
     claims.SourceClaimed,
+    limits.LimitCharged,
+    limits.LimitCorrected,
     policy_text.PolicyRecorded,
     erasure.HoldPlaced,
     erasure.HoldLifted,

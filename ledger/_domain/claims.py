@@ -63,6 +63,10 @@ class Marks(NamedTuple):
     def content(self) -> dict[str, str]:
         return {"fingerprint": self.fingerprint, "given_fingerprint": self.given_fingerprint}
 
+    @property
+    def stable(self) -> str:
+        return self.given_fingerprint if self.unstable else self.fingerprint
+
     def repeats(self, claim: Event) -> bool:
         """The same words, or the same meaning."""
         return any(claim.said(name) == mark for name, mark in self.content.items())

@@ -14,6 +14,10 @@ GRACE_SECONDS = 5
 """How long after its deadline a call with no outcome still reads as running."""
 
 
+Charge = tuple[str, int, str]
+"""A budget's id, the version of the charge in it, and the amount."""
+
+
 class ToolEvent(RunEvent):
     action_id: str
     tool_id: str
@@ -44,6 +48,8 @@ class ToolEscalated(ToolDecision):
 
     type: Literal["tool.escalated"] = "tool.escalated"
     expires_at: str | None = None
+    limits: tuple[str, ...] | None = None
+    """The limits that the call did not fit. An approval lets it pass these, and no others."""
 
 
 class ToolApproved(ToolEvent):
@@ -69,6 +75,7 @@ class ToolStarted(ToolEvent):
     deadline: str | None = None
     unenforced_verdict: Verdict | None = None
     """What the policy would have said of a call that was only observed."""
+    charges: tuple[Charge, ...] | None = None
 
 
 class ToolReplayed(ToolEvent):
@@ -80,7 +87,9 @@ class ToolReplayed(ToolEvent):
 
 
 class ToolOutcome(ToolEvent):
-    """Content: `output`, `redacted`, `truncated` (`sha256`, `bytes`, `head`: in place of a large output), `message`."""
+    """Content: `output`, `redacted`, `converted` (the output had no exact JSON form), `truncated` (`sha256`, `bytes`,
+    `head`: in place of a large output), `message`.
+    """
 
     ending: ClassVar[Ending]
     effect: Effect
@@ -277,11 +286,14 @@ class Ruling(NamedTuple):
     message: str | None = None
     max_calls: int | None = None
     approval_ttl_ms: int | None = None
+    limits: tuple[str, ...] | None = None
+    """Those that the call does not fit."""
 
 
 def escalate(attempt: Invocation, now: str, ruling: Ruling, marks: Content, expires_at: str) -> ToolEscalated:
     content = {"message": ruling.message, **marks} if ruling.message else marks
-    return ToolEscalated(**_next(attempt, ToolEscalated, now), **_cited(ruling), content=content, expires_at=expires_at)
+    head = _next(attempt, ToolEscalated, now)
+    return ToolEscalated(**head, **_cited(ruling), content=content, expires_at=expires_at, limits=ruling.limits)
 
 
 def approve(attempt: Invocation, now: str, content: Content | None) -> ToolApproved:
@@ -299,17 +311,22 @@ def deny(
     return ToolDenied(**_next(attempt, ToolDenied, now), **_cited(ruling), content=content, source_time=source_time)
 
 
-def start(attempt: Invocation, now: str, runner: str | None, deadline: str | None) -> ToolStarted:
-    return _started(**_next(attempt, ToolStarted, now), runner=runner, deadline=deadline)
-
-
-def start_regardless(
-    attempt: Invocation, now: str, runner: str | None, deadline: str | None, verdict: Verdict | None
+def start(
+    attempt: Invocation,
+    now: str,
+    runner: str | None = None,
+    deadline: str | None = None,
+    charges: tuple[Charge, ...] | None = None,
+    unenforced_verdict: Verdict | None = None,
 ) -> ToolStarted:
-    """With no authorization, which only a call that is not ours to stop may lack."""
-    head = _next(attempt, ToolStarted, now)
-    when = attempt.last.source_time
-    return _started(**head, runner=runner, deadline=deadline, unenforced_verdict=verdict, source_time=when)
+    return _started(
+        **_next(attempt, ToolStarted, now),
+        source_time=attempt.last.source_time,
+        runner=runner,
+        deadline=deadline,
+        unenforced_verdict=unenforced_verdict,
+        charges=charges,
+    )
 
 
 def replay(attempt: Invocation, now: str, action_id: str, status: Ending) -> ToolReplayed:

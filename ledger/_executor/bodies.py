@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ledger._content.reports import Report
-from ledger._content.values import NotStorableError, Snapshot, snapshot
+from ledger._content.values import NotStorableError, Snapshot, converted, snapshot
 from ledger._domain.result import Effect, Failure, Outcome
 from ledger._domain.text import describe
 from ledger._errors import ToolError
@@ -16,7 +16,7 @@ from ledger._gate.commands import Started
 from ledger._runtime.callers import Stop, caller
 from ledger._runtime.jobs import Job, NotStartedError
 from ledger._tools.context import ToolContext
-from ledger._tools.contracts import BreachError, Contract
+from ledger._tools.contracts import BreachError, Contract, HintedOutput
 
 LARGEST_OUTPUT = 1024 * 1024 * 1024
 _SLACK_SECONDS = 2
@@ -45,7 +45,7 @@ async def run(prepared: Prepared, started: Started, reports: deque[Report], canc
         return Ended(Outcome("failed", "none", Failure("input_invalid", str(breach), "input")))
     stop = await this.watch(job, seconds, cancelled)
     if stop is None:
-        return of_job(job, prepared.tool.output)
+        return await this.handle(job.value, of_job, job, prepared.tool.output)
     # A tool that was told to stop and raised has said what it did. Any other end comes late.
     error, duration_us = job.error if job.done else None, (time.perf_counter_ns() - began) // 1000
     outcome = _stopped(stop, timeout_ms, raised(error).outcome.effect if error else "unknown")
@@ -84,7 +84,7 @@ def returned(value: Any, contract: Contract | None = None, duration_us: int | No
     # The tool finished, so whatever is wrong with its output, its effect was applied.
     frozen = None
     try:
-        frozen = snapshot(value, max_bytes=LARGEST_OUTPUT)
+        frozen = _frozen(value, contract)
         if contract:
             contract.check(value, frozen)
     except NotStorableError as error:
@@ -94,6 +94,15 @@ def returned(value: Any, contract: Contract | None = None, duration_us: int | No
     else:
         return Ended(Outcome("succeeded", "applied", None, duration_us), frozen, value)
     return Ended(Outcome("failed", "applied", failure, duration_us), frozen)
+
+
+def _frozen(value: Any, contract: Contract | None) -> Snapshot:
+    try:
+        return snapshot(value, max_bytes=LARGEST_OUTPUT)
+    except NotStorableError:
+        if not (isinstance(contract, HintedOutput) and contract.promises(value)):
+            raise
+    return converted(value, max_bytes=LARGEST_OUTPUT)
 
 
 def raised(error: BaseException, duration_us: int | None = None) -> Ended:

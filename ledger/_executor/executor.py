@@ -42,11 +42,12 @@ class Executor:
         wait_ms: int | None = None,
     ) -> Result:
         """Perform a new action, and wait for an answer if it needs one and the caller has the time."""
-        prepared = prepare(self.registry, run_id, intent, origin, tool)
+        assert intent.tool
+        prepared = await caller().handle(intent.tool.input, prepare, self.registry, run_id, intent, origin, tool)
         answer = await self._perform(prepared)
         if isinstance(answer, Result) and (answer.status != "pending" or wait_ms is None):
             return answer
-        assert intent.tool and prepared.command.call
+        assert prepared.command.call
         original = replace(intent.tool, input=prepared.command.call.given)
         return await self.resume(answer.action_id, original, origin, tool, wait_ms)
 
@@ -63,7 +64,8 @@ class Executor:
         while True:
             found = await self.gate.review(action_id)
             if isinstance(found, Action):
-                answer = await self._perform(prepare_again(self.registry, found.started, original, origin, tool))
+                again = partial(prepare_again, self.registry, found.started, original, origin, tool)
+                answer = await self._perform(await caller().handle(found.started.content, again))
                 if isinstance(answer, Result):
                     return answer
             elif found.status == "pending" and patience > 0 and not caller().interrupted:
@@ -97,7 +99,7 @@ class Executor:
         while isinstance(answer := await self.gate.begin(command), (Unclear, Doubtful)):
             assert isinstance(prepared, Prepared) and command.call and command.call.tool
             if isinstance(answer, Unclear):
-                call = command.call._replace(meaning=prepared.meaning())
+                call = command.call._replace(meaning=await caller().handle(command.call.given.json, prepared.meaning))
             else:
                 await self.reconcile(prepared, answer.action_id, self._cancelled(command))
                 call = command.call._replace(tool=command.call.tool._replace(reconcilable=False))
@@ -134,7 +136,7 @@ class Executor:
         return settled if value is None else Settled(replace(settled.result, output=value), settled.open)
 
     async def _settle_late(self, prepared: Prepared, started: Started, job: Job, reports: deque[Report]) -> None:
-        ended = bodies.of_job(job, prepared.tool.output)
+        ended = await caller().handle(job.value, bodies.of_job, job, prepared.tool.output)
         try:
             await self.settle(started, ended, reports, late=True)
         except Exception as error:
@@ -198,5 +200,5 @@ class Executor:
             action = await caller().blocking(partial(self.gate.store.action, result.action_id))
             tool = self.registry.tools.get(action.started.tool_id or "")
         if tool and isinstance(tool.output, HintedOutput):
-            return replace(result, output=tool.output.restore(result.output))
+            return replace(result, output=await caller().handle(result.output, tool.output.restore, result.output))
         return result

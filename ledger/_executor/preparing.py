@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ledger._content.redaction import MASK
 from ledger._content.values import NotStorableError, Snapshot, preview, snapshot
 from ledger._domain.action import ActionStarted
 from ledger._domain.result import Failure
@@ -12,6 +13,7 @@ from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._gate.commands import Begin, Call, Declared, Meaning, Origin
 from ledger._runtime.processes import current_span
 from ledger._tools.contracts import BreachError
+from ledger._tools.keys import key_of
 from ledger._tools.options import Retry
 from ledger._tools.spec import ToolSpec
 from ledger._tools.tool import Registry
@@ -54,7 +56,7 @@ def prepare(
     tool_id = request.tool_id if isinstance(request.tool_id, str) else ""
     tool = (tool or registry.tools.get(tool_id)) if tool_id.strip() else None
     refusal = None if tool else _unknown(registry, tool_id)
-    validated = arguments = None
+    validated = arguments = own_key = None
     targets: tuple[str, ...] = ()
     try:
         given, storable = snapshot({} if request.input is None else request.input), True
@@ -64,8 +66,11 @@ def prepare(
     if tool and not refusal:
         try:
             arguments, validated, targets = _validate(tool, given)
+            own_key = key_of(tool.key, validated.value()) if tool.key and not request.idempotency_key else None
         except BreachError as error:
             refusal = Failure("input_invalid", str(error), "input")
+        except LookupError as field:
+            refusal = Failure("input_invalid", f"{field}: it must have a value, since the tool's key needs it", "input")
     call = Call(
         tool.id if tool else tool_id,
         given,
@@ -73,12 +78,13 @@ def prepare(
         tool and _declared(tool, registry),
         validated,
         targets,
-        request.idempotency_key,
+        request.idempotency_key or own_key or origin.key,
         request.tool_call_id,
         _folder(targets) if targets and tool and tool.surface == "files" else None,
+        own_key is not None,
     )
     command = begin_of(run_id, intent, call, origin, refusal)
-    if not (tool and validated):
+    if refusal or not (tool and validated):
         return Refused(command)
     return Prepared(command, call, tool, validated, arguments, request.retry or tool.retry)
 
@@ -96,10 +102,11 @@ def prepare_again(
     tool: ToolSpec | None = None,
 ) -> Prepared | Refused:
     """For a recorded action. It is refused if its input is neither whole on record nor in the `original` request."""
+    key = started.said("idempotency_key")
     request = ToolRequest(
         started.tool_id or "",
         original.input if original else started.said("input"),
-        idempotency_key=started.said("idempotency_key"),
+        idempotency_key=None if key and MASK in key else key,
         tool_call_id=started.tool_call_id,
         retry=original.retry if original else None,
     )

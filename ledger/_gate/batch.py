@@ -85,7 +85,7 @@ class Batch:
         action, now = self._open.pop(action_id, None) or self._load(action_id), clock.now()
         attempt = action.attempts[-1]
         if not (attempt.started or attempt.over or (outcome and outcome.status == "denied")):
-            self._add(started := invocation.start_regardless(attempt, now, None, None, None))
+            self._add(started := invocation.start(attempt, now))
             action = actions.evolve(action, started)
         if outcome:
             self._add(*actions.settle(action, attempt.id, now, outcome, content))

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from ledger._content.reports import Report
 from ledger._content.values import Snapshot
-from ledger._domain.action import Action
+from ledger._domain.action import Action, effect_of, may_repeat
 from ledger._domain.admission import Deferred, Doubtful
 from ledger._domain.causes import CauseKind, StepStatus
 from ledger._domain.claims import Marks
@@ -30,6 +30,11 @@ class Declared(NamedTuple):
     secret_fields: frozenset[str]
     target_field: str | None
     timeout_ms: int
+
+    @property
+    def repeatable(self) -> bool:
+        """Even after a call whose outcome is unknown."""
+        return may_repeat(effect_of(self.action_class, ["unknown"]), self.idempotent)
 
 
 class Meaning(NamedTuple):
@@ -54,6 +59,7 @@ class Call(NamedTuple):
     tool_call_id: str | None = None
     folder: str | None = None
     """The working folder, if a target is relative to it."""
+    key_from_input: bool = False
     meaning: Meaning | None = None
 
 
@@ -66,6 +72,8 @@ class Origin(NamedTuple):
     """The policy is asked, but not obeyed."""
     compensates: str | None = None
     source_key: str | None = None
+    key: str | None = None
+    """The idempotency key, unless the call or its tool has one."""
     claim: int | None = None
     """Claim this version of the source key for the action. If a rival has, `begin` raises `OvertakenError`."""
     cwd: str | None = None
@@ -144,6 +152,9 @@ class Preview(NamedTuple):
     """What `begin` would make of a call."""
 
     verdict: Verdict | None
+    """The policy's own, before any limit."""
+    asks: bool
+    """It would wait for a person."""
     action: Action
     """As it would start."""
     marks: Marks | None

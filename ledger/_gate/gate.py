@@ -13,17 +13,19 @@ from ledger import _clock as clock
 from ledger._content.redaction import Redactor
 from ledger._domain import action as actions
 from ledger._domain import admission
-from ledger._domain.action import Action, ActionStarted
-from ledger._domain.admission import Attempt, Key, Standing
-from ledger._domain.claims import KeyClaimed, counter_id, source_claim
-from ledger._domain.event import Decided
+from ledger._domain.action import Action
+from ledger._domain.admission import Attempt, Standing
+from ledger._domain.claims import source_claim
+from ledger._domain.event import Decided, Event
 from ledger._domain.invocation import ToolEscalated
+from ledger._domain.limits import corrected
 from ledger._domain.result import CANCELLED, Failure, Result
-from ledger._domain.run import Reach, closing_events, closure, reach_of
+from ledger._domain.run import Reach, reach_of
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
-from ledger._gate.commands import Admission, Begin, Preview, Settle, Settled, Started, Unclear, Withdraw
+from ledger._gate.commands import Admission, Begin, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.journal import Journal, Listener, Observer
+from ledger._gate.loading import needs_reading, standing_of
 from ledger._gate.records import Records
 from ledger._gate.runs import Runs, Scope
 from ledger._policy.authority import Authority
@@ -48,12 +50,11 @@ class Gate:
     async def begin(self, command: Begin) -> Admission:
         """Authorize an attempt and commit its start. Unless this answers `Started`, the tool must not run."""
         scope = self.runs.scopes.get(command.run_id) or await self.runs.scope(command.run_id)
-        secrets: set[str] = set()
-        started = self.records.started(command, scope.started, secrets)
-        obstacle = command.refusal and self.records.failure(command.refusal, secrets)
+        obstacle, call = command.refusal, command.call
         if (command.causes or command.depends_on) and not obstacle and command.step != "retry":
             obstacle = await self.unmet(command.causes, command.depends_on)
-        attempt = self._attempt(command, scope, started, obstacle, secrets)
+        secrets: set[str] = set()
+        new, attempt = await caller().handle(call and call.given.json, self._ask, command, scope, obstacle, secrets)
         if attempt is None:
             return Unclear()
         origin, decision, at_work = command.origin, _DECISIONS[command.step], []
@@ -70,13 +71,11 @@ class Gate:
                 return decided._replace(events=[*decided.events, claim])
             return decided
 
-        # A new call with no key and no cap rests only on its run being open, which its commit checks.
         reach = reach_of(origin.compensates, command.outlives_run)
-        capped = bool(attempt.ruling and attempt.ruling.max_calls)
-        plain = command.step == "begin" and not (started.key_id or capped)
-        load, answer = partial(self._load, command, started, reach, capped), None
+        assumed = None if command.step != "begin" or needs_reading(new, attempt) else (new, scope.open[reach])
+        answer = None
         try:
-            answer = await self.journal.transact(load, decide, (Action(started), scope.open[reach]) if plain else None)
+            answer = await self.journal.transact(partial(self._load, command, new, attempt, reach), decide, assumed)
         finally:
             if type(answer) is not Action:
                 processes.at_work.difference_update(at_work)
@@ -90,26 +89,33 @@ class Gate:
             command.action_id, invocation_id, len(answer.attempts), deadline, attempt.timeout_ms, (*secrets,)
         )
 
-    def _attempt(
-        self, command: Begin, scope: Scope, started: ActionStarted, obstacle: Failure | None, secrets: set[str]
-    ) -> Attempt | None:
-        """What the domain is asked to admit, with the policy's word on it. None if the input's meaning is unclear."""
-        call, origin, marks = command.call, command.origin, None
+    def _ask(
+        self, command: Begin, scope: Scope, obstacle: Failure | None, secrets: set[str]
+    ) -> tuple[Action, Attempt | None]:
+        """The action as it would start, and its attempt with the policy's word. None if its meaning is unclear."""
+        call, origin, records, marks = command.call, command.origin, self.records, None
+        started = records.started(command, scope.started, secrets)
         if obstacle or not (call and call.tool):
-            return Attempt(clock.new_id(), None, obstacle=obstacle)
+            return Action(started), Attempt(
+                clock.new_id(), None, obstacle=obstacle and records.failure(obstacle, secrets)
+            )
         binding = started.key_id or command.step == "resume"
-        if binding and not (marks := self.records.marks(call)):
-            return None
+        if binding and not (marks := records.marks(call)):
+            return Action(started), None
         decision = self._decide(command, scope)
-        if decision.verdict == "ask" and not (marks := marks or self.records.marks(call)):
-            return None
+        demands = records.demands(decision, secrets) if decision._demands else ()
+        # An adapter's own key knows a call only by the model's id for it, which a repeat does not share.
+        watched = decision.ask_on_repeat and call.idempotency_key == origin.key and not call.tool.repeatable
+        may_ask = decision.verdict == "ask" or watched or (demands and any(one.verdict == "ask" for one in demands))
+        if may_ask and not (marks := marks or records.marks(call)):
+            return Action(started), None
         timeout_ms = call.tool.timeout_ms
         if decision.timeout_ms and not origin.observe_only:
             timeout_ms = min(timeout_ms, decision.timeout_ms)
-        unready = command.unready and self.records.message(command.unready, secrets)
-        return Attempt(
+        unready = command.unready and records.message(command.unready, secrets)
+        return Action(started), Attempt(
             clock.new_id(),
-            self.records.ruling(decision, self._authority.digest, secrets),
+            records.ruling(decision, self._authority.digest, secrets),
             None if origin.observed else processes.identity,
             timeout_ms,
             None,
@@ -118,6 +124,8 @@ class Gate:
             started.said("cwd") if binding else None,
             call.tool.idempotent,
             call.tool.reconcilable,
+            demands,
+            self.store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
         )
 
     def _decide(self, command: Begin, scope: Scope) -> Decision:
@@ -137,31 +145,14 @@ class Gate:
         )
         return self._authority.decide(request)
 
-    def _load(self, command: Begin, started: ActionStarted, reach: Reach, capped: bool) -> tuple[Action, Standing]:
-        store, origin, now = self.store, command.origin, clock.now()
+    def _load(self, command: Begin, new: Action, attempt: Attempt, reach: Reach) -> tuple[Action, Standing]:
+        store, origin = self.store, command.origin
         if origin.source_key and origin.claim and store.version(origin.source_key) >= origin.claim:
             raise OvertakenError("another writer recorded this call first")
-        if command.step != "begin":
-            action = store.action(command.action_id)
-        elif store.version(command.action_id):
-            raise ConfigurationError(
-                f"action {command.action_id} is already recorded; an intent can be performed only once"
-            )
-        else:
-            action = Action(started)
-        key = self._key(action.started.key_id, now) if action.started.key_id else Key()
-        counted = store.version(counter_id(action.run_id)) if capped else 0
-        lineage = store.lineage(action.run_id)
-        closed, closing = closure(lineage, reach), closing_events(lineage, reach)
-        return action, Standing(closed, closing, key, counted, _alive(now, action, key.holder))
-
-    def _key(self, key_id: str, now: str) -> Key:
-        claims = [event for event in self.store.stream(key_id) if isinstance(event, KeyClaimed)]
-        version = claims[-1].originator_version if claims else 0
-        for claim in reversed(claims):
-            if admission.holds_key(holder := self.store.action(claim.action_id), now):
-                return Key(version, claim, holder)
-        return Key(version)
+        if command.step == "begin" and store.version(new.id):
+            raise ConfigurationError(f"action {new.id} is already recorded; an intent can be performed only once")
+        action = new if command.step == "begin" else store.action(new.id)
+        return action, standing_of(store, action, reach, attempt)
 
     async def unmet(self, causes: Iterable[str], depends_on: Iterable[str]) -> Failure | None:
         """Why an action with these causes and dependencies is not actionable, if it is not."""
@@ -179,25 +170,34 @@ class Gate:
     async def preview(self, command: Begin) -> Preview:
         """Nothing is recorded, and nothing is granted."""
         scope, call = await self.runs.scope(command.run_id), command.call
-        action = Action(self.records.started(command, scope.started, set()))
-        if command.refusal or call is None:
-            return Preview(None, action, None, None)
-        return Preview(self._decide(command, scope).verdict, action, self.records.marks(call), self._authority.digest)
+        if call and call.validated and call.meaning is None:
+            # Only a hook compares the marks, and its inputs are their own meaning.
+            call = call._replace(meaning=Meaning(whole=True, unstable=False))
+        new, attempt = self._ask(command._replace(call=call), scope, command.refusal, set())
+        if not (call and attempt and attempt.ruling):
+            return Preview(None, False, new, None, None)
+        verdict = attempt.ruling.verdict
+        if verdict != "deny" and (attempt.demands or attempt.repeats_id):
+            standing = await caller().blocking(partial(standing_of, self.store, new, "open", attempt))
+            verdict = admission.over_history(new, clock.now(), attempt.ruling, standing).verdict
+        return Preview(attempt.ruling.verdict, verdict == "ask", new, self.records.marks(call), self._authority.digest)
 
     async def settle(self, command: Settle) -> Settled:
         """The second commit. If a body that ran here cannot be recorded, this raises `OutcomeNotRecorded`."""
         action_id, invocation_id, outcome, output, known_secrets, reports, retry, late = command
         secrets, known = set(known_secrets), self._running.pop(action_id, None)
-        content = self.records.output(output, secrets)
+        content = await caller().handle(output and output.json, self.records.output, output, secrets)
         if outcome.failure:
             outcome = outcome._replace(failure=(failure := self.records.failure(outcome.failure, secrets)))
             content["message"] = failure.message
 
         def decide(action: Action) -> Decided[Settled]:
+            now = clock.now()
             if late and invocation_id:
-                events = actions.settle_late(action, invocation_id, clock.now(), outcome, content)
+                events = actions.settle_late(action, invocation_id, now, outcome, content)
             else:
-                events = actions.settle(action, invocation_id, clock.now(), outcome, content, retry)
+                events = actions.settle(action, invocation_id, now, outcome, content, retry)
+            events = corrected(action, now, events)
             is_open = retry and not actions.after(action, events).ended
             if reports and events:
                 events[1:1] = (self.records.report(report, action.run_id, action_id, secrets) for report in reports)
@@ -233,8 +233,7 @@ class Gate:
 
         def load() -> tuple[Action, Standing]:
             action = self.store.action(action_id)
-            closed = closure(self.store.lineage(action.run_id), reach_of(action.started.compensates, resuming=True))
-            return action, Standing(closed, alive=_alive(clock.now(), action))
+            return action, standing_of(self.store, action, reach_of(action.started.compensates, resuming=True))
 
         return await self.journal.transact(load, lambda at: admission.review(at[0], clock.now(), clock.new_id(), at[1]))
 
@@ -263,9 +262,9 @@ class Gate:
         if effect not in ("applied", "none"):
             raise ConfigurationError(f"effect must be 'applied' or 'none', not {effect!r}")
         content = self.records.signed(by, evidence=evidence)
-        await self.runs.amend(action_id, lambda action: actions.resolve(action, clock.now(), effect, content))
 
+        def decide(action: Action) -> list[Event]:
+            now = clock.now()
+            return corrected(action, now, actions.resolve(action, now, effect, content))
 
-def _alive(now: str, *calls: Action | None) -> frozenset[str]:
-    attempts = (attempt for call in calls if call for attempt in call.attempts)
-    return frozenset(attempt.id for attempt in attempts if processes.may_be_alive(attempt, now))
+        await self.runs.amend(action_id, decide)

@@ -15,6 +15,7 @@ from ledger._domain.claims import Marks
 from ledger._domain.event import Content, Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded
 from ledger._domain.invocation import Ruling
+from ledger._domain.limits import Demand
 from ledger._domain.result import Failure
 from ledger._domain.run import RunStarted
 from ledger._domain.text import label, storable
@@ -55,6 +56,13 @@ class Records:
             decision.approval_ttl_ms,
         )
 
+    def demands(self, decision: Decision, secrets: Collection[str]) -> tuple[Demand, ...]:
+        """Whose budget it is may be personal, so that is blinded."""
+        return tuple(
+            demand._replace(budget=self._store.blind("limit", demand.budget), words=self.message(demand.words, secrets))
+            for demand in decision._demands
+        )
+
     def started(self, command: Begin, run: RunStarted, secrets: set[str]) -> ActionStarted:
         call, origin = command.call, command.origin
         tool, content = call and call.tool, self.input(call, secrets) if call else {}
@@ -63,7 +71,8 @@ class Records:
         if cwd := origin.cwd or (call and call.folder):
             content["cwd"] = self.message(cwd, secrets)
         if key := call and call.idempotency_key:
-            content["idempotency_key"] = storable(key)
+            # A key that was made from the input may hold its secrets, and can be made again.
+            content["idempotency_key"] = storable(_without(secrets, key) if call and call.key_from_input else key)
         trace_id, span_id = origin.span or command.span
         return action_started(
             originator_id=command.action_id,
@@ -123,6 +132,8 @@ class Records:
             return {}
         output, redacted = self._redactor.value(frozen, secrets)
         content: Content = {"redacted": True} if redacted else {}
+        if frozen.converted:
+            content["converted"] = True
         if len(frozen.json) <= MAX_BYTES:
             content["output"] = output
         else:
@@ -146,3 +157,9 @@ class Records:
             change_type=label(self._redactor.text(change_type, secrets)),
             content=content,
         )
+
+
+def _without(secrets: Collection[str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text

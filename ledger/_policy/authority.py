@@ -50,6 +50,8 @@ class Authority:
             timeout_ms=min(filter(None, (decision.timeout_ms for decision in decisions)), default=None),
             max_calls=min(filter(None, (decision.max_calls for decision in decisions)), default=None),
             approval_ttl_ms=min(filter(None, (decision.approval_ttl_ms for decision in decisions)), default=None),
+            ask_on_repeat=any(decision.ask_on_repeat for decision in decisions),
+            _demands=tuple(demand for decision in decisions for demand in decision._demands),
         )
 
 

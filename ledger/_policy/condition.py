@@ -1,4 +1,4 @@
-"""A rule's `when`: a CEL expression that must give true or false, and in which no comparison crosses types."""
+"""The CEL expressions of a policy file, in which no comparison crosses types. A `when` must give true or false."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -33,8 +33,14 @@ _FUNCTIONS = (
 _DEEPEST = 200
 
 
-class Condition:
-    def __init__(self, source: str) -> None:
+class Expression:
+    def __init__(self, source: str, key: str) -> None:
+        try:
+            self._compile(source)
+        except ConfigurationError as error:
+            raise ConfigurationError(str(error).replace("`when`", f"`{key}`")) from None
+
+    def _compile(self, source: str) -> None:
         tokens = tokens_of(source)
         if depth_bound(tokens) > _DEEPEST:
             raise ConfigurationError("`when` is too long or too deeply nested; split it, or use `in [...]`")
@@ -62,23 +68,18 @@ class Condition:
     def needs(self, request: PolicyRequest, gaps: Gaps) -> bool:
         return any(map(gaps.field, self.fields)) or (gaps.targets and bool(self.variables & {"target", "targets"}))
 
-    def holds(self, request: PolicyRequest, *, allowing: bool) -> bool:
-        """`target` stands for each target in turn: to allow, all must pass, and to ask or deny, one is enough."""
-        context = {name: getattr(request, _VARIABLES[name]) for name in self.variables - {"target"}}
-        targets = request.targets if "target" in self.variables else ()
-        answers = (self._evaluate({**context, "target": target}) for target in targets or (None,))
-        return all(answers) if allowing else any(answers)
+    def value(self, request: PolicyRequest) -> Any:
+        if "target" in self.variables and len(request.targets) > 1:
+            raise CannotTell("the call has several targets")
+        return self._evaluate({name: getattr(request, _VARIABLES[name]) for name in self.variables})
 
-    def _evaluate(self, context: dict[str, Any]) -> bool:
+    def _evaluate(self, context: dict[str, Any]) -> Any:
         try:
-            result = self._program.execute({**context, **self._functions})
+            return self._program.execute({**context, **self._functions})
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in the library is not an Exception.
             raise CannotTell(self._trouble(error)) from None
-        if not isinstance(result, bool):
-            raise CannotTell("it gave neither true nor false")
-        return result
 
     def _trouble(self, error: BaseException) -> str:
         # The library's messages can quote the input, which may be secret.
@@ -90,6 +91,24 @@ class Condition:
         if isinstance(error, TypeError):
             return "a value has the wrong type"
         return f"it raised {type(error).__name__}"
+
+
+class Condition(Expression):
+    def __init__(self, source: str) -> None:
+        super().__init__(source, "when")
+
+    def holds(self, request: PolicyRequest, *, allowing: bool) -> bool:
+        """`target` stands for each target in turn: to allow, all must pass, and to ask or deny, one is enough."""
+        context = {name: getattr(request, _VARIABLES[name]) for name in self.variables - {"target"}}
+        targets = request.targets if "target" in self.variables else ()
+        answers = (_truth(self._evaluate({**context, "target": target})) for target in targets or (None,))
+        return all(answers) if allowing else any(answers)
+
+
+def _truth(result: Any) -> bool:
+    if not isinstance(result, bool):
+        raise CannotTell("it gave neither true nor false")
+    return result
 
 
 def _bad_literals(tokens: list[str]) -> Iterator[str]:

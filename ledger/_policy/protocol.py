@@ -1,10 +1,11 @@
 """What a policy is asked, and what it answers."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, Self, TypedDict, Unpack, runtime_checkable
 
 from ledger._domain.arguments import positive
+from ledger._domain.limits import Demand
 from ledger._domain.result import ActionClass
 from ledger._domain.result import Verdict as Verdict
 from ledger._errors import ConfigurationError
@@ -42,6 +43,7 @@ class _Details(TypedDict, total=False):
     timeout_ms: int | None
     max_calls: int | None
     approval_ttl_ms: int | None
+    ask_on_repeat: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,9 @@ class Decision:
     """The call is denied if its run has already started this many calls under a cap."""
     approval_ttl_ms: int | None = None
     """How long a request for approval, and the approval, stay good. The default is a day."""
+    ask_on_repeat: bool = False
+    """Ask a person if this write has no key, and the same agent made an identical one whose effect is in doubt."""
+    _demands: tuple[Demand, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.verdict not in ("allow", "ask", "deny"):

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ledger._errors import ConfigurationError
 from ledger._policy.judging import NO_GAPS, Gaps
@@ -12,6 +12,9 @@ from ledger._policy.protocol import Decision, PolicyRequest, ToolFacts, Verdict
 from ledger._policy.rule import Finding, Rule, matches
 from ledger._policy.rules_file import RulesFile, parse
 from ledger._policy.toml_file import read_text, suggestion
+
+if TYPE_CHECKING:
+    from ledger._policy.limit import Limit
 
 STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
@@ -66,16 +69,17 @@ class Rules:
             timeout_ms=min(own, default=file.timeout_ms),
             max_calls=file.max_calls,
             approval_ttl_ms=file.approval_ttl_ms,
+            ask_on_repeat=file.ask_on_repeat,
+            _demands=tuple(limit.demand(request) for limit in file.limits if _is_limited(file, limit, request)),
         )
 
     def _check_tools(self, tools: Mapping[str, ToolFacts]) -> None:
         """Refuse a `when` that reads a field which the rule's tools do not have, and log what is merely suspect."""
-        for rule in self._file.rules:
-            if rule.when:
-                from ledger._policy.fields import misfit
+        for key, rule in _expressions(self._file):
+            from ledger._policy.fields import misfit
 
-                if problem := misfit(rule, tools):
-                    raise ConfigurationError(f"{rule.place}: {problem}")
+            if problem := misfit(rule, tools):
+                raise ConfigurationError(f"{rule.place}: {problem.replace('`when`', f'`{key}`')}")
         for warning in warnings_of(self, tools):
             import logging
 
@@ -84,12 +88,21 @@ class Rules:
 
 def warnings_of(rules: Rules, tools: Collection[str] = ()) -> Iterator[str]:
     """What is probably a mistake. With no tools, as under a hook or a proxy, any name may be right."""
-    for rule in rules._file.rules:
+    for key, rule in _expressions(rules._file):
         for problem in rule.when.warnings() if rule.when else ():
-            yield f"{rule.place}: {problem}"
+            yield f"{rule.place}: {problem.replace('`when`', f'`{key}`')}"
+    for rule in (*rules._file.rules, *(limit.rule for limit in rules._file.limits)):
         for glob in rule.globs.get("tools", ()) if tools else ():
             if not any(matches(tool, [glob]) for tool in tools):
                 yield f"{rule.place}: {glob!r} matches no tool of this ledger{suggestion(glob, tools)}"
+
+
+def _expressions(file: RulesFile) -> Iterator[tuple[str, Rule]]:
+    """Each expression by its key, as the `when` of the rule or limit that has it."""
+    yield from (("when", rule) for rule in (*file.rules, *(limit.rule for limit in file.limits)) if rule.when)
+    for limit in file.limits:
+        given: dict[str, Any] = {"sum": limit.sum, "per": limit.per}
+        yield from ((key, limit.rule._replace(when=expression)) for key, expression in given.items() if expression)
 
 
 def restore(text: str, name: str) -> Rules:
@@ -116,10 +129,19 @@ def contents(rules: Rules) -> RulesFile:
 def findings(rules: Rules, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> dict[str, list[Finding]]:
     """What each rule makes of the call: for its own agent, then for each ancestor that confines it."""
     file = rules._file
+    return {agent: [rule.judge(call, gaps) for rule in file.rules] for agent, call in _as_each(file, request).items()}
+
+
+def _as_each(file: RulesFile, request: PolicyRequest) -> dict[str, PolicyRequest]:
     asked = {request.agent: request}
     for index, agent in enumerate(request.ancestors if file.confine_children else ()):
         asked.setdefault(agent, replace(request, agent=agent, ancestors=request.ancestors[index + 1 :]))
-    return {agent: [rule.judge(call, gaps) for rule in file.rules] for agent, call in asked.items()}
+    return asked
+
+
+def _is_limited(file: RulesFile, limit: "Limit", request: PolicyRequest) -> bool:
+    """A confined child spends from its ancestors' budgets too."""
+    return limit.covers(request) and any(limit.rule.judge(call).applies for call in _as_each(file, request).values())
 
 
 def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decision:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
@@ -15,11 +15,14 @@ from ledger._policy.protocol import Verdict
 from ledger._policy.rule import Rule
 from ledger._policy.toml_file import choose, parse_toml
 
+if TYPE_CHECKING:
+    from ledger._policy.limit import Limit
+
 _LIMITS = ("timeout_ms", "max_calls", "approval_ttl_ms")
-_FILE_KEYS = ("rule", *_LIMITS, "tool_timeouts_ms", "confine_children", "trusted_servers")
+_FILE_KEYS = ("rule", "limit", *_LIMITS, "tool_timeouts_ms", "confine_children", "ask_on_repeat", "trusted_servers")
 _GLOB_KEYS = ("agents", "tools", "classes", "surfaces", "servers")
 _RULE_KEYS = ("id", "decision", *_GLOB_KEYS, "under", "commands", "when", "message")
-_RULE_HEADER = re.compile(r"""\s*\[\[\s*["']?rule["']?\s*\]\]""")
+_LIMIT_KEYS = ("sum", "per", "max", "window")
 
 
 class RulesFile(NamedTuple):
@@ -30,33 +33,36 @@ class RulesFile(NamedTuple):
     max_calls: int | None = None
     approval_ttl_ms: int | None = None
     confine_children: bool = False
+    ask_on_repeat: bool = False
     trusted_servers: tuple[str, ...] = ()
+    limits: tuple["Limit", ...] = ()
 
 
 def parse(text: str, name: str, anchor: Callable[[str], str]) -> RulesFile:
     """`anchor` makes a relative folder absolute."""
     document = parse_toml(text, name)
-    places = _Places(name, text)
+    places, limit_places = _Places(name, text, "rule"), _Places(name, text, "limit")
     settings: dict[str, Any] = {"tool_timeouts_ms": {}}
     for key, value in document.items():
         with places.at(None, key):
             settings[key] = _setting(key, value)
-    rules: dict[str, Rule] = {}
-    for index, table in enumerate(settings.pop("rule", ())):
-        rule = _rule(table, index, places, anchor)
-        if rule.id in rules:
-            first = rules[rule.id].place.partition(": rule ")[0]
-            raise ConfigurationError(f"{rule.place}: duplicate id, first used at {first}; give each rule its own")
-        rules[rule.id] = rule
-    return RulesFile(name, tuple(rules.values()), **settings)
+    rules = tuple(_rule(table, index, places, anchor) for index, table in enumerate(settings.pop("rule", ())))
+    limits = tuple(_limit(table, index, limit_places, anchor) for index, table in enumerate(settings.pop("limit", ())))
+    seen: dict[str, Rule] = {}
+    for rule in (*rules, *(limit.rule for limit in limits)):
+        if (first := seen.setdefault(rule.id, rule)) is not rule:
+            where = re.split(": (?:rule|limit) ", first.place)[0]
+            raise ConfigurationError(f"{rule.place}: duplicate id, first used at {where}; give each rule its own")
+    return RulesFile(name, rules, limits=limits, **settings)
 
 
 class _Places:
-    """tomllib keeps no line numbers, so we look for a key's line under its rule's header."""
+    """tomllib keeps no line numbers, so we look for a key's line under the header of its rule or limit."""
 
-    def __init__(self, name: str, text: str) -> None:
-        self._name, self._lines = name, text.split("\n")
-        self._headers = [number for number, line in enumerate(self._lines) if _RULE_HEADER.match(line)]
+    def __init__(self, name: str, text: str, kind: str) -> None:
+        self._name, self._lines, self._kind = name, text.split("\n"), kind
+        header = re.compile(rf"""\s*\[\[\s*["']?{kind}["']?\s*\]\]""")
+        self._headers = [number for number, line in enumerate(self._lines) if header.match(line)]
 
     def of(self, index: int | None, key: str | None = None, rule_id: object = None) -> str:
         span, line = range(len(self._lines) if index is None else 0), None
@@ -67,7 +73,9 @@ class _Places:
             pattern = re.compile(rf"""\s*\[*\s*["']?{re.escape(key)}["']?\s*[=.\]]""")
             line = next((number for number in span if pattern.match(self._lines[number])), line)
         place = self._name if line is None else f"{self._name}:{line + 1}"
-        return place if index is None else f"{place}: rule {rule_id if isinstance(rule_id, str) else index + 1!r}"
+        return (
+            place if index is None else f"{place}: {self._kind} {rule_id if isinstance(rule_id, str) else index + 1!r}"
+        )
 
     @contextmanager
     def at(self, index: int | None, key: str, rule_id: object = None) -> Iterator[None]:
@@ -80,6 +88,8 @@ class _Places:
 def _setting(key: str, value: Any) -> Any:
     if key in _RULE_KEYS:
         raise ConfigurationError(f"the key {key!r} belongs to a rule; put a [[rule]] line above it")
+    if key in _LIMIT_KEYS:
+        raise ConfigurationError(f"the key {key!r} belongs to a limit; put a [[limit]] line above it")
     choose(key, _FILE_KEYS, "key")
     if key in _LIMITS:
         return positive(value, key)
@@ -89,10 +99,10 @@ def _setting(key: str, value: Any) -> Any:
         if not isinstance(value, dict):
             raise ConfigurationError("tool_timeouts_ms must be a table, such as { refund = 5000 }")
         return {glob: positive(limit, f"the timeout of {glob!r}") for glob, limit in value.items()}
-    if key == "confine_children" and not isinstance(value, bool):
-        raise ConfigurationError(f"confine_children must be true or false, not {value!r}")
-    if key == "rule" and not (isinstance(value, list) and all(isinstance(table, dict) for table in value)):
-        raise ConfigurationError("each rule starts with [[rule]], in double brackets")
+    if key in ("confine_children", "ask_on_repeat") and not isinstance(value, bool):
+        raise ConfigurationError(f"{key} must be true or false, not {value!r}")
+    if key in ("rule", "limit") and not (isinstance(value, list) and all(isinstance(table, dict) for table in value)):
+        raise ConfigurationError(f"each {key} starts with [[{key}]], in double brackets")
     return value
 
 
@@ -109,9 +119,34 @@ def _rule(table: dict[str, Any], index: int, places: _Places, anchor: Callable[[
     return Rule(place=place, globs=globs, **fields)
 
 
+def _limit(table: dict[str, Any], index: int, places: _Places, anchor: Callable[[str], str]) -> "Limit":
+    from ledger._policy.condition import Expression
+    from ledger._policy.limit import Limit, most_of, seconds_of
+
+    own: dict[str, Any] = {}
+    for key, value in table.items():
+        with places.at(index, key, table.get("id")):
+            if key not in _FILE_KEYS:
+                choose(key, (*_RULE_KEYS, *_LIMIT_KEYS), "key")
+            if key == "decision":
+                choose(_text(key, value), ("ask", "deny"), "decision")
+            elif key == "max":
+                own[key] = most_of(value)
+            elif key == "window":
+                own[key] = seconds_of(value) and value.strip()
+            elif key in _LIMIT_KEYS:
+                own[key] = Expression(_text(key, value), key)
+    rule = _rule({"decision": "deny"} | {key: table[key] for key in table if key not in own}, index, places, anchor)
+    if "max" not in own:
+        raise ConfigurationError(f"{rule.place}: it has no max; add a line such as max = 250")
+    return Limit(rule, **own)
+
+
 def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
     if key in _FILE_KEYS:
         raise ConfigurationError(f"the key {key!r} is for the whole file; move it above the first [[rule]]")
+    if key in _LIMIT_KEYS:
+        raise ConfigurationError(f"the key {key!r} belongs to a [[limit]], and this is a [[rule]]")
     choose(key, _RULE_KEYS, "key")
     if key in _GLOB_KEYS:
         names = _texts(key, value)
@@ -124,8 +159,7 @@ def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
         from ledger._policy.commands import Commands
 
         return Commands(_texts(key, value))
-    if not isinstance(value, str) or not value.strip():
-        raise ConfigurationError(f"{key} must be text in quotes, and not empty; it is {value!r}")
+    _text(key, value)
     if key == "when":
         from ledger._policy.condition import Condition
 
@@ -134,6 +168,12 @@ def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
         choose(value, get_args(Verdict), "decision")
     if key == "id" and not (value.isprintable() and len(value) <= LABEL_LENGTH):
         raise ConfigurationError(f"an id must be one line of at most {LABEL_LENGTH} printable characters")
+    return value
+
+
+def _text(key: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ConfigurationError(f"{key} must be text in quotes, and not empty; it is {value!r}")
     return value
 
 

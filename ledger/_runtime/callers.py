@@ -46,6 +46,10 @@ class Caller:
         """Call something that may take a while, such as a read of the store."""
         return function()
 
+    async def handle(self, value: object, function: Callable[..., T], *arguments: Any) -> T:
+        """Call something whose time grows with the value. A large one is kept off an event loop."""
+        return function(*arguments)
+
     async def together(self, function: Callable[[list[Item]], list[T]], item: Item) -> T:
         """As `blocking`, but tasks that come at the same moment share one call of the function."""
         return function([item])[0]

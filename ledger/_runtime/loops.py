@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from ledger._content.values import is_large
 from ledger._runtime.callers import Caller, Item, T
 from ledger._runtime.jobs import Job
 
@@ -104,6 +105,9 @@ class LoopCaller(Caller):
         job.start_anywhere(self._wake_from_thread)
         value: T = await self._value_of(job)
         return value
+
+    async def handle(self, value: object, function: Callable[..., T], *arguments: Any) -> T:
+        return await self.blocking(partial(function, *arguments)) if is_large(value) else function(*arguments)
 
     async def together(self, function: Callable[[list[Item]], list[T]], item: Item) -> T:
         shared = self._mailbox.share(function)

@@ -35,13 +35,23 @@ def may_be_alive(attempt: Invocation, now: str) -> bool:
         return False
     if attempt.status(now) == "running":
         return True
-    if started.runner == identity:
-        return attempt.id in at_work
-    host, pid, birth = started.runner.rsplit(":", 2) if started.runner else ("", "", "")
-    if host == identity.rsplit(":", 2)[0]:
-        return _is_running(int(pid)) and _birth(int(pid)) in ("", birth)
+    seen = is_at_work(attempt)
     # A live runner records a timeout at the deadline, so silence means that it died.
-    return outcome is not None and attempt.resolved is None
+    return outcome is not None and attempt.resolved is None if seen is None else seen
+
+
+def is_at_work(attempt: Invocation) -> bool | None:
+    """Whether the process that started it is still there, and in ours, still busy with it. None if we cannot look."""
+    runner = attempt.started.runner if attempt.started else None
+    if runner == identity:
+        return attempt.id in at_work
+    host, pid, birth = runner.rsplit(":", 2) if runner else ("", "", "")
+    return _is_running(int(pid)) and _birth(int(pid)) in ("", birth) if host == identity.rsplit(":", 2)[0] else None
+
+
+def has_died(attempt: Invocation) -> bool:
+    ours = attempt.started is not None and attempt.started.runner == identity
+    return not (ours or attempt.over) and is_at_work(attempt) is False
 
 
 def _is_running(pid: int) -> bool:

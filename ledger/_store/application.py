@@ -137,10 +137,10 @@ class Store(Application[str]):
         statement = "SELECT max(originator_version) FROM stored_events WHERE originator_id = ?"
         return int(self.database.query(statement, (originator_id,))[0][0] or 0)
 
-    def filed(self, key: str, *, content: bool = True) -> list[Event]:
+    def filed(self, key: str, *, after: int = 0, content: bool = True) -> list[Event]:
         """The events filed under a key of `ledger._domain.lookups`, oldest first."""
-        clause = "JOIN lookups l ON l.position = e.position WHERE l.key = ? ORDER BY e.position"
-        return list(_decoded(self.recorder.select(clause, (key,), content=content)))
+        clause = "JOIN lookups l ON l.position = e.position WHERE l.key = ? AND l.position > ? ORDER BY e.position"
+        return list(_decoded(self.recorder.select(clause, (key, after), content=content)))
 
     def owned(self, owner_id: str, *, content: bool = True) -> list[Stored]:
         """The rows of a run or an action, in order. A key's stream comes whole, so it may reach into other runs."""

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
-from ledger._content.values import NotStorableError, Snapshot, snapshot
+from ledger._content.values import NotStorableError, Snapshot, snapshot, unconverted
 from ledger._domain.text import describe
 from ledger._errors import ConfigurationError
 from ledger._tools.context import ToolContext
@@ -139,10 +139,18 @@ class HintedOutput(_Hinted):
             raise breach_of(error) from None
         return value
 
+    def promises(self, value: Any) -> bool:
+        with suppress(Exception):
+            self._adapter.validator.validate_python(value, strict=True)
+            return True
+        return False
+
     def restore(self, recorded: Any) -> Any:
         """A recorded output in the type that the tool returned, where that can be done."""
         with suppress(Exception):
             return self._adapter.validate_json(snapshot(recorded).json)
+        with suppress(Exception):
+            return self._adapter.validate_python(unconverted(recorded))
         return recorded
 
 

@@ -64,6 +64,8 @@ class ToolOptions(TypedDict, total=False):
     """The parameter that names what the tool acts on, or a function of the input. It may give a list."""
     timeout_ms: int
     idempotent: bool
+    key: str
+    """The idempotency key of each call that brings none, made from its input, as in `"refund:{order}"`."""
     isolation: Literal["thread", "process"]
     input_schema: Mapping[str, Any]
     output_schema: Mapping[str, Any]

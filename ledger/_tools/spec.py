@@ -11,6 +11,7 @@ from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
 from ledger._policy.protocol import ToolFacts
 from ledger._tools.contracts import Contract, HintedInput, HintedOutput, SchemaContract, Signature, secret_fields
+from ledger._tools.keys import fields_of
 from ledger._tools.options import Compensation, Doubt, Retry, ToolOptions
 
 
@@ -33,6 +34,7 @@ class ToolSpec(NamedTuple):
     target: str | Callable[[dict[str, Any]], Any] | None = None
     timeout_ms: int | None = None
     idempotent: bool = False
+    key: str | None = None
     isolation: str = "thread"
     ready: Callable[[dict[str, Any]], Any] | None = None
     retry: Retry | None = None
@@ -60,7 +62,7 @@ def specify(function: Callable[..., Any], options: Mapping[str, Any], input: Con
         _check(function, given)
         schemas = given.pop("input_schema", None), given.pop("output_schema", None)
         if input is None:
-            input, output, context = _contracts(function, given.get("target"), *schemas)
+            input, output, context = _contracts(function, given.get("target"), given.get("key"), *schemas)
     except ConfigurationError as error:
         raise ConfigurationError(f"tool {tool_id!r}: {error}") from None
     shown = json.dumps([given["description"], input.schema, output and output.schema], sort_keys=True, default=str)
@@ -86,6 +88,8 @@ def _check(function: Callable[..., Any], given: dict[str, Any]) -> None:
     for name, choices in (("action_class", get_args(ActionClass)), ("isolation", ("thread", "process"))):
         if name in given and given[name] not in choices:
             raise ConfigurationError(f"its {name} must be one of {', '.join(choices)}, not {given[name]!r}")
+    if "key" in given:
+        fields_of(given["key"])
     if "timeout_ms" in given:
         positive(given["timeout_ms"], "timeout_ms")
     for name, kind in (("idempotent", bool), ("retry", Retry), ("compensation", Compensation)):
@@ -103,7 +107,7 @@ def _is_word(text: object) -> bool:
 
 
 def _contracts(
-    function: Callable[..., Any], target: object, input_schema: Any, output_schema: Any
+    function: Callable[..., Any], target: object, key: object, input_schema: Any, output_schema: Any
 ) -> tuple[Contract, Contract | None, str | None]:
     """For the input and the output, and the name of the parameter that takes the context."""
     signature = Signature(function)
@@ -116,4 +120,7 @@ def _contracts(
     named = isinstance(target, str) and (signature.open or target in signature.parameters)
     if not (target is None or callable(target) or named):
         raise ConfigurationError(f"its target {target!r} is neither one of its parameters nor a function")
+    for name in fields_of(key) if key and not signature.open else ():
+        if name not in signature.parameters and name not in input.schema.get("properties", ()):
+            raise ConfigurationError(f"its key names {name!r}, which is not one of its parameters")
     return input, output, signature.context

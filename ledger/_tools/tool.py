@@ -28,6 +28,7 @@ class Tool:
     target: str | Callable[[dict[str, Any]], Any] | None
     timeout_ms: int | None
     idempotent: bool
+    key: str | None
     isolation: str
     function: Callable[..., Any]
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from ledger import _clock as clock
 from ledger._api.ledger import Ledger
 from ledger._api.run import Run
+from ledger._content.values import converted
 from ledger._domain.action import Action, may_repeat
 from ledger._domain.arguments import required_text
 from ledger._domain.ids import derived_id
@@ -17,6 +18,9 @@ from ledger._domain.lookups import call_key
 from ledger._domain.result import Result
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, MissingExtraError
+from ledger._executor.intent import ActionIntent, ToolRequest
+from ledger._gate.commands import Origin
+from ledger._runtime import run_async
 from ledger._tools.spec import ToolSpec
 from ledger.adapters._frameworks.runs import Runs
 
@@ -45,7 +49,7 @@ def activities(ledger: Ledger, *, agent: str, agent_version: str | None = None) 
 
 class _Activities:
     def __init__(self, ledger: Ledger, agent: str, agent_version: str | None) -> None:
-        self._ledger, self._agent, self._runs = ledger, agent, Runs(ledger, agent, agent_version)
+        self._agent, self._runs = agent, Runs(ledger, agent, agent_version)
         self._store, self._tools = self._runs.executor.gate.store, self._runs.executor.registry.tools
 
     def definitions(self) -> list[Callable[..., Any]]:
@@ -82,17 +86,19 @@ class _Activities:
             raise ConfigurationError("a tool cannot be a local activity, which comes back as new if its worker dies")
         # A workflow may use an activity id again once the earlier activity has ended.
         call_id = label(f"{info.activity_id}@{info.scheduled_time.isoformat(timespec='microseconds')}")
-        if key is None:
-            key = f"temporal:{derived_id('activity', *_execution(info), call_id)}"
+        origin = Origin(key=f"temporal:{derived_id('activity', *_execution(info), call_id)}")
         run = await asyncio.to_thread(self._run)
         tries = await asyncio.to_thread(self._tries, run, call_id)
         if tries and _stands(tries[-1], tool):
-            result = await self._ledger.aresume(tries[-1].id, input=input)
+            result = await run_async(self._runs.executor.resume(tries[-1].id, ToolRequest(tool.id, input), origin))
         else:
-            result = await run.aexecute(tool.id, input, idempotency_key=key, tool_call_id=call_id)
+            intent = ActionIntent(tool=ToolRequest(tool.id, input, idempotency_key=key, tool_call_id=call_id))
+            result = await run_async(self._runs.executor.execute(run.id, intent, origin))
         if result.ok:
             # Temporal would take an output that it cannot encode for a failure, and retry.
-            return to_jsonable_python(result.output, fallback=dict)
+            with suppress(ValueError, TypeError):
+                return to_jsonable_python(result.output, fallback=dict)
+            return converted(result.output, max_bytes=2**30).value()
         raise _failure(result, await asyncio.to_thread(self._tries, run, call_id))
 
     def _tries(self, run: Run, call_id: str) -> list[Action]:

@@ -88,7 +88,7 @@ def bulk(store, paths, *, source_time=None, **run_fields):
             originator_id=clock.new_id(), tool_id="read", action_class="read", content=content, **shared
         )
         requested = actions.request(Action(started), now, clock.new_id())
-        begun = invocation.start_regardless(invocation.evolve(None, requested), now, None, None, None)
+        begun = invocation.start(invocation.evolve(None, requested), now)
         action, outcome = actions.after(Action(started), [requested, begun]), Outcome("succeeded", "applied")
         events += [
             started,

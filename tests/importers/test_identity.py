@@ -114,3 +114,12 @@ def test_growth_an_interrupt_and_an_erasure_on_either_store(open_ledger, log, mo
     assert not any(call.started.content or (call.answer and call.answer.content) for call in samples.calls(ledger))
     ledger.seal()
     assert verify(ledger).verdict == "intact"
+
+
+def test_observers_hear_every_imported_event(open_ledger, log):
+    heard = []
+    ledger = open_ledger(observers=[heard.append])
+
+    import_logs(ledger, save(log, samples.claude_code()))
+
+    assert heard == list(ledger._store.read(content=True)) != []

@@ -1,9 +1,12 @@
 """Running a framework's handler as a tool, and what the model is told when that did not succeed."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from ledger._content.values import NotStorableError, preview, snapshot
+from ledger._content.values import NotStorableError, converted, is_large, preview, snapshot
+from ledger._domain.action import RUNNER_DIED
 from ledger._domain.result import Result
 from ledger._errors import LedgerError, OutcomeNotRecorded, StoreError, ToolError
 
@@ -41,7 +44,7 @@ class Body:
         except BaseException as error:
             self._failed(error)
             raise
-        return self._output(value)
+        return await asyncio.to_thread(self._output, value) if is_large(value) else self._output(value)
 
     def _failed(self, error: BaseException) -> None:
         self.error = error
@@ -51,11 +54,10 @@ class Body:
     def _output(self, value: Any) -> Any:
         self.returned = [value]
         output = self._recorded(value)
-        try:
-            snapshot(output, max_bytes=2**30)
-        except NotStorableError:
-            return {"preview": preview(output)}
-        return output
+        for freeze in (snapshot, converted):
+            with suppress(NotStorableError):
+                return freeze(output, max_bytes=2**30)
+        return {"preview": preview(output)}
 
     def spoke(self, result: Result) -> bool:
         """Whether the result is the handler's own. After a timeout it is not, whatever the handler did later."""
@@ -78,4 +80,5 @@ def told(result: Result) -> str:
     if result.error is None:
         return f"The call has not run: action {result.action_id} is waiting for approval."
     caution = " It may have taken effect, so check before repeating it." if result.effect == "unknown" else ""
-    return f"Error ({result.error.code}): {result.error.message.rstrip('.')}.{caution}"
+    code = "in_doubt" if result.error.reason == RUNNER_DIED else result.error.code
+    return f"Error ({code}): {result.error.message.rstrip('.')}.{caution}"

@@ -11,6 +11,7 @@ from ledger._api.ledger import Ledger
 from ledger._api.run import Run
 from ledger._content.values import NotStorableError, snapshot
 from ledger._domain.action import Action
+from ledger._domain.claims import KeyClaimed
 from ledger._domain.result import Failure, Result
 from ledger._domain.run import is_cancelled
 from ledger._errors import IllegalTransitionError
@@ -55,17 +56,36 @@ class Governor:
         self.catalogue = Catalogue(self._executor.registry, tools)
 
     def under(self, turn: str, call_id: str) -> list[Action]:
-        """Every action recorded for this id in this turn, whatever its input."""
+        """Every action that stands for this id in this turn, whatever its input."""
+        return [self._answering(known) for known in self._filed(turn, call_id)]
+
+    def history(self, call: ModelCall) -> list[Action]:
+        return [self._answering(known) for known in self._filed(call.turn, call.id) if self._is_for(call, known)]
+
+    def _filed(self, turn: str, call_id: str) -> list[Action]:
         filed = self.store.filed(self._source_key(turn, call_id), content=False)
         return [self.store.action(event.originator_id) for event in filed]
 
-    def history(self, call: ModelCall) -> list[Action]:
-        key_id = self.store.blind("key", call.run.agent, self._key(call))
-        return [known for known in self.under(call.turn, call.id) if known.started.key_id == key_id]
+    def _is_for(self, call: ModelCall, known: Action) -> bool:
+        """Our own key is made of the input. A tool's key may leave parts of it out."""
+        started = known.started
+        if started.key_id == self.store.blind("key", call.run.agent, self._key(call)):
+            return True
+        given = self._prepared(call).command.call if call.tool and call.tool.key else None
+        return bool(
+            given and (started.erased or started.said("input") == self._gate.records.input(given, set()).get("input"))
+        )
+
+    def _answering(self, known: Action) -> Action:
+        """A call that found its key held by one that waited or ran is answered by that one."""
+        if known.attempts or not known.started.key_id or getattr(known.ended, "error_code", None) != "in_progress":
+            return known
+        claims = [one for one in self.store.stream(known.started.key_id) if isinstance(one, KeyClaimed)]
+        before = [claim for claim in claims if (claim.position or 0) < (known.started.position or 0)]
+        return self.store.action(before[-1].action_id) if before else known
 
     def earlier(self, call: ModelCall) -> Action | None:
         """The action that already stands for this call."""
-        # A later one that is not its successor lost a race for the key, and did nothing.
         return next((known for known in self.history(call) if not self._undone(known)), None)
 
     def _undone(self, call: Action) -> bool:
@@ -115,15 +135,15 @@ class Governor:
 
     def would_ask(self, call: ModelCall) -> bool:
         """For a framework that must know before it calls."""
-        return run_sync(self._gate.preview(self._prepared(call).command)).verdict == "ask"
+        return run_sync(self._gate.preview(self._prepared(call).command)).asks
 
     def _prepared(self, call: ModelCall) -> Prepared | Refused:
         return prepare(self._executor.registry, call.run.id, *self._intent(call), call.tool)
 
     def _intent(self, call: ModelCall) -> tuple[ActionIntent, Origin]:
         # The key keeps two processes that resume at once from both running the body.
-        request = ToolRequest(call.name, call.input, idempotency_key=self._key(call), tool_call_id=call.id)
-        return ActionIntent(causes=call.causes, tool=request), Origin(source_key=self._source_key(call.turn, call.id))
+        origin = Origin(source_key=self._source_key(call.turn, call.id), key=self._key(call))
+        return ActionIntent(causes=call.causes, tool=ToolRequest(call.name, call.input, tool_call_id=call.id)), origin
 
     def _source_key(self, turn: str, call_id: str) -> str:
         return self.store.blind("model call", turn, call_id)

@@ -15,7 +15,7 @@ Declarations: TypeAlias = Mapping[str, ToolOptions]
 Coerce: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 # The others describe a function that we would call ourselves, or its contracts, which are the framework's.
-_DECLARABLE = ("action_class", "surface", "target", "server", "timeout_ms", "idempotent", "ready", "retry")
+_DECLARABLE = ("action_class", "surface", "target", "server", "timeout_ms", "idempotent", "key", "ready", "retry")
 
 
 class _FrameworkInput(NamedTuple):

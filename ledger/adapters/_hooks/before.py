@@ -32,7 +32,7 @@ async def _admit(call: HookCall, observe: bool) -> str | None:
     new = await session.gate.preview(prepared.command)
     if new.verdict and call.outside_id and earlier and _is_repeat(session, earlier[-1], new):
         return _explain(failure) if (failure := earlier[-1].failure(clock.now())) else None
-    if new.verdict == "ask" and not observe and (asked := _asked_before(session, new)):
+    if new.asks and not observe and (asked := _asked_before(session, new)):
         return _answer(session, await _resume(call, asked))
     return _answer(session, await session.executor.begin(prepared))
 

@@ -1,0 +1,76 @@
+"""Reading what the domain needs to know of the rest of the record before it admits an attempt."""
+
+from functools import cache
+
+from ledger import _clock as clock
+from ledger._domain import admission, limits
+from ledger._domain.action import Action
+from ledger._domain.admission import Attempt, Key, Repeats, Standing
+from ledger._domain.claims import KeyClaimed, SourceClaimed, counter_id
+from ledger._domain.limits import Budget, Demand, LimitCharged, LimitCorrected, corrections_key
+from ledger._domain.run import Reach, closing_events, closure
+from ledger._errors import StoreError
+from ledger._runtime import processes
+from ledger._store import Store
+
+_REPEATS_SEEN = 32
+
+
+def needs_reading(action: Action, attempt: Attempt) -> bool:
+    """Most new calls rest only on their run being open, which their commit checks."""
+    capped = attempt.ruling and attempt.ruling.max_calls
+    return bool(action.started.key_id or capped or attempt.demands or attempt.repeats_id)
+
+
+def standing_of(store: Store, action: Action, reach: Reach, attempt: Attempt | None = None) -> Standing:
+    now, lineage, key_id = clock.now(), store.lineage(action.run_id), action.started.key_id
+    key = _key(store, key_id, now) if key_id and attempt else Key()
+    attempts = (*action.attempts, *(key.holder.attempts if key.holder else ()))
+    alive = [one for one in attempts if processes.may_be_alive(one, now)]
+    standing = Standing(
+        closure(lineage, reach),
+        closing_events(lineage, reach),
+        key,
+        alive=frozenset(one.id for one in alive),
+        dead=frozenset(one.id for one in alive if processes.has_died(one)),
+    )
+    if attempt is None or attempt.ruling is None:
+        return standing
+    return standing._replace(
+        counted=store.version(counter_id(action.run_id)) if attempt.ruling.max_calls else 0,
+        budgets=tuple(budget_of(store, demand, now) for demand in attempt.demands),
+        repeats=_repeats(store, attempt.repeats_id) if attempt.repeats_id else Repeats(),
+    )
+
+
+def _key(store: Store, key_id: str, now: str) -> Key:
+    claims = [event for event in store.stream(key_id) if isinstance(event, KeyClaimed)]
+    version = claims[-1].originator_version if claims else 0
+    for claim in reversed(claims):
+        if admission.holds_key(holder := store.action(claim.action_id), now):
+            return Key(version, claim, holder)
+    return Key(version)
+
+
+def budget_of(store: Store, demand: Demand, now: str) -> Budget:
+    @cache
+    def charge_at(version: int) -> LimitCharged:
+        found = next(store.events.get(demand.budget, gt=version - 1, lte=version), None)
+        if not isinstance(found, LimitCharged):
+            raise StoreError(f"a charge of limit {demand.limit!r} cannot be read; run `ledger verify`")
+        return found
+
+    def corrections_after(position: int) -> list[LimitCorrected]:
+        filed = store.filed(corrections_key(demand.budget), after=position, content=False)
+        return [event for event in filed if isinstance(event, LimitCorrected)]
+
+    version = store.version(demand.budget)
+    return limits.budget(demand, now, charge_at(version) if version else None, charge_at, corrections_after)
+
+
+def _repeats(store: Store, stream: str) -> Repeats:
+    claims = [one for one in store.events.get(stream, desc=True, limit=_REPEATS_SEEN) if isinstance(one, SourceClaimed)]
+    earlier = tuple(map(store.action, dict.fromkeys(claim.subject_id for claim in claims)))
+    unended = (action.attempts[-1] for action in earlier if not action.attempts[-1].over)
+    at_work = frozenset(attempt.id for attempt in unended if processes.is_at_work(attempt))
+    return Repeats(claims[0].originator_version if claims else 0, earlier, at_work)
