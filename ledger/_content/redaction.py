@@ -1,57 +1,22 @@
 """Removing secrets from what is stored. The tool and the policy always get the real values."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
-from functools import lru_cache, partial
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from ledger._content.scanning import MASK as MASK
+from ledger._content.scanning import Found
+from ledger._content.scanning.fields import MOST_LEARNED, Fields, learn
+from ledger._content.scanning.literals import Literals, Span, is_plain, starts_a_command
+from ledger._content.scanning.looks import is_random
+from ledger._content.scanning.names import Sign, sign_of
+from ledger._content.scanning.search import has_hint, repeats_in, secrets_in
 from ledger._content.values import NotStorableError, Snapshot, snapshot
 from ledger._domain.event import Content
 from ledger._domain.text import storable
 from ledger._errors import ConfigurationError
 
-MASK = "[REDACTED]"
-
-# A name is secret if it ends in one of these. A paging token is not, and hiding it would block a resume.
-_NAME = (
-    r"(?:passw(?:or)?ds?|passphrase|(?<=;)pwd|secrets?|credentials?|authorization|cookies?"
-    r"|(?<!page)(?<!page_)(?<!next)(?<!next_)(?<!progress)token"
-    r"|(?:api|private|access|secret|signing|encryption|account)[-_. ]?keys?)"
-)
-_VALUE = r"""(?:b(?=["']))?(?P<secret>\\?"[^"\n]{1,4096}"|'[^'\n]{1,4096}'|(?:(?:bearer|basic|token) +)?[^\s"'&,;]+)"""
-_START = r"(?<![A-Za-z0-9])"
-_NAME_HINTS = ("pass", "pwd", "secret", "credential", "authorization", "cookie", "token", "key")
-# Each shape, after the words of which text must hold one, in lower case, to match. Most text holds none.
-_SHAPES = (
-    (("private key",), r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----[\s\S]*?(?:-----END [A-Z ]{0,45}-----|\Z)"),
-    (("sk-", "k_live", "k_test"), rf"{_START}(?:sk-[\w-]{{16,}}|[sr]k_(?:live|test)_\w{{10,}})"),
-    (("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), rf"{_START}(?:gh[pousr]|github_pat)_\w{{20,}}"),
-    (("glpat-", "whsec_", "xox"), rf"{_START}(?:glpat-|whsec_|xox[abeprs]-)[\w-]{{10,}}"),
-    (("akia", "asia", "aiza"), rf"{_START}(?:A[KS]IA[A-Z0-9]{{16}}\b|AIza[\w-]{{30,}})"),
-    (("hf_", "npm_"), rf"{_START}(?:hf|npm)_[A-Za-z0-9]{{30,}}"),
-    (("eyj",), r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"),
-    (("://",), r"""://(?!git@)(?P<secret>[^/\s"'<>?#]{1,1024})@"""),
-    (("://",), r"""://(?P<secret>[^/\s"'<>?#:@\[]{1,256}:(?!\d+[/?#])[^\s"'<>@]{1,256})@"""),
-    (("cookie:", "authorization:"), r"(?i)\b(?:cookie|authorization): *(?P<secret>[^\r\n\"']+)"),
-    (("bearer",), r"(?i)\bbearer +(?P<secret>(?=[a-z]{0,64}[\d_.~+/=-]\w)[\w.~+/=-]{8,})"),
-    (_NAME_HINTS, rf"""(?i)(?=[pscate]){_NAME}\\?["']? {{0,3}}(?:=(?!=)|:) {{0,3}}{_VALUE}"""),
-    (_NAME_HINTS, rf"--(?<!\S--)(?i:[\w-]{{0,30}}{_NAME} +(?!-){_VALUE})"),
-)
-_HINTS = tuple(dict.fromkeys(hint for hints, _ in _SHAPES for hint in hints))
-_MOST_LEARNED = 64
-
-
-@lru_cache(maxsize=4096)
-def _is_secret_name(name: str) -> bool:
-    return re.search(rf"(?i){_NAME}\Z", name) is not None
-
-
-def _hints_in(text: str) -> set[str]:
-    return set(filter(text.lower().__contains__, _HINTS))
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[-_. ]", "", name).lower()
+_LONGEST_NAME = 200
 
 
 class Redaction:
@@ -75,7 +40,7 @@ class Redaction:
 
 
 class Redactor:
-    """Applies a `Redaction`."""
+    """Applies a `Redaction`. The same value always gives the same result, in any process."""
 
     def __init__(self, settings: Redaction | bool = True) -> None:
         if isinstance(settings, bool):
@@ -86,38 +51,33 @@ class Redactor:
 
     def text(self, text: str, known: Collection[str] = ()) -> str:
         """Storable text without secrets. `known` are values that are secret wherever they appear."""
-        return self._scrub(text, known, _mask)
-
-    def _scrub(self, text: str, known: Collection[str], mask: Callable[[re.Match[str]], str]) -> str:
-        for secret in sorted(known, key=len, reverse=True) if known else ():
-            # Hiding a short value inside other text would shred that text, and give the value away.
-            if len(secret) >= 4 or text == secret:
-                text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
-        if self._defaults and (found := _hints_in(text)):
-            for hints, shape in _SHAPES:
-                if not found.isdisjoint(hints):
-                    text = re.sub(shape, mask, text)
-        for pattern in self._patterns:
-            text = pattern.sub(mask, text)
-        return storable(text)
+        text = storable(text)
+        if not (known or self._patterns or (self._defaults and has_hint(text.encode()))):
+            return text
+        if text and text in known:
+            return MASK
+        spans = self._found([text], ()).get(text, [])
+        spans += [repeat[:2] for repeat in _repeats([text], known).get(text, ())]
+        return _masked(text, spans)
 
     def value(self, frozen: Snapshot, known: set[str], names: Collection[str] = ()) -> tuple[Any, bool]:
         """A copy without secrets, and whether there were any. `names` are further secret fields.
 
         What it finds is added to `known`, so that an output or error that echoes it is cleaned too.
         """
-        value = frozen.value()
         if frozen.secrets:
             known.update(filter(None, frozen.secrets))
         custom = known or names or self._keys or self._patterns
-        if not custom and not (self._defaults and len(frozen.json) > 8 and _hints_in(frozen.json.decode())):
-            return value, False
-        named = self._by_name(value, known, names)
-        before = len(known)
-        cleaned = self._by_text(named, known)
-        if len(known) > before:  # What a later text gave away may stand bare in an earlier one.
-            cleaned = self._by_text(cleaned, known)
-        return cleaned, cleaned != value
+        if not (custom or (self._defaults and has_hint(frozen.json))):
+            return frozen.value(), False
+        holder = [frozen.value()]
+        fields = Fields(lambda name: self._sign(name, names), known, programs=self._defaults)
+        fields.walk(holder)
+        fields.commands.difference_update(frozen.secrets)
+        texts, keys = self._cleaned(fields, known), self._cleaned_keys(fields, known)
+        if texts or keys:
+            _replace(holder, texts, keys)
+        return holder[0], bool(fields.changed or texts or keys)
 
     def content(self, **fields: object) -> Content | None:
         """An event's content from a caller's arguments, leaving out those that are None."""
@@ -132,72 +92,113 @@ class Redactor:
         return content or None
 
     def hides(self, name: object, names: Collection[str]) -> bool:
-        if not isinstance(name, str) or len(name) > 200:
-            return False
-        added = bool(self._keys) and _squeezed(name) in self._keys
-        return added or name in names or (self._defaults and _is_secret_name(name))
+        """Whether the name alone makes a field secret. Under a name such as `token`, the value decides."""
+        return self._sign(name, names) >= Sign.CERTAIN
 
-    def _by_name(self, value: Any, known: set[str], names: Collection[str]) -> Any:
-        if type(value) is dict:
-            # Environments and headers often come as {"name": …, "value": …}.
-            pair = "value" in value and self.hides(value.get("name", value.get("key")), names)
-            return {
-                key: _hidden(item, known)
-                if self.hides(key, names) or (pair and key == "value")
-                else self._by_name(item, known, names)
-                for key, item in value.items()
-            }
-        if type(value) is list:
-            if len(value) == 2 and type(value[1]) is str and self.hides(value[0], names) and " " not in value[0]:
-                return [value[0], _hidden(value[1], known)]
-            return [
-                _hidden(item, known)
-                if type(flag) is str and flag.startswith("--") and self.hides(flag, names)
-                else self._by_name(item, known, names)
-                for flag, item in zip([None, *value], value, strict=False)
-            ]
-        return value
+    def _sign(self, name: object, names: Collection[str]) -> Sign:
+        if not isinstance(name, str) or len(name) > _LONGEST_NAME:
+            return Sign.PLAIN
+        if name in names or (self._keys and _squeezed(name) in self._keys):
+            return Sign.DECLARED
+        return sign_of(name) if self._defaults else Sign.PLAIN
 
-    def _by_text(self, value: Any, known: set[str]) -> Any:
-        if type(value) is str:
-            return value if value == MASK else self._scrub(value, known, partial(_mask, learned=known))
-        if type(value) is list:
-            return [self._by_text(item, known) for item in value]
-        if type(value) is dict:
-            members: dict[str, Any] = {}
-            for key, item in value.items():
-                name = self.text(key, [secret for secret in known if len(secret) >= 12])
-                members[f"{name}#{len(members)}" if name in members else name] = self._by_text(item, known)
-            return members
-        return value
+    def _found(self, texts: list[str], commands: Collection[str]) -> dict[str, list[Span]]:
+        """Where names, shapes and patterns show a secret, in each of the texts that has any."""
+        found = secrets_in(texts) if self._defaults else {}
+        for pattern in self._patterns:
+            for text in texts:
+                for match in pattern.finditer(text):
+                    start, end = match.span("secret" if match.groupdict().get("secret") is not None else 0)
+                    if start < end:
+                        found.setdefault(text, []).append(Found(start, end, "declared"))
+        spans = {}
+        for text, secrets in found.items():
+            literals = Literals(text, command=text in commands)
+            spans[text] = [span for secret in dict.fromkeys(secrets) for span in literals.within(secret)]
+        return spans
+
+    def _cleaned(self, fields: Fields, known: set[str]) -> dict[str, str]:
+        """Each text that holds a secret, and what it becomes."""
+        texts = [text for text in fields.texts if text != MASK]
+        spans = self._found(texts, fields.commands)
+        # Learn first: what a later text gives away may stand bare in an earlier one.
+        own = {text: _learn_from(text, found, known) for text, found in spans.items()}
+        for text, repeats in _repeats(texts, known).items():
+            found = spans.setdefault(text, [])
+            hidden, literals = set(found), Literals(text, command=True)
+            for repeat in repeats:
+                start, end, _ = repeat
+                secret = text[start:end]
+                if (start, end) in hidden:
+                    continue
+                if text in fields.commands:
+                    is_code = literals.within(repeat) != [(start, end)]
+                else:
+                    is_code = secret in own.get(text, ()) and _may_be_code(text, start, secret)
+                if is_code:
+                    # Calling a command a password must not hide it, here or in the call's targets.
+                    known.discard(secret)
+                else:
+                    found.append((start, end))
+        cleaned = {text: _masked(text, found) for text, found in spans.items()}
+        cleaned.update((text, MASK) for text in known if text in fields.texts and text not in fields.commands)
+        return {text: masked for text, masked in cleaned.items() if masked != text}
+
+    def _cleaned_keys(self, fields: Fields, known: set[str]) -> dict[str, str]:
+        keys = list(fields.keys)
+        spans = self._found(keys, ())
+        for key, repeats in _repeats(keys, [secret for secret in known if len(secret) >= 12]).items():
+            spans.setdefault(key, []).extend(repeat[:2] for repeat in repeats)
+        return {key: _masked(key, found) for key, found in spans.items() if found}
 
 
-def _hidden(value: Any, known: set[str]) -> Any:
-    if value is None or type(value) is bool or value == "":
-        return value
-    if type(value) is dict or type(value) is list:
-        for item in value.values() if type(value) is dict else value:
-            _hidden(item, known)
-    else:
-        _learn(str(value), known)
-    return MASK
+def _squeezed(name: str) -> str:
+    return re.sub(r"[-_. ]", "", name).lower()
 
 
-def _learn(secret: str, known: set[str]) -> None:
-    # "Bearer abc" and "user:abc" may come back as just "abc".
-    for part in (secret, secret.rpartition(" ")[2], secret.partition(":")[2]):
-        if 6 <= len(part) <= 4096 and len(known) < _MOST_LEARNED and MASK not in part:
-            known.add(part)
+def _learn_from(text: str, spans: list[Span], known: set[str]) -> set[str]:
+    """Add the secrets of a text to those known, and return those that are new."""
+    learned: set[str] = set()
+    for start, end in spans:
+        if len(known) >= MOST_LEARNED:
+            break
+        # Plain words would be found in other prose too, and hiding them everywhere would shred the record.
+        if not text[start:end].replace(" ", "").isalpha():
+            learned.update(learn(text[start:end], known))
+    return learned
 
 
-def _mask(found: re.Match[str], learned: set[str] | None = None) -> str:
-    start, end = found.span("secret" if found.groupdict().get("secret") is not None else 0)
-    if start == end:
-        return found[0]
-    text = found.string
-    quote = text[start] if end - start > 2 and text[start] == text[end - 1] and text[start] in "\"'" else ""
-    secret = text[start + len(quote) : end - len(quote)]
-    # A plain word after "password:" is more likely prose, and hiding it everywhere would shred the record.
-    if learned is not None and not secret.replace(" ", "").isalpha():
-        _learn(secret, learned)
-    return f"{text[found.start() : start]}{quote}{MASK}{quote}{text[end : found.end()]}"
+def _may_be_code(text: str, start: int, secret: str) -> bool:
+    return not is_random(secret) and (starts_a_command(text, start) or not is_plain(secret))
+
+
+def _repeats(texts: list[str], known: Collection[str]) -> dict[str, list[Found]]:
+    # Hiding a short value inside other text would shred that text, and give the value away.
+    forms = {form for secret in known if len(secret) >= 4 for form in (storable(secret), repr(secret)[1:-1])}
+    return repeats_in(texts, forms) if forms else {}
+
+
+def _masked(text: str, spans: list[Span]) -> str:
+    parts: list[str] = []
+    at = 0
+    for start, end in sorted(spans):
+        if start > at or not parts:
+            parts += (text[at:start], MASK)
+        at = max(at, end)
+    return "".join((*parts, text[at:]))
+
+
+def _replace(value: Any, texts: dict[str, str], keys: dict[str, str]) -> None:
+    for place, item in value.items() if type(value) is dict else enumerate(value):
+        kind = type(item)
+        if kind is str:
+            if item in texts:
+                value[place] = texts[item]
+        elif kind is dict or kind is list:
+            _replace(item, texts, keys)
+    if keys and type(value) is dict and not keys.keys().isdisjoint(value):
+        members = list(value.items())
+        value.clear()
+        for key, item in members:
+            name = keys.get(key, key)
+            value[f"{name}#{len(value)}" if name in value else name] = item

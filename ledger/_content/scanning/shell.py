@@ -1,0 +1,79 @@
+"""What each character of a shell command is to the shell. Importing this loads the parser."""
+
+import re
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+_BASH = Language(tree_sitter_bash.language())
+_LONGEST = 32 * 1024
+# The parser's time grows with the square of the number of pipes and arrays, and its stack of here-documents is small.
+_MOST = {"|": 200, "=(": 50, "<<": 20}
+_QUOTED = {"string": (1, 1), "raw_string": (1, 1), "ansi_c_string": (2, 1), "heredoc_body": (0, 0), "comment": (1, 0)}
+_CONTENT = ("string_content", "heredoc_content", '"', "$")
+_WORDS = ("word", "number", "regex", "extglob_pattern")
+# These run their arguments, or what they read, as commands. The last few only run what comes after them.
+_SHELL = re.compile(rb"(?:.*/)?(?:(?:ba|z|da|k|a|fi|pw)?sh|eval|source|crontab|at)")
+_RUNNER = re.compile(rb"(?:.*/)?(?:ssh|su|watch|trap|alias|tmux|screen|parallel|script|flock|env|xargs)")
+
+
+class Script:
+    CODE = 0
+    """An operator, a quote, a substitution, a space, or the name of a program or of a redirect's file."""
+    BARE = 1
+    QUOTED = 2
+    ASSIGNED = 3
+    """Quoted, as the value of a variable."""
+
+    def __init__(self, source: bytes, root: Node, *, command: bool) -> None:
+        self.roles = bytearray(len(source))
+        self.evaluated_from = len(source)
+        """From here on, quoted text may be run as a command."""
+        nodes = [(root, self.QUOTED)]
+        while nodes:
+            node, quoted = nodes.pop()
+            kind, start, end = node.type, node.start_byte, node.end_byte
+            if kind in _WORDS:
+                self._paint(start, end, self.BARE if quoted else self.CODE)
+                if _SHELL.fullmatch(source, start, end):
+                    self.evaluated_from = 0
+                elif _RUNNER.fullmatch(source, start, end):
+                    self.evaluated_from = min(self.evaluated_from, end)
+            elif kind in _QUOTED:
+                opening, closing = _QUOTED[kind]
+                self._paint(start + opening, end - closing, quoted)
+            elif kind in _CONTENT:
+                continue
+            elif kind == "simple_expansion" and not command:
+                # In other text, as in "Pa$$w0rd", a dollar may be just that. The caller knows variables by their names.
+                self._paint(start, end, self.roles[start] or self.BARE)
+                continue
+            else:
+                self._paint(start, end, self.CODE)
+                if kind in ("command_name", "file_redirect"):
+                    # PowerShell's assignment is a name to bash.
+                    quoted = self.CODE if command and not source.startswith(b"$env:", start) else self.QUOTED
+                elif kind == "variable_assignment":
+                    quoted = self.ASSIGNED
+                elif kind == "command":
+                    quoted = self.QUOTED
+            for index, child in enumerate(node.children):
+                # The grammar hangs a command's later arguments on its redirect.
+                nodes.append((child, self.QUOTED if kind == "file_redirect" and index > 2 else quoted))
+
+    def _paint(self, start: int, end: int, role: int) -> None:
+        self.roles[start:end] = bytes([role]) * (end - start)
+
+    def literal_end(self, start: int, end: int) -> int:
+        """Where the literal at `start` ends, or `end` if that is sooner."""
+        role = self.roles[start]
+        return end - len(self.roles[start:end].lstrip(bytes([role]))) if role else start
+
+
+def read(text: str, *, command: bool) -> Script | None:
+    """None if the text is not shell, or is too much to parse quickly."""
+    if len(text) > _LONGEST or any(text.count(sign) > most for sign, most in _MOST.items()):
+        return None
+    source = text.encode("ascii", "replace")  # One byte for each character. None but ASCII means anything to a shell.
+    root = Parser(_BASH).parse(source).root_node
+    return None if root.has_error else Script(source, root, command=command)
