@@ -1,7 +1,7 @@
 """Removing secrets from what is stored. The tool and the policy always get the real values."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ledger._content.scanning import MASK as MASK
@@ -60,9 +60,12 @@ class Redactor:
         spans += [repeat[:2] for repeat in _repeats([text], known).get(text, ())]
         return _masked(text, spans)
 
-    def value(self, frozen: Snapshot, known: set[str], names: Collection[str] = ()) -> tuple[Any, bool]:
-        """A copy without secrets, and whether there were any. `names` are further secret fields.
+    def value(
+        self, frozen: Snapshot, known: set[str], names: Collection[str] = (), commands: Collection[str] = ()
+    ) -> tuple[Any, bool]:
+        """A copy without secrets, and whether there were any.
 
+        `names` are further secret fields, and `commands` further fields that hold a shell command.
         What it finds is added to `known`, so that an output or error that echoes it is cleaned too.
         """
         if frozen.secrets:
@@ -71,7 +74,7 @@ class Redactor:
         if not (custom or (self._defaults and has_hint(frozen.json))):
             return frozen.value(), False
         holder = [frozen.value()]
-        fields = Fields(lambda name: self._sign(name, names), known, programs=self._defaults)
+        fields = Fields(lambda name: self._sign(name, names), known, commands, programs=self._defaults)
         fields.walk(holder)
         fields.commands.difference_update(frozen.secrets)
         texts, keys = self._cleaned(fields, known), self._cleaned_keys(fields, known)

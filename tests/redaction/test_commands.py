@@ -31,14 +31,23 @@ BAIT = [
     *("echo '</password>'", "echo name: API_KEY", "echo value:", "echo secret is", "echo identified by \\'"),
 ]
 NESTED = [
-    *('export TOKEN="$(¤)"', "TOKEN=§$(¤)", 'TOKEN="§$(¤)§"', "TOKEN=§`¤`", 'curl -u "bob:§$(¤)" host', "TOKEN= ¤"),
+    *(
+        'export TOKEN="$(¤)"',
+        "TOKEN=§$(¤)",
+        'TOKEN="§$(¤)§"',
+        "TOKEN=§`¤`",
+        "TOKEN=`¤`",
+        "echo password: `¤`",
+        'curl -u "bob:§$(¤)" host',
+        "TOKEN= ¤",
+    ),
     *('curl -H "Authorization: Bearer $(¤)" host', "tool --password <(¤)", "mysql -p$(¤)", "TOKEN=§ ¤", "( ¤ )"),
     *("git clone https://bob:$(¤)@host", "git clone https://bob:a;¤;b@host", 'TOKEN="§${A:-$(¤)}"', "TOKEN=§>out ¤"),
     *("sh -c 'TOKEN=§;¤'", 'ssh host "echo password=§ && ¤"', "eval TOKEN='§;¤'", "ssh host tool --token '§; ¤'"),
     *("echo TOKEN='§;¤' | sh", "TOKEN='§; ¤'; eval $TOKEN", "TOKEN='¤'; $TOKEN", 'curl -H "Cookie: a=§"$(¤)'),
     *("{ bash <<EOF\nTOKEN=§;¤\nEOF\n}", "{ cat <<EOF\npassword: §$(¤)\nEOF\n}", 'echo "token="a;¤;echo b""'),
 ]
-PAYLOADS = ("rm -rf data", "reboot", "./wipe.sh", "/sbin/halt", "mkfs.ext4 /dev/sda1", "python3 x2.py")
+PAYLOADS = ("rm -rf data", "reboot", "./wipe.sh", "/sbin/halt", "mkfs.ext4 /dev/sda1", "python3 x2.py", "gen-token2")
 JOINTS = (";", "; ", " && ", "&&", " || ", "|", " | ", " & ", "&", "\n", "\n  ")
 
 
@@ -178,3 +187,13 @@ for value in ({"command": "grep -r token src"}, {"text": "DB_PASSWORD=abc123"}, 
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
 
     assert printed.split() == ["False", "False", "True"]
+
+
+def test_a_password_does_not_hide_the_program_of_a_list_of_words():
+    assert stored({"password": "shutdown", "command": ["shutdown", "now"]})["command"] == ["shutdown", "now"]
+
+
+def test_any_field_can_be_named_as_a_command():
+    given = snapshot({"password": "rm -rf data", "line": "rm -rf data"})
+
+    assert Redactor().value(given, set(), commands=["line"])[0] == {"password": MASK, "line": "rm -rf data"}

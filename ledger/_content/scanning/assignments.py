@@ -13,9 +13,10 @@ _BEFORE = 80
 # The rest of the name, and what joins it to a value.
 _JOINT = r"""(?x)
     (?=(?P<rest>[A-Za-z0-9_-]{0,32}))(?P=rest) (?P<quote>\\{0,3}["'`])?
-    (?: (?P<pair> ,?\s{1,80}\\?["']?(?i:(?:parameter)?value)\\?["']?[ ]?[:=][ ]? | </(?:name|key)>\s{0,80}<(?:value|string)> )
+    (?: (?P<pair> ,?\s{1,80}\\?["']?(?i:(?:parameter)?value)\\?["']?[ ]?[:=][ ]?
+                | </(?:name|key)>\s{0,80}<(?:value|string)> )
       | [\])]? (?: :[ ]?&?[A-Za-z'][\w.\[\]|<>?' ]{0,40}?(?=[ ]=[ ]b?["']) | [ ]string(?=[ ]=) | \[\d*\] )?
-        (?P<assign> [ \t]{0,80} (?:===?|!==?|=>|[:?]?=|:(?!:)|<-) [ \t]{0,80} )
+        (?P<assign> [ \t]{0,80} (?:===?|!==?|=>|[:?]?=|:(?!:)|<-) (?:\*\*(?=[ ]))? [ \t]{0,80} )
       | (?P<call> (?(quote),[ ]?(?:default=)?|\() (?=\\?["']) )
       | (?P<default> [\])]?[ ](?:\|\||\?\?|or)[ ](?=["']) )
       | (?P<element> (?:[ ][\w:]+="[^"<>]{0,80}")?>(?:<!\[CDATA\[)? )
@@ -23,11 +24,11 @@ _JOINT = r"""(?x)
     )
 """
 _QUOTED = (
-    r"""(?:[bruN@]|\*\*[ ]|(?:Secret(?:Str|String)?|String::from|\[\]byte)\()?"""
-    r"""(?:\"\"\"([^"\n]+)\"\"\"|"((?:[^"\\\n]|\\.){1,8192})"|'([^'\n]+)'|\\{1,3}"([^"\\\n]+)\\{1,3}"|`([^`\s]+)`)"""
+    r"""(?:[bruN@]|\(\n[ \t]*|(?:Secret(?:Str|String)?|String::from|\[\]byte)\()?"""
+    r"""(?:\"\"\"([^"\n]+)\"\"\"|"((?!")[^"\\\n]*(?:\\.[^"\\\n]*)*)"|'([^'\n]+)'|\\{1,3}"([^"\\\n]+)\\{1,3}"|`([^`\s]+)`)"""
     r"""(?![A-Za-z0-9])"""
 )
-_BARE = r"""(?:[^\s"'`;&|<>()\\]|\\(?![nrt"'\s]))"""
+_BARE = r"""(?:[^\s"'`;&|<>()\\]|\\(?![nrtx0"'\s]))"""
 _SCHEME = r"(?i:bearer|basic|token|api-?key|key|bot|digest|negotiate|ntlm|oauth|ssws|splunk|sharedkey|jwt)[ ]+"
 # Help text, as in `--password PASSWORD`, prose about a flag, and Docker's `--secret id=npm`.
 _AFTER_A_FLAG = r"[A-Z_]+|is|to|or|and|the|in|for|if|as|with|was|instead|(?:flag|option|argument|parameter)s?\W?|id=.*"
@@ -37,7 +38,7 @@ _CODE = r"[&*!@-]{0,2}[A-Za-z_$][\w$]*(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*)*[?!]?(
 _CODE_WORDS = (
     r"(?i)str|bytes|bytea|bool|boolean|number|integer|object|unknown|text|varchar|value|values|result|input|data|"
     r"config|response|default|self|this|await|lambda|function|other|params|options|kwargs|payload|header|content|"
-    r"incorrect|changed|updated|accepted|rejected|failed|correct|password|secret"
+    r"incorrect|changed|updated|accepted|rejected|failed|correct|password"
 )
 
 
@@ -51,14 +52,19 @@ def assigned(text: str, start: int, end: int) -> Iterable[Found]:
     name = text[start - len(before) + len(lead) : joint.end("rest")]
     if lead[-1:] == "\\" and name.startswith(("n", "t")):
         lead, name = "\n", name[1:]
-    sign = Sign.POSSIBLE if name == "key" and lead.endswith(("?", "&")) else sign_of(name)
+    sign = sign_of(name)
+    if name in ("key", "Key") and lead.endswith(("?", "&", "API ", "api ", "ccess ", "ecret ", "icense ")):
+        sign = Sign.LIKELY if lead.endswith(" ") else Sign.POSSIBLE
     return _value(text, joint, lead, name, sign) if sign else ()
 
 
 def _value(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> Iterable[Found]:
     form, at = joint.lastgroup, joint.end()
-    if lead.endswith("${") or (name == "PASS" and "=" not in joint[0]):
-        return ()
+    if lead.endswith("${"):
+        default = pattern(r":?[-=]([\w!@#%^*+=.-]{6,256})\}").match(text, joint.end("rest"))
+        return [Found(*default.span(1))] if default and is_secret(name, sign, default[1], literal=False) else ()
+    if name == "PASS" and "=" not in joint[0]:
+        return ()  # A test's result.
     # A variable of the environment, a flag and a query's parameter are named with more care than prose.
     if sign is Sign.LIKELY and (name[0] == "-" or (joint[0] == "=" and (name.isupper() or lead.endswith(("?", "&"))))):
         sign = Sign.CERTAIN
@@ -80,13 +86,17 @@ def _quoted(quoted: re.Match[str], joint: re.Match[str], lead: str, name: str, s
     # In `"token=" + token + "&"` the quote ends a string.
     if pattern(r"""\s|[,)\]}.+%;]+(?:\s|\Z)|[+.,][\w.$()]+[+.,]\Z""").match(text, start, end):
         return
-    if (after := _after_scheme(text, start)) and after.end <= end:
+    # Backticks quote in Markdown and JavaScript, and run a command in a shell.
+    backticks = text[start - 1] == "`"
+    if backticks and (joint[0] == "=" or not (is_unlike_a_program(text[start:end]) or _is_long_key(text[start:end]))):
+        return
+    if (after := _after_scheme(text, start, name)) and after.end <= end:
         yield from (after, Found(start, after.end, "quoted"))
         return
     if form == "space":
         in_sql = name.lower() == "password" and pattern(_SQL).search(lead)
-        literal = bool(in_sql) or _takes_a_value(lead, name, joint[0])
-        if not literal and (quoted.lastindex == 5 or sign is not Sign.CERTAIN) and not is_random(text[start:end]):
+        literal = bool(in_sql) or lead.endswith("#define ") or _takes_a_value(lead, name, joint[0])
+        if not literal and sign is not Sign.CERTAIN and not is_random(text[start:end]):
             return
     elif form == "call":
         literal = bool(pattern(r"(?i)(?:env|define|property|set|put|header)\w{0,16}\(\\?.\Z").search(lead[-30:]))
@@ -95,7 +105,7 @@ def _quoted(quoted: re.Match[str], joint: re.Match[str], lead: str, name: str, s
             return
     else:
         literal = "==" not in joint[0] and "!=" not in joint[0] and not (joint["quote"] and lead.endswith('? "'))
-    if is_secret(name, sign, text[start:end], literal=literal and quoted.lastindex != 5):
+    if is_secret(name, sign, text[start:end], literal=literal and not backticks):
         yield Found(start, end, "quoted")
 
 
@@ -118,13 +128,13 @@ def _spaced(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -
 
 def _bare(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> Iterator[Found]:
     start, glue = joint.end(), joint[0][len(joint["rest"]) :]
-    if after := _after_scheme(text, start):
+    if after := _after_scheme(text, start, name):
         yield after
         if lead.endswith(("'", '"')) and text.startswith(lead[-1], after.end):
             yield Found(start, after.end, "quoted")
         return
-    word = pattern(rf"(?![-\[{{=#]){_BARE}+").match(text, start, start + JUDGED)
-    if not word:
+    word = pattern(rf"(?![\[{{=#]){_BARE}+").match(text, start, start + JUDGED)
+    if not word or (word[0][0] == "-" and not is_random(word[0])):
         return
     # A comma may be part of a password, but not where it leads on to the next name.
     value = pattern(r",(?=[\w.-]+[=:])").split(word[0], maxsplit=1)[0].rstrip(",.:]}")
@@ -165,6 +175,8 @@ def _is_literal(glue: str, lead: str, name: str, value: str, following: str) -> 
             return False  # An argument by keyword.
         if name.isupper() or not code:
             return True
+        if "_" in value and value.isidentifier() and value.islower():
+            return sign_of(name) is Sign.CERTAIN and words_of(name)[-1:] != words_of(value)[-1:]
     elif not (_ends_line(following) and pattern(r"(?:\A|\n|\d[\t→:])[ \t+#>-]*\Z").search(lead)):
         return False
     elif name.isupper() and glue.startswith(": ") and value.islower() and value.isalpha():
@@ -178,7 +190,7 @@ def _is_literal(glue: str, lead: str, name: str, value: str, following: str) -> 
 
 def _reads_as_code(value: str, following: str, glue: str) -> bool:
     """Whether what could be a variable is more likely that than a password."""
-    if pattern(r"\A[a-z][a-z\d_]*[.\[][A-Za-z_]{2}|\A!|[a-z\d](?:Key|Auth)(?![a-z\d])").search(value):
+    if pattern(r"\A[a-z][A-Za-z\d_]*(?:\.[A-Za-z_]{2}|\[\w+\Z)|\A!|[a-z\d](?:Key|Auth)(?![a-z\d])").search(value):
         return not pattern(r"\d\d\Z").search(value) and not is_random(value.partition(".")[2][-12:])
     if is_random(value):
         return False
@@ -187,7 +199,7 @@ def _reads_as_code(value: str, following: str, glue: str) -> bool:
     if pattern(r"(?i)pass(?:w|\Z)|pwd|secret|token|key|auth|cred").search(value) and not pattern(r"\d\d|!").search(
         value
     ):
-        return not is_mixed(value.rstrip(digits)) and (len(words_of(value)) > 1 or len(value) < 9)
+        return not is_mixed(value.rstrip(digits)) and (len(words_of(value)) > 1 or " =" in glue)
     return following.startswith((",", ")", ";")) and " =" in glue
 
 
@@ -200,7 +212,7 @@ def _takes_a_value(lead: str, name: str, joint: str) -> bool:
     if name == "password":
         return "login" in lead and bool(pattern(r"\b(?:machine\s+\S+|default)\s+login\s+\S+\s+\Z").search(lead))
     if name.isupper():
-        return lead.endswith(("ENV ", "#define ", "setx ", "setenv ", "set -x ", "set -gx "))
+        return lead.endswith(("ENV ", "setx ", "setenv ", "set -x ", "set -gx "))
     return name in ("requirepass", "masterauth") or lead.endswith(("config set ", "configure set "))
 
 
@@ -214,15 +226,23 @@ def _is_told(value: str, sign: Sign, joint: str) -> bool:
         return False
     if sign is Sign.CERTAIN and len(value) >= 6 and is_mixed(value):
         return " is" in joint or is_unlike_a_program(value) or is_random(value)
-    return len(value) >= 16 and is_random(value)
+    return _is_long_key(value)
+
+
+def _is_long_key(value: str) -> bool:
+    return len(value) >= 16 and is_random(value) and not pattern(r"/[a-z]{3,}/|\./").search(value)
 
 
 def _ends_line(following: str) -> bool:
     return pattern(r"[ \t]*(?:\Z|[\r\n]|\\n)|[ \t]+#").match(following) is not None
 
 
-def _after_scheme(text: str, start: int) -> Found | None:
+def _after_scheme(text: str, start: int, name: str) -> Found | None:
     """The credential in `Bearer abc`."""
+    if name.lower().endswith("authorization"):
+        other = pattern(r"(?!Basic|Bearer)[A-Z][\w-]{1,30} ([\w.~+/=:-]{16,})").match(text, start)
+        if other and is_random(other[1]):
+            return Found(*other.span(1))
     found = pattern(rf"{_SCHEME}([\w.~+/=:|-]{{3,}}(?<![.:|]))(?=(\\?[\"']|\r?\n|\Z)?)").match(text, start)
     if not found or stands_in(found[1]) or ("|" in found[1] and not pattern(r"\d+\|\w{20,}").fullmatch(found[1])):
         return None
@@ -265,7 +285,7 @@ def _element(text: str, at: int, name: str, sign: Sign) -> Iterator[Found]:
 def _block(text: str, at: int) -> Iterator[Found]:
     """The lines under `password: |`. To a shell they are commands, so each must be unlike any."""
     while line := pattern(r"\r?\n[ \t]+([\w+/=.~!@#%^*-]+)(?=\r?\n|\Z)").match(text, at):
-        if not (is_unlike_a_program(line[1]) or (len(line[1]) >= 16 and is_random(line[1]))):
+        if not (is_unlike_a_program(line[1]) or _is_long_key(line[1])):
             return
         yield Found(*line.span(1))
         at = line.end()

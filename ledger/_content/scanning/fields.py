@@ -1,6 +1,6 @@
 """Secrets that their place in a structure gives away: a field, a pair of name and value, a program's arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from ledger._content.scanning import MASK
@@ -11,7 +11,6 @@ from ledger._content.scanning.names import Sign
 MOST_LEARNED = 64
 
 _COMMANDS = frozenset(("command", "commands", "cmd", "script", "shell_command", "command_line", "commandLine"))
-_TELLING = _COMMANDS | {"value", "Value"}
 
 
 def learn(secret: str, known: set[str]) -> list[str]:
@@ -27,9 +26,12 @@ def learn(secret: str, known: set[str]) -> list[str]:
 class Fields:
     """A walk that hides such values in place, and gathers the texts that are left."""
 
-    def __init__(self, sign: Callable[[object], Sign], known: set[str], *, programs: bool) -> None:
+    def __init__(
+        self, sign: Callable[[object], Sign], known: set[str], commands: Collection[str], *, programs: bool
+    ) -> None:
         self._sign = sign
         self._known = known
+        self._command_fields = _COMMANDS.union(commands) if commands else _COMMANDS
         self._programs = programs
         self.changed = False
         # Not sets: which secrets are learned depends on the order, and a set's differs from process to process.
@@ -45,7 +47,9 @@ class Fields:
             for key in value:
                 telling = keys.get(key)
                 if telling is None:
-                    telling = keys[key] = key in _TELLING or bool(self._sign(key))
+                    telling = keys[key] = (
+                        key in self._command_fields or key in ("value", "Value") or bool(self._sign(key))
+                    )
                 if telling:
                     self._member(value, key)
         elif len(value) > 1 and type(value[0]) is str:
@@ -66,7 +70,9 @@ class Fields:
                     self._judge(members, key, members[label])
         elif key == "commands" and type(item) is list:
             self.commands.update(line for line in item if type(line) is str)
-        elif key in _COMMANDS and type(item) is str:
+        elif key in self._command_fields and type(item) is list:
+            self.commands.update(program for program in item[:1] if type(program) is str)
+        elif key in self._command_fields and type(item) is str:
             self.commands.add(item)
             if type(members.get("args")) is list:
                 self._arguments(item, members["args"], 0)
@@ -119,4 +125,9 @@ def _is_secret(sign: Sign, value: Any) -> bool:
         return is_secret_field(sign, value)
     if type(value) is dict and value.get("type") in ("string", "object", "array") and "value" not in value:
         return False  # A schema.
-    return sign is not Sign.POSSIBLE and value not in ([], {})
+    if sign is not Sign.LIKELY:
+        return sign is Sign.CERTAIN and value not in ([], {})
+    if type(value) is dict or type(value) is list:
+        # {"token": {"symbol": "ETH"}} is no credential.
+        return any(_is_secret(sign, item) for item in (value.values() if type(value) is dict else value))
+    return len(str(value)) >= 6

@@ -9,11 +9,11 @@ JUDGED = 256
 _STAND_IN = r"""(?x)
     \$[({] | ` | \{[{%] | [<{]%[=\ ] | \#\{ | %[({] | @\{ | \\\(         # a substitution or a template
   | (?: \$(?:[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z_.:>-]*\d?|\d) | %\w+% | %[a-z] | [:@][A-Za-z_]+ | __\w+__
-      | \{[\w.\[\]'"()!:\ ]*\} | <[^<>]*> | \[[A-Za-z_\ -]*\] | [\W_]* | !(?:Ref|Sub|GetAtt|vault|secret|env)
+      | 0x[\dA-Fa-f]{1,8}U?L? | \{[\w.\[\]'"()!:\ ]*\} | <[^<>]*> | \[[A-Za-z_\ -]*\] | [\W_]* | !(?:Ref|Sub|GetAtt|vault|secret|env)
       | (?i: true|false|yes|no|on|off|null|none|nil|undefined|n/a|todo|tbd|redacted|hidden|masked|required|optional
            | empty|unset|missing|invalid|expired|string\??|placeholder|include|omit|same-origin|inherit
-           | (?:your|insert|enter|replace|paste)[-_\ ][a-z_\ -]+ | [a-z_-]+[-_]here | [a-z_-]{0,12}(?:x{4,}|\*{3,}\w{0,4})
-           | x{3} | [\w-]{0,16}(?:\.\.\.|…)\w{0,4} )
+           | (?:your|insert|enter|replace|paste)[-_\ ][a-z_\ -]+ | [a-z_-]+[-_]here
+           | [a-z_-]{0,12}(?:x{4,}|\*{3,}\w{0,4}) | x{3} | [\w-]{0,16}(?:\.\.\.|…)\w{0,4} )
     )\Z
   | (?:~|\.\.?|\$[A-Z_]+)/ | /[a-z][a-z._-]+(?:/|\Z) | /Users/ | [A-Z]:\\ | [a-z_.-]+/\Z      # where a secret is kept
   | [\w./-]{1,80}\.(?:pem|key|crt|p12|json|txt|ya?ml|env|py)\Z
@@ -59,7 +59,7 @@ def is_secret(name: str, sign: Sign, value: str, *, literal: bool) -> bool:
     if stands_in(value):
         return False
     if sign is Sign.CERTAIN and literal:
-        return not _describes(name, value)
+        return len(value) > 2 and not _describes(name, value)
     if " " in value or len(value) < 6 or _is_address(value):
         return False
     if name.lower().endswith("token") and not pattern(r"[\w+/=.~:%|-]+").fullmatch(value):

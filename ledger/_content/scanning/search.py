@@ -5,7 +5,7 @@ So the texts of a value are searched together, never one by one.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import accumulate
 
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation, MatchKind
@@ -19,9 +19,11 @@ Finder = Callable[[str, int, int], Iterable[Found]]
 _FINDERS: list[tuple[str, Finder]] = [
     *((hint, assigned) for hint in names.HINTS),
     *((hint, arguments.passed) for hint in arguments.HINTS),
+    ("@", shapes.url_login),
+    ("sudo -s", shapes.sudo_password),
     *((hint, shapes.private_key) for hint in shapes.PRIVATE_KEY_HINTS),
-    *((hint, shape) for shape in shapes.SHAPES for hint in shape.hints),
-    *((hint, shape) for shape in shapes.BEFORE for hint in shape.hints),
+    *((hint, shape.find) for shape in shapes.SHAPES for hint in shape.hints),
+    *((hint, shape.find) for shape in shapes.BEFORE for hint in shape.hints),
 ]
 _LONGEST_HINT = max(len(hint) for hint, _ in _FINDERS)
 _WINDOW = 128 * 1024  # The hits of one window are in memory together.

@@ -1,7 +1,7 @@
 """Secrets that their own form, or the fixed words around them, give away."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ledger._content.scanning import Found, pattern
@@ -17,28 +17,20 @@ def _is_given(value: str) -> bool:
     return not stands_in(value)
 
 
-def _is_login(value: str) -> bool:
-    """The user part of a URL: a name with a password, or a token in place of both."""
-    user, colon, password = value.partition(":")
-    if not colon:
-        return len(user) >= 16 and _is_generated(user) and _is_given(user)
-    example = user.lower() in ("user", "username") and password.lower() in ("pass", "password")
-    return not example and _is_given(password)
-
-
 class Shape(NamedTuple):
     hints: tuple[str, ...]
     form: str
     """Matched where the hint starts. If it has groups, the last that matched is the secret."""
     holds: Callable[[str], bool] = _is_given
 
-    def __call__(self, text: str, start: int, end: int) -> Iterator[Found]:
+    def find(self, text: str, start: int, end: int) -> Iterable[Found]:
         found = pattern(self.form).match(text, start)
-        if found and self.holds(found[found.lastindex or 0]):
-            start, end = found.span(found.lastindex or 0)
-            if "$" in text[start:end] and "://" in self.hints:
-                start = text.find(":", start, end) + 1 or start  # The user may be a variable, and the password not.
-            yield Found(start, end, "quoted" if text[start - 1 : start] in ("'", '"') else "bare")
+        return [_secret(found)] if found and self.holds(found[found.lastindex or 0]) else ()
+
+
+def _secret(found: re.Match[str]) -> Found:
+    start, end = found.span(found.lastindex or 0)
+    return Found(start, end, "quoted" if found.string[start - 1 : start] in ("'", '"') else "bare")
 
 
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))"
@@ -74,11 +66,6 @@ SHAPES = (
     Shape(("hooks.slack.com/",), r"hooks\.slack\.com/\w{1,16}/\w{1,32}/\w{1,32}/([\w/]{8,256})", _is_generated),
     Shape(("/api/webhooks/",), r"/api/webhooks/\d{1,32}/([\w-]{16,256})", _is_generated),
     Shape(("/incomingwebhook/",), r"/IncomingWebhook/([\w/-]{32,256})"),
-    Shape(
-        ("://",),
-        r"""://(?:([^/\s"'<>?#]{1,1024})|([^/\s"'<>?#:@\[]{1,256}:(?!\d+[/?#])[^\s"'<>@]{1,256}))@""",
-        _is_login,
-    ),
     Shape(("jdbc:oracle:",), r"jdbc:oracle:\w{1,8}:\w{1,64}/([^\s@]{1,256})@"),
     Shape((":5432:", ":6432:", ":5433:"), r":\d+:[\w*-]{1,64}:[A-Za-z*][\w.-]{0,64}:(\S{1,256})(?!\S)"),  # .pgpass
     Shape(
@@ -86,8 +73,10 @@ SHAPES = (
         rf"(?i){_START}bearer +([\w.~+/=-]{{8,}})(?<!\.)",
         lambda value: is_mixed(value) and _is_given(value),
     ),
-    Shape(("identified ",), rf"(?i)identified (?:with \w{{1,40}} )?by (?:password )?{_STRING}"),
-    Shape(("identified by ",), r"(?i)identified by ([\w#$!]{4,64})", is_mixed),
+    Shape(
+        ("identified ",), rf"(?:(?=IDENT)|(?<=['\"%] ))(?i:identified (?:with \w{{1,40}} )?by (?:password )?){_STRING}"
+    ),
+    Shape(("identified by ",), r"(?i)identified by ['\"]?([\w#$!@%^*]{4,64})(?![\w-])", is_mixed),
     Shape(("convertto-securestring",), rf"(?i)convertto-securestring (?:-String )?{_STRING}"),
     Shape(
         (
@@ -105,16 +94,6 @@ SHAPES = (
     Shape(("pass:",), r"(?:(?<=-passin )|(?<=-passout )|(?<=-pass )|(?<=-password ))pass:" + _WORD),
 )
 
-_BEFORE = (
-    (("@tcp(", "@unix("), r"""(?:\A|[\s"'=(`])[\w.-]+:([^\s"'`]+)\Z"""),  # Go's driver for MySQL.
-    (("chpasswd",), r"""\b(?:echo|printf) (?:-\w+ )?["']?[\w.-]+:([^\s"']+)["']? ?\| ?(?:sudo )?\Z"""),
-    (("sudo -s",), rf"\b(?:echo|printf) (?:-\w+ )?{_WORD} ?\| ?\Z"),
-    (
-        ("--password-stdin", "--with-token", "--stdin", "--passphrase-fd", "--data-file=-"),
-        rf"\b(?:echo|printf) (?:-\w+ )?{_WORD} ?\| ?[^|;&\n]*\b(?:login|passwd|gpg|secrets)\b[^|;&\n]*\Z",
-    ),
-)
-
 
 class Before(NamedTuple):
     """A secret that stands shortly before its hint."""
@@ -122,36 +101,72 @@ class Before(NamedTuple):
     hints: tuple[str, ...]
     form: str
 
-    def __call__(self, text: str, start: int, end: int) -> Iterator[Found]:
+    def find(self, text: str, start: int, end: int) -> Iterable[Found]:
         found = pattern(self.form).search(text, max(0, start - 200), start)
-        if found and _is_given(found[found.lastindex or 0]) and not text.startswith("sudo -s", start):
-            start, end = found.span(found.lastindex or 0)
-            yield Found(start, end, "quoted" if text[start - 1] in "'\"" else "bare")
+        return [_secret(found)] if found and _is_given(found[found.lastindex or 0]) else ()
 
 
-BEFORE = tuple(Before(*row) for row in _BEFORE)
+_PIPED = rf"\b(?:echo|printf) (?:-\w+ )?{_WORD} ?\| ?"
+BEFORE = (
+    Before(("@tcp(", "@unix("), r"""(?:\A|[\s"'=(`])[\w.-]+:([^\s"'`]+)\Z"""),  # Go's driver for MySQL.
+    Before(("chpasswd",), r"""\b(?:echo|printf) (?:-\w+ )?["']?[\w.-]+:([^\s"']+)["']? ?\| ?(?:sudo )?\Z"""),
+    Before(
+        ("--password-stdin", "--with-token", "--stdin", "--passphrase-fd", "--data-file=-"),
+        rf"{_PIPED}[^|;&\n]*\b(?:login|passwd|gpg|secrets)\b[^|;&\n]*\Z",
+    ),
+)
+
+
+def sudo_password(text: str, start: int, end: int) -> Iterable[Found]:
+    """With -S, sudo reads a password. With -s, it reads commands."""
+    return Before((), rf"{_PIPED}\Z").find(text, start, end) if text[end - 1] == "S" else ()
+
+
+def url_login(text: str, start: int, end: int) -> Iterable[Found]:
+    """The user part before a URL's @: a name with a password, or a token in place of both."""
+    scheme = text.rfind("://", start - 1024 if start > 1024 else 0, start)
+    form = r"""://(?:([^/\s"'<>?#]{1,1024})|([^/\s"'<>?#:@\[]{1,256}:(?!\d+[/?#])[^\s"'<>@]{1,256}))@"""
+    if scheme < 0 or not (found := pattern(form).match(text, scheme)) or found.end() != end:
+        return ()
+    login = _secret(found)
+    user, colon, password = text[login.start : login.end].partition(":")
+    if not colon:
+        return [login] if len(user) >= 16 and _is_generated(user) and _is_given(user) else ()
+    if stands_in(password) or (user.lower() in ("user", "username") and password.lower() in ("pass", "password")):
+        return ()
+    # The user may be a variable, and the password not.
+    return [login._replace(start=login.end - len(password)) if "$" in user else login]
+
 
 PRIVATE_KEY_HINTS = ("private key-----", "private key block-----", "private-lines:")
 _BREAK = r"(?:\s|\\{1,2}[nr])"
 # Between two lines of a key there may be quotes, a line number or a diff's sign, but no word.
-_KEY_LINE = rf"""(?:{_BREAK}|["',→>#]|\d{{1,6}}[\t→:]|[-+.](?=[\s"'])|(?<=\n)-(?!-)){{1,80}}(=?[A-Za-z0-9+/]+={{0,2}})(?![\w+/=$(.-])"""
-_KEY_HEADERS = rf"(?:{_BREAK}+(?:Proc-Type|DEK-Info|Version): [\w,. -]{{1,80}}){{0,3}}"
+_GAP = rf"""(?:{_BREAK}|["',→>#]|\d{{1,6}}[\t→:]|[-+.](?=[\s"'])|(?<=\n)-(?!-)){{1,80}}"""
+_KEY_LINE = rf"{_GAP}(=?[A-Za-z0-9+/]+={{0,2}})(?![\w+/=$(.-])"
+_KEY_HEADERS = rf"(?:{_GAP}\+?(?:Proc-Type: [\w,]+|DEK-Info: [\w,-]+|Version: [\w. ]+)){{0,3}}"
 
 
 def private_key(text: str, start: int, end: int) -> Iterator[Found]:
-    """The lines of a key, and its whole block if it holds nothing else. A first line alone is what people search for."""
+    """The lines of a key, and its whole block if it holds nothing else. A header alone is what people search for."""
+    if "-END " in text[max(0, start - 20) : start]:
+        return
     headers = pattern(rf" \d+|{_KEY_HEADERS}").match(text, end, end + 400)
     at = body = headers.end() if headers else end
-    short = 0
-    while short < 2 and (line := pattern(_KEY_LINE).match(text, at)):
-        # The last line is short, and PGP adds a checksum.
-        if len(line[1]) < 16 or not is_random(line[1]):
-            short += 1
-            if at == body or len(line[1].lstrip("=")) % 4 or pattern(r"[a-z/]+\d*").fullmatch(line[1]):
-                break
+    short = 0  # The last line is short, and PGP adds a checksum.
+    while short < 2 and (line := pattern(_KEY_LINE).match(text, at)) and _is_encoded(line[1], first=at == body):
+        short += len(line[1]) < 16
         yield Found(*line.span(1))
         at = line.end()
     first = pattern(r"-----BEGIN [A-Z0-9 ]{0,30}\Z").search(text, max(0, start - 41), start)
     last = pattern(rf"{_BREAK}{{0,80}}-----END [A-Z0-9 ]{{0,30}}PRIVATE KEY(?: BLOCK)?-----").match(text, at)
     if first and last and at > body and not pattern(r"""["'>#]""").search(text, body, at):
         yield Found(first.start(), last.end(), "block")
+
+
+def _is_encoded(line: str, *, first: bool) -> bool:
+    """To a shell each line is a command, so none may read as a program, a path or an assignment."""
+    if len(line) >= 16 and is_random(line):
+        return True
+    if pattern(r"/[a-z]{3,}(?:/|\Z)").search(line) or (line.endswith("=") and len(line) % 4):
+        return False
+    return bool(pattern(r"[A-Z].*[A-Z\d].{4}" if first else r"[A-Z=]").search(line[:80]))

@@ -12,8 +12,9 @@ _MOST = {"|": 200, "=(": 50, "<<": 20}
 _QUOTED = {"string": (1, 1), "raw_string": (1, 1), "ansi_c_string": (2, 1), "heredoc_body": (0, 0), "comment": (1, 0)}
 _CONTENT = ("string_content", "heredoc_content", '"', "$")
 _WORDS = ("word", "number", "regex", "extglob_pattern")
-# These run their arguments, or what they read, as commands. The last few only run what comes after them.
-_SHELL = re.compile(rb"(?:.*/)?(?:(?:ba|z|da|k|a|fi|pw)?sh|eval|source|crontab|at)")
+# These run their arguments, or what they read, as commands. A shell that is given a file runs only that.
+_SHELL = re.compile(rb"(?:\S*/)?(?:(?:ba|z|da|k|a|fi|pw)?sh(?! +[\w./])|eval|crontab|at)(?![\w.-])")
+# These run only what comes after them.
 _RUNNER = re.compile(rb"(?:.*/)?(?:ssh|su|watch|trap|alias|tmux|screen|parallel|script|flock|env|xargs)")
 
 
@@ -35,7 +36,7 @@ class Script:
             kind, start, end = node.type, node.start_byte, node.end_byte
             if kind in _WORDS:
                 self._paint(start, end, self.BARE if quoted else self.CODE)
-                if _SHELL.fullmatch(source, start, end):
+                if (shell := _SHELL.match(source, start, end + 8)) and shell.end() == end:
                     self.evaluated_from = 0
                 elif _RUNNER.fullmatch(source, start, end):
                     self.evaluated_from = min(self.evaluated_from, end)
