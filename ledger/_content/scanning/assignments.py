@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from string import ascii_letters, digits
 
 from ledger._content.scanning import Found, pattern
 from ledger._content.scanning.looks import JUDGED, is_mixed, is_random, is_secret, is_unlike_a_program, stands_in
 from ledger._content.scanning.names import Sign, sign_of, words_of
 
-_NAME_CHARACTERS = ascii_letters + digits + "_-."
+_NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 _BEFORE = 80
 # The rest of the name, and what joins it to a value.
 _JOINT = r"""(?x)
@@ -199,7 +198,7 @@ def _reads_as_code(value: str, following: str, glue: str) -> bool:
     if pattern(r"(?i)pass(?:w|\Z)|pwd|secret|token|key|auth|cred").search(value) and not pattern(r"\d\d|!").search(
         value
     ):
-        return not is_mixed(value.rstrip(digits)) and (len(words_of(value)) > 1 or " =" in glue)
+        return not is_mixed(value.rstrip("0123456789")) and (len(words_of(value)) > 1 or " =" in glue)
     return following.startswith((",", ")", ";")) and " =" in glue
 
 

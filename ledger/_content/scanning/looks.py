@@ -9,7 +9,8 @@ JUDGED = 256
 _STAND_IN = r"""(?x)
     \$[({] | ` | \{[{%] | [<{]%[=\ ] | \#\{ | %[({] | @\{ | \\\(         # a substitution or a template
   | (?: \$(?:[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z_.:>-]*\d?|\d) | %\w+% | %[a-z] | [:@][A-Za-z_]+ | __\w+__
-      | 0x[\dA-Fa-f]{1,8}U?L? | \{[\w.\[\]'"()!:\ ]*\} | <[^<>]*> | \[[A-Za-z_\ -]*\] | [\W_]* | !(?:Ref|Sub|GetAtt|vault|secret|env)
+      | 0x[\dA-Fa-f]{1,8}U?L? | \{[\w.\[\]'"()!:\ ]*\} | <[^<>]*> | \[[A-Za-z_\ -]*\] | [\W_]*
+      | !(?:Ref|Sub|GetAtt|vault|secret|env)
       | (?i: true|false|yes|no|on|off|null|none|nil|undefined|n/a|todo|tbd|redacted|hidden|masked|required|optional
            | empty|unset|missing|invalid|expired|string\??|placeholder|include|omit|same-origin|inherit
            | (?:your|insert|enter|replace|paste)[-_\ ][a-z_\ -]+ | [a-z_-]+[-_]here

@@ -27,8 +27,9 @@ _FINDERS: list[tuple[str, Finder]] = [
 ]
 _LONGEST_HINT = max(len(hint) for hint, _ in _FINDERS)
 _WINDOW = 128 * 1024  # The hits of one window are in memory together.
+# A DFA searches a little faster, but takes a hook four times as long to build.
 _hits = BytesAhoCorasick(
-    [hint.encode() for hint, _ in _FINDERS], implementation=Implementation.DFA
+    [hint.encode() for hint, _ in _FINDERS], implementation=Implementation.ContiguousNFA
 ).find_matches_as_indexes
 
 

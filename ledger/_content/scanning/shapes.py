@@ -40,7 +40,7 @@ _WORD = r"""(?:"([^"\n]{1,256})"|'([^'\n]{1,256})'|([^\s"'`;&|<>()]{1,256}))"""
 
 def _key(prefixes: str, body: str) -> Shape:
     """A provider's key, by its prefixes."""
-    starts = "|".join(map(re.escape, prefixes.split()))
+    starts = prefixes.replace(".", r"\.").replace(" ", "|")
     return Shape(tuple(prefixes.lower().split()), rf"{_START}(?:{starts}){body}", _is_generated)
 
 
