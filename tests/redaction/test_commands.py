@@ -40,6 +40,8 @@ NESTED = [
         "echo password: `¤`",
         'curl -u "bob:§$(¤)" host',
         "TOKEN= ¤",
+        "token=  ¤",
+        "PASSWORD=\t¤",
     ),
     *('curl -H "Authorization: Bearer $(¤)" host', "tool --password <(¤)", "mysql -p$(¤)", "TOKEN=§ ¤", "( ¤ )"),
     *("git clone https://bob:$(¤)@host", "git clone https://bob:a;¤;b@host", 'TOKEN="§${A:-$(¤)}"', "TOKEN=§>out ¤"),

@@ -49,6 +49,8 @@ _PROGRAMS = (
     ),
     Program("rabbitmqctl", places=(("add_user", 2), ("change_password", 2))),
     Program("wpa_passphrase", places=(("wpa_passphrase", 2),)),
+    Program("mc", places=(("set", 4),)),
+    Program("net", places=(("user", 2),)),
     Program("nmcli", places=(("password", 1),)),
     Program("ngrok", places=(("add-authtoken", 1), ("authtoken", 1))),
     Program("sqlplus expdp impdp", logins="sqlplus expdp impdp -s -S"),
@@ -59,6 +61,8 @@ _PHRASES = {
     **{name: (f"{name} -a", f"{name} --auth") for name in ("http", "https", "xh")},
     **{name: (f"{name} login",) for name in ("az", "oc", "cf", "oras", "crane")},
     **{name: (f"{name} ", f'"{name}"') for name in ("7z", "rar", "bcp", "zip")},
+    "mc": ("mc alias set",),
+    "net": ("net user",),
     "gh": ("gh secret",),
     "security": ("security add-", "security unlock-", "security create-"),
 }
@@ -94,7 +98,11 @@ def secret_arguments(words: Sequence[str]) -> Iterator[tuple[int, int]]:
                 operands = [at for at in range(index + 1, min(len(words), MOST_WORDS)) if words[at][:1] != "-"]
                 secrets = operands[distance - 1 : distance]
                 # "vault login failed" is prose.
-                yield from ((at, 0) for at in secrets if distance > 1 or name == "nmcli" or is_mixed(words[at]))
+                yield from (
+                    (at, 0)
+                    for at in secrets
+                    if (distance > 1 and name != "net") or name == "nmcli" or is_mixed(words[at])
+                )
 
 
 def _password(program: str, word: str, index: int, start: int) -> Iterator[tuple[int, int]]:

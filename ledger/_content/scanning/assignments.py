@@ -13,13 +13,14 @@ _BEFORE = 80
 _JOINT = r"""(?x)
     (?=(?P<rest>[A-Za-z0-9_-]{0,32}))(?P=rest) (?P<quote>\\{0,3}["'`])?
     (?: (?P<pair> ,?\s{1,80}\\?["']?(?i:(?:parameter)?value)\\?["']?[ ]?[:=][ ]?
-                | </(?:name|key)>\s{0,80}<(?:value|string)> )
+                | [ ]\{[^{}]{0,200}?\sdefault[ ]+=[ ] | </(?:name|key)>\s{0,80}<(?:value|string)> )
       | [\])]? (?: :[ ]?&?[A-Za-z'][\w.\[\]|<>?' ]{0,40}?(?=[ ]=[ ]b?["']) | [ ]string(?=[ ]=) | \[\d*\] )?
-        (?P<assign> [ \t]{0,80} (?:===?|!==?|=>|[:?]?=|:(?!:)|<-) (?:\*\*(?=[ ]))? [ \t]{0,80} )
+        (?P<assign> [ \t]{0,80} (?:===?|!==?|=>|(?:[:?]|\|\||\?\?)?=|:(?!:)|<-) (?:\*\*(?=[ ]))? [ \t]{0,80} )
       | (?P<call> (?(quote),[ ]?(?:default=)?|\() (?=\\?["']) )
       | (?P<default> [\])]?[ ](?:\|\||\?\?|or)[ ](?=["']) )
       | (?P<element> (?:[ ][\w:]+="[^"<>]{0,80}")?>(?:<!\[CDATA\[)? )
-      | (?P<space> (?:[ ](?:is|was|to)(?:[ ]now)?:?)? [ \t]{1,80} (?:\\\n[ \t]{0,80})? )
+      | (?P<space> (?: [ ](?:is|was|to)(?:[ ]now)?:? | [ ](?:for|of)[ ][\w @.'-]{1,40}?(?::|[ ]is:?)(?=[ ]) )?
+                  [ \t]{1,80} (?:\\\n[ \t]{0,80})? )
     )
 """
 _QUOTED = (
@@ -59,6 +60,8 @@ def assigned(text: str, start: int, end: int) -> Iterable[Found]:
 
 def _value(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> Iterable[Found]:
     form, at = joint.lastgroup, joint.end()
+    if sign <= Sign.POSSIBLE and not pattern(r"\S{0,40}?[A-Z\d]").match(text, at):
+        return ()  # Nothing random follows. Code has many keys, so this is worth knowing early.
     if lead.endswith("${"):
         default = pattern(r":?[-=]([\w!@#%^*+=.-]{6,256})\}").match(text, joint.end("rest"))
         return [Found(*default.span(1))] if default and is_secret(name, sign, default[1], literal=False) else ()
@@ -88,6 +91,8 @@ def _quoted(quoted: re.Match[str], joint: re.Match[str], lead: str, name: str, s
     # Backticks quote in Markdown and JavaScript, and run a command in a shell.
     backticks = text[start - 1] == "`"
     if backticks and (joint[0] == "=" or not (is_unlike_a_program(text[start:end]) or _is_long_key(text[start:end]))):
+        return
+    if _sets_nothing(joint) and not is_mixed(text[start:end]):
         return
     if (after := _after_scheme(text, start, name)) and after.end <= end:
         yield from (after, Found(start, after.end, "quoted"))
@@ -148,11 +153,16 @@ def _bare(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> 
         literal = _is_literal(glue, lead, name, value, following)
     if not literal and pattern(_CODE).fullmatch(value) and _reads_as_code(value, following, glue):
         return
-    if glue == "= " and not is_unlike_a_program(value):
-        return  # TOKEN= reboot
+    if _sets_nothing(joint) and not is_unlike_a_program(value):
+        return
     secret = is_secret(name, sign, value, literal=literal) and not stands_in(word[0])
     if secret or (rest and sign > Sign.POSSIBLE and is_random(text[start : rest[-1].end]) and not stands_in(value)):
         yield from (_whole(word, value), *rest)
+
+
+def _sets_nothing(joint: re.Match[str]) -> bool:
+    """As in `TOKEN= reboot`, where what follows is a program."""
+    return pattern(r"(?:\A|\w)=[ \t]+\Z").search(joint[0]) is not None
 
 
 def _whole(word: re.Match[str], value: str) -> Found:
@@ -195,16 +205,14 @@ def _reads_as_code(value: str, following: str, glue: str) -> bool:
         return False
     if pattern(r"[._$\[]|::|->").search(value) and not pattern(r"\d\d|\d[a-z]|[A-Z].*\d").search(value):
         return True
-    if pattern(r"(?i)pass(?:w|\Z)|pwd|secret|token|key|auth|cred").search(value) and not pattern(r"\d\d|!").search(
-        value
-    ):
+    if pattern(r"(?i)(?!.*(?:\d\d|!)).*(?:pass(?:w|\Z)|pwd|secret|token|key|auth|cred)").match(value):
         return not is_mixed(value.rstrip("0123456789")) and (len(words_of(value)) > 1 or " =" in glue)
     return following.startswith((",", ")", ";")) and " =" in glue
 
 
 def _takes_a_value(lead: str, name: str, joint: str) -> bool:
     """Whether a name that only a space follows is a flag or a directive."""
-    if joint.rstrip(": ").endswith((" is", " was", " to", " now")):
+    if " " in joint.strip(" \t\n\\") or joint.strip(": ") in ("is", "was", "to"):
         return False
     if name.startswith("-"):
         return not lead or lead[-1] in " \t\n"
@@ -217,14 +225,11 @@ def _takes_a_value(lead: str, name: str, joint: str) -> bool:
 
 def _is_told(value: str, sign: Sign, joint: str) -> bool:
     """In prose: "the password is hunter22", or "with token" and something random."""
-    if (
-        sign is Sign.POSSIBLE
-        or stands_in(value)
-        or (pattern(r"[/=:]|\.[a-z]{2}").search(value) and not is_random(value))
-    ):
+    is_place = pattern(r"[/=:]|\.[a-z]{2}").search(value) and not is_random(value)
+    if sign <= Sign.POSSIBLE or is_place or stands_in(value):
         return False
     if sign is Sign.CERTAIN and len(value) >= 6 and is_mixed(value):
-        return " is" in joint or is_unlike_a_program(value) or is_random(value)
+        return " is" in joint or ":" in joint or is_unlike_a_program(value) or is_random(value)
     return _is_long_key(value)
 
 

@@ -48,7 +48,7 @@ class Fields:
                 telling = keys.get(key)
                 if telling is None:
                     telling = keys[key] = (
-                        key in self._command_fields or key in ("value", "Value") or bool(self._sign(key))
+                        key in self._command_fields or key in ("value", "Value") or self._sign(key) > Sign.FAINT
                     )
                 if telling:
                     self._member(value, key)
@@ -103,7 +103,7 @@ class Fields:
 
     def _judge(self, holder: Any, place: str | int, name: object) -> None:
         sign = self._sign(name)
-        if sign and _is_secret(sign, holder[place]):
+        if sign > Sign.FAINT and _is_secret(sign, holder[place]):
             holder[place] = self._hidden(holder[place])
 
     def _hidden(self, value: Any) -> str:

@@ -55,8 +55,11 @@ def is_unlike_a_program(word: str) -> bool:
 def is_secret(name: str, sign: Sign, value: str, *, literal: bool) -> bool:
     """Whether a value in text is a secret. If it is not known to be a `literal`, it may be prose or code."""
     value = value[:JUDGED]
+    if sign is Sign.FAINT:
+        return len(value) >= 20 and _is_key(value) and not pattern(r"[.:]|[a-z]{3}/|\A\w{8}-\w{4}-").search(value)
     if sign is Sign.POSSIBLE:
-        return _is_key(value)
+        login = name.lower().endswith("auth") and pattern(r"[\w.@-]+[:/][^/]+").fullmatch(value) and is_mixed(value)
+        return _is_key(value) or (bool(login) and not stands_in(value))
     if stands_in(value):
         return False
     if sign is Sign.CERTAIN and literal:
@@ -98,6 +101,8 @@ def _describes(name: str, value: str) -> bool:
         about = r"(?i)\b(?:passw|secret|token|key|credential)|\A[A-Z][a-z]* (?:.* )?(?:the|to|is|be|not|of|for|your)\b"
         return not is_mixed(value) and bool(pattern(about).search(value) or not value.isascii())
     if pattern(r"[A-Z][A-Z0-9]*(?:_[A-Z]+)+|[Xx](?:-[A-Za-z]+)+").fullmatch(value) and sign_of(value):
+        return True
+    if ("_" in name and value.endswith(f"/{name}")) or value.startswith(("required|", "nullable|")):
         return True
     # As in PASSWORD = "password" or "apiKey": "API-Key". A default, as in DB_PASSWORD=password, is still a secret.
     return pattern(r"[A-Za-z_:-]+").fullmatch(value) is not None and words_of(value) == words_of(name)

@@ -7,19 +7,21 @@ from ledger._content.scanning import pattern
 
 HINTS = (
     *("pass", "pw", "psk", "secret", "cred", "auth", "cookie", "token", "key"),
-    *("sig=", "-signature", "_pat=", "_pat:", '_pat"', "salt", "jsessionid", "sessid"),
+    *("sig=", "-signature", "_pat=", "_pat:", '_pat"', "salt", "appid=", "jsessionid", "sessid"),
 )
 """Every name that is not plain holds one of these."""
 
 
 class Sign(IntEnum):
     PLAIN = 0
-    POSSIBLE = 1
+    FAINT = 1
+    """Any other key, such as `weatherKey`. In text it is like `POSSIBLE`. As a field it is more often an id."""
+    POSSIBLE = 2
     """Only a random value is secret: `MAPS_KEY`, `sig`."""
-    LIKELY = 2
+    LIKELY = 3
     """The name has everyday meanings too: `token`, `authorization`."""
-    CERTAIN = 3
-    DECLARED = 4
+    CERTAIN = 4
+    DECLARED = 5
     """The user or the tool said so, and the value has no say."""
 
 
@@ -36,7 +38,8 @@ _SIGNS = (
         r"(?:page|next|progress|paging|pagination|continuation|cursor|sync|resume|idempotency) ?token|"
         r"\b(?:eos|bos|pad|unk|sep|cls|mask|stop|cancel|cancellation|per|first) token|"
         r"\b(?:first|second|third|last|final|one|two|single|multi|by|render|forward|backward|low|high|must) pass|"
-        r"(?:pub|public|publishable|site|cache|foreign|sort|partition|idempotency|object|storage|row|host|routing) key",
+        r"(?:routing|pub|public|publishable|site|cache|foreign|sort|partition|idempotency|"
+        r"object|storage|row|host|socket) key",
     ),
     (
         Sign.CERTAIN,
@@ -48,7 +51,7 @@ _SIGNS = (
     (Sign.LIKELY, r"token|passw(?:or)?ds|secrets|credentials?|authorization|cookies?|\b(?:pass|pw|creds)"),
     (
         Sign.POSSIBLE,
-        r"\b(?:auth|sig|amz signature|goog signature|pat|salt)|(?:jsession|phpsess)id|"
+        r"\b(?:auth|sig|amz signature|goog signature|pat|salt|appid)|(?:jsession|phpsess)id|"
         r"(?:app|application|auth|client|consumer|service|role|admin|license|licence|subscription|server|deploy|write|"
         r"ingest|integration|functions|hmac|aes|jwt|fernet|crypto|cipher|session|webhook|ssh|tls|ssl|"
         r"openai|anthropic|azure|aws|google|maps|stripe|sendgrid|mailgun|twilio) ?key",
@@ -64,7 +67,7 @@ def words_of(name: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def sign_of(name: str) -> Sign:
     lower = name.lower() if not name.endswith("-") else ""
-    if not any(map(lower.__contains__, HINTS)) and not lower.endswith(("sig", "pat")):
+    if not any(map(lower.__contains__, HINTS)) and not lower.endswith(("sig", "pat", "appid")):
         return Sign.PLAIN
     words = words_of(name)
     while len(words) > 1 and pattern(_SUFFIX).fullmatch(words[-1]):
@@ -72,6 +75,6 @@ def sign_of(name: str) -> Sign:
     spoken = " ".join(words[-4:])
     sign = next((sign for sign, ending in _SIGNS if pattern(rf"(?:{ending})\Z").search(spoken)), None)
     # In the environment, a key with a service's name before it is that service's credential.
-    if sign is None and name.isupper() and len(words) > 1 and words[-1] == "key":
-        return Sign.POSSIBLE
+    if sign is None and words[-1:] == ["key"] and (len(words) > 1 or name in ("KEY", "--key")):
+        return Sign.POSSIBLE if name.isupper() else Sign.FAINT
     return sign or Sign.PLAIN

@@ -91,6 +91,11 @@ SHAPES = (
         ),
         rf"""(?i)[\w.]+(?: = |=)?\((?:"[^"\n]{{0,256}}"|'[^'\n]{{0,256}}'|[\w.]{{1,64}}), ?{_STRING}""",
     ),
+    Shape(
+        ("jwt.sign(", "jwt.verify(", "jwt.encode(", "jwt.decode(", "createhmac("),
+        rf"[\w.]+\((?:\{{[^{{}}]{{0,200}}\}}|[^,()]{{1,80}}), ?{_STRING}",
+    ),
+    Shape(("getconnection(",), rf"getConnection\([^,()]{{1,256}},\s{{0,40}}[^,()]{{1,64}},\s{{0,40}}{_STRING}"),
     Shape(("pass:",), r"(?:(?<=-passin )|(?<=-passout )|(?<=-pass )|(?<=-password ))pass:" + _WORD),
 )
 
@@ -106,9 +111,10 @@ class Before(NamedTuple):
         return [_secret(found)] if found and _is_given(found[found.lastindex or 0]) else ()
 
 
-_PIPED = rf"\b(?:echo|printf) (?:-\w+ )?{_WORD} ?\| ?"
+_PIPED = rf"""\b(?:echo|printf) (?:-\w+ |["']?%s(?:\\n)?["']? )?{_WORD} ?\| ?"""
 BEFORE = (
     Before(("@tcp(", "@unix("), r"""(?:\A|[\s"'=(`])[\w.-]+:([^\s"'`]+)\Z"""),  # Go's driver for MySQL.
+    Before((" secret put", " secret set", " secret create"), rf"{_PIPED}(?:npx )?\w+\Z"),
     Before(("chpasswd",), r"""\b(?:echo|printf) (?:-\w+ )?["']?[\w.-]+:([^\s"']+)["']? ?\| ?(?:sudo )?\Z"""),
     Before(
         ("--password-stdin", "--with-token", "--stdin", "--passphrase-fd", "--data-file=-"),
