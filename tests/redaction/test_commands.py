@@ -14,6 +14,7 @@ from ledger import Redaction
 from ledger._content.redaction import MASK, Redactor
 from ledger._content.values import snapshot
 from tests.redaction.samples import made_up, stored
+from tests.support import ROOT
 
 PARSER = Parser(Language(tree_sitter_bash.language()))
 # § is a secret, and ¤ a command that must stay in sight.
@@ -112,7 +113,7 @@ def test_a_secret_is_hidden_whatever_commands_surround_it(seed):
         assert secret not in stored({"command": command})["command"], command
 
 
-@pytest.mark.parametrize("padding", ["", "\n# " + "x" * 40_000, "\n)", "\n" + "a|" * 300 + "a"], ids=len)
+@pytest.mark.parametrize("padding", ["", "\n# " + "x" * 300_000, "\n)", "\n" + "ls a; " * 2000], ids=len)
 @pytest.mark.parametrize(
     ("command", "shown"),
     [
@@ -199,3 +200,24 @@ def test_any_field_can_be_named_as_a_command():
     given = snapshot({"password": "rm -rf data", "line": "rm -rf data"})
 
     assert Redactor().value(given, set(), commands=["line"])[0] == {"password": MASK, "line": "rm -rf data"}
+
+
+@pytest.mark.parametrize("noise", ["`<=", "$)", "a|", "a=(", "()"])
+def test_the_parser_gives_up_on_text_that_would_take_it_hours(noise):
+    rest = "\n" + noise * 80_000
+
+    assert stored({"command": "TOKEN=abc123" + rest}) == {"command": "TOKEN=[REDACTED]" + rest}
+
+
+def test_a_long_here_document_is_still_parsed():
+    command = "cat > app.py <<'EOF'\n" + "print(a | b, (c))\n" * 5000 + "password = '§'\nEOF"
+
+    assert stored({"command": command.replace("§", "salt&pepper")}) == {"command": command.replace("§", MASK)}
+
+
+def test_the_manuals_examples_are_recorded_as_it_says():
+    table = (ROOT / "docs/secrets.md").read_text().partition("| Given | Recorded |")[2].partition("\n\n")[0]
+    rows = re.findall(r"^\| `(.+?)` \| (?:`(.+)`|The same) \|$", table, re.M)
+
+    assert len(rows) == 4
+    assert [stored({"command": given})["command"] for given, _ in rows] == [shown or given for given, shown in rows]

@@ -5,6 +5,7 @@ from ledger._content.scanning.names import Sign, sign_of, words_of
 
 JUDGED = 256
 """A value is judged by this many of its first characters."""
+_SAMPLED = 64  # Enough to tell letters from noise.
 
 _STAND_IN = r"""(?x)
     \$[({] | ` | \{[{%] | [<{]%[=\ ] | \#\{ | %[({] | @\{ | \\\(         # a substitution or a template
@@ -34,13 +35,13 @@ def stands_in(value: str) -> bool:
 
 def is_random(value: str) -> bool:
     """It changes between letters, digits and cases more often than any name does."""
-    value = value[:JUDGED]
+    value = value[:_SAMPLED]
     return len(value) >= 8 and len(pattern(_SWITCH).findall(value)) >= max(3, len(value) // 10)
 
 
 def is_mixed(value: str) -> bool:
     """It is no word: it has digits or signs among its letters, as passwords do."""
-    value = value[:JUDGED]
+    value = value[:_SAMPLED]
     mixed = pattern(_MIXED).search(value) and not pattern(_TYPE_OR_STANDARD).fullmatch(value)
     return bool(mixed) or is_random(value)
 

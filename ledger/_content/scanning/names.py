@@ -6,10 +6,10 @@ from functools import lru_cache
 from ledger._content.scanning import pattern
 
 HINTS = (
-    *("pass", "pw", "psk", "secret", "cred", "auth", "cookie", "token", "key"),
-    *("sig=", "-signature", "_pat=", "_pat:", '_pat"', "salt", "appid=", "jsessionid", "sessid"),
+    *("pass", "pw", "psk", "secret", "cred", "auth", "cookie", "token", "key", "salt", "-signature", "sessid"),
+    *("jsessionid", "sig=", 'sig"', "_pat=", "_pat:", '_pat"', "appid=", 'appid"'),
 )
-"""Every name that is not plain holds one of these."""
+"""Every name that is not plain holds one of these. The short ones count only at its end."""
 
 
 class Sign(IntEnum):
@@ -66,8 +66,7 @@ def words_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def sign_of(name: str) -> Sign:
-    lower = name.lower() if not name.endswith("-") else ""
-    if not any(map(lower.__contains__, HINTS)) and not lower.endswith(("sig", "pat", "appid")):
+    if name.endswith("-") or not any(map(f'{name.lower()}"'.__contains__, HINTS)):
         return Sign.PLAIN
     words = words_of(name)
     while len(words) > 1 and pattern(_SUFFIX).fullmatch(words[-1]):
