@@ -99,19 +99,27 @@ class Records:
 
     def input(self, call: Call, secrets: set[str]) -> Content:
         redactor, given, validated = self._redactor, call.given, call.validated
-        names = call.tool.secret_fields if call.tool else ()
+        tool = call.tool
+        names, shell = (tool.secret_fields, tool.surface == "shell") if tool else ((), False)
+        commands = (tool.target_field,) if shell and tool and tool.target_field else ()
         content: Content = {}
         redacted = False
         if validated and validated is not given:
             secrets.update(filter(None, given.secrets + validated.secrets))
             if validated.json != given.json and validated.canonical() != given.canonical():
-                content["arguments"], redacted = redactor.value(validated, secrets, names)
-        content["input" if call.storable else "input_preview"], changed = redactor.value(given, secrets, names)
+                content["arguments"], redacted = redactor.value(validated, secrets, names, commands)
+        content["input" if call.storable else "input_preview"], changed = redactor.value(
+            given, secrets, names, commands
+        )
         if redacted or changed:
             content["redacted"] = True
-        if call.targets:
-            hidden = call.tool and redactor.hides(call.tool.target_field, names)
-            content["targets"] = [MASK if hidden else redactor.text(target, secrets) for target in call.targets]
+        if call.targets and tool and redactor.hides(tool.target_field, names):
+            content["targets"] = [MASK] * len(call.targets)
+        elif call.targets and shell:
+            each = Snapshot(orjson.dumps([{"command": storable(target)} for target in call.targets]))
+            content["targets"] = [cleaned["command"] for cleaned in redactor.value(each, secrets)[0]]
+        elif call.targets:
+            content["targets"] = [redactor.text(target, secrets) for target in call.targets]
         return content
 
     def marks(self, call: Call) -> Marks | None:
