@@ -1,5 +1,6 @@
 """The faults that strike a PostgreSQL server of our own, and the way to it."""
 
+import re
 import resource
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -14,7 +15,8 @@ from tests.support.relay import Relay
 _WAIT = 20
 _ROOM = 2**20
 _RECOVERY = "automatic recovery in progress"
-_NO_ROOM = "File too large"
+# The second is what the server says when the limit falls within a page.
+_NO_ROOM = "File too large|wrote only"
 
 
 class CrampedServer(Server):
@@ -80,8 +82,8 @@ class ServerFaults:
         self._server.start()
         return self._logged(_NO_ROOM) > before
 
-    def _logged(self, words: str) -> int:
-        return (self._server.folder / "log").read_text(errors="replace").count(words)
+    def _logged(self, pattern: str) -> int:
+        return len(re.findall(pattern, (self._server.folder / "log").read_text(errors="replace")))
 
 
 def _drop_one(relay: Relay) -> bool:

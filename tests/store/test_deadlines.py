@@ -84,8 +84,7 @@ def test_the_server_gives_up_a_statement_that_takes_too_long(store):
 def test_ctrl_c_ends_the_wait_for_a_silent_server(relay, postgres_url, key):
     program = """
         import signal, sys
-        from ledger._store.committer import Committer, Write
-from tests.store.writes import shop
+        from tests.store.writes import shop
         signal.signal(signal.SIGINT, signal.default_int_handler)
         run = shop(sys.argv[1], paid := []).run(agent="a")
         print(flush=True)
