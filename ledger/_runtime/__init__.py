@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ledger._errors import ConfigurationError
+from ledger._errors import ConfigurationError, StoreError
 from ledger._runtime.callers import Caller, T, current
 
 
@@ -17,6 +17,10 @@ def run_sync(work: Coroutine[Any, Any, T], cancel: threading.Event | None = None
         work.send(None)
     except StopIteration as end:
         result: T = end.value
+    except StoreError as error:
+        if this.held:  # The tool did not run, so the caller's wish to stop is all that is left to tell.
+            raise this.held from error
+        raise
     else:
         raise RuntimeError("a sync caller's work awaited something other than its caller")
     finally:
@@ -31,6 +35,10 @@ async def run_async(work: Coroutine[Any, Any, T], cancel: threading.Event | None
     token = current.set(this)
     try:
         result = await work
+    except StoreError as error:
+        if this.held:
+            raise this.held from error
+        raise
     finally:
         with suppress(ValueError):  # A task that is dropped with its loop is closed in another context.
             current.reset(token)

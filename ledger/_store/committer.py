@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ledger._errors import ConflictError, StoreBusyError, StoreError
 from ledger._store.database import Absent, ConnectionLostError, Database, Patience
@@ -16,7 +16,7 @@ _GROUP_ROWS = 1024
 class Write:
     """Events that are stored together or not at all. Committing the same write again adds nothing."""
 
-    __slots__ = ("absent", "error", "on_done", "position", "rows")
+    __slots__ = ("absent", "error", "position", "rows")
 
     def __init__(self, rows: Sequence[Row], absent: Absent = ()) -> None:
         self.rows = rows
@@ -24,7 +24,6 @@ class Write:
         self.position = 0
         """Of the last row, once it is durable."""
         self.error: Exception | None = None
-        self.on_done: Callable[[], None] | None = None
 
 
 class Committer:
@@ -39,23 +38,12 @@ class Committer:
         self._lock = threading.Lock()
         self._queue: deque[Write] = deque()
 
-    def enqueue(self, write: Write) -> None:
-        """Add a write to the next commit. Someone must then call `flush`."""
-        self._queue.append(write)
-
     def commit(self, write: Write) -> int:
         """Return the position of the write's last row, once it is durable."""
-        self.enqueue(write)
-        self.flush(write)
-        if not write.position:
-            raise write.error or StoreError("the write was not stored")
-        return write.position
-
-    def flush(self, until: Write | None = None) -> None:
-        """Commit what is queued, or stop once `until` is settled."""
+        queue = self._queue
+        queue.append(write)
         with self._lock:
-            queue = self._queue
-            while queue and not (until and (until.position or until.error)):
+            while queue and not (write.position or write.error):
                 group = [queue.popleft()]
                 count = len(group[0].rows)
                 while queue and count < _GROUP_ROWS:
@@ -63,16 +51,15 @@ class Committer:
                     count += len(group[-1].rows)
                 try:
                     self._commit_group(group)
-                finally:
+                except BaseException:
                     # After an interrupt, what is unsettled goes back for its own caller to commit.
-                    for write in group:
-                        if not (write.position or write.error):
-                            queue.append(write)
-                        elif write.on_done:
-                            write.on_done()
+                    queue.extend(member for member in group if not (member.position or member.error))
+                    raise
+        if not write.position:
+            raise write.error or StoreError("the write was not stored")
+        return write.position
 
     def _commit_group(self, group: list[Write]) -> None:
-        patience = Patience(self._database.patience)
         if len(group) > 1:
             rows = [row for write in group for row in write.rows]
             absent = tuple({event for write in group for event in write.absent})
@@ -89,14 +76,15 @@ class Committer:
                 return
         for write in group:
             try:
-                write.position = self._commit_alone(write, patience)
+                write.position = self._commit_alone(write)
             except ConnectionLostError as error:
                 _fail(group, error)  # The others would each wait as long again.
                 return
             except Exception as error:
                 write.error = error
 
-    def _commit_alone(self, write: Write, patience: Patience) -> int:
+    def _commit_alone(self, write: Write) -> int:
+        patience = None
         while True:
             try:
                 try:
@@ -107,6 +95,7 @@ class Committer:
                         return position
                     raise
             except ConnectionLostError as error:
+                patience = patience or Patience(self._database.patience)
                 if not patience.wait():
                     raise ConnectionLostError(f"{error}; the write may or may not have been stored") from None
 

@@ -94,9 +94,8 @@ def test_one_conflict_in_a_shared_commit_fails_only_its_own_write(open_ledger):
     store.append([taken])
     writes = [Write([encode(event)]) for event in (check(), check(taken.originator_id), check())]
 
-    for write in writes:
-        store.recorder.committer.enqueue(write)
-    store.recorder.committer.flush()
+    store.recorder.committer._queue.extend(writes[:2])  # As threads do that wait for the lock.
+    store.recorder.committer.commit(writes[2])
 
     assert [write.position for write in writes] == [2, 0, 3]
     assert isinstance(writes[1].error, ConflictError)
