@@ -8,9 +8,9 @@ from typing import BinaryIO
 from ledger._domain.event import Event
 from projections._exports.extract import Extract
 from projections._history.fold import load
-from projections._web.call_view import section
-from projections._web.rendering import STATIC, STYLES, render
-from projections._web.run_view import read, run_view
+from projections._html.call_view import section
+from projections._html.rendering import STATIC, STYLES, render
+from projections._html.run_view import read, run_view
 
 MOST_DETAILS = 300
 

@@ -10,9 +10,9 @@ import typer
 from ledger._cli.app import build
 from ledger._importers import tool_map
 from ledger._policy import rules_file
+from ledger._server.server import ROUTES
 from projections._exports import FORMATS
 from projections._receipt.call_detail import CallDetail
-from projections._web.server import ROUTES
 from tests.frozen import outputs, python_names
 from tests.frozen.python_names import parts
 from tests.support import ROOT

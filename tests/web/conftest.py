@@ -6,7 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from projections._web.server import prepared
+from ledger._server.server import prepared
 from tests.support import missing
 from tests.web.scenes import Desk, support
 

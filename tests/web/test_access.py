@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from ledger._server.server import ROUTES
 from projections._oversight import approvals
-from projections._web.server import ROUTES
 from tests.support import cli, connect
 from tests.web.conftest import Viewer
 from tests.web.scenes import support

@@ -12,10 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import projections
 from ledger._cli.app import run as command
+from ledger._server.server import ROUTES
 from projections._chain.nodes import ChainNode
-from projections._web.pictures import graph
-from projections._web.server import ROUTES
-from projections._web.wording import as_json, duration, exact
+from projections._html.pictures import graph
+from projections._html.wording import as_json, duration, exact
 from tests.support import CORPUS, ROOT, needs_corpus
 from tests.web.scenes import long_run
 

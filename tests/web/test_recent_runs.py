@@ -2,10 +2,10 @@
 
 from ledger import _clock as clock
 from ledger._domain.times import shifted
+from ledger._server import recent_runs
+from ledger._server.recent_runs import RecentRuns
 from projections._history.fold import load
-from projections._web import recent_runs
-from projections._web.recent_runs import RecentRuns
-from projections._web.run_view import read
+from projections._html.run_view import read
 from tests.web.scenes import long_run
 
 

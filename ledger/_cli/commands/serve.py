@@ -16,7 +16,7 @@ def command(
     import gc
     import signal
 
-    from projections._web.server import serve
+    from ledger._server.server import serve
 
     def announce(url: str) -> None:
         print(url, flush=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from projections._chain.nodes import ChainNode
-from projections._web.wording import clip
+from projections._html.wording import clip
 
 WIDTH, HEIGHT = 244, 60
 MOST_BOXES = 240

@@ -13,12 +13,12 @@ from ledger._store import Store
 from projections._chain.build import chain
 from projections._chain.nodes import ChainNode, nodes_of
 from projections._history.fold import History
+from projections._html.outline import Line, outline
+from projections._html.paging import page_of
+from projections._html.pictures import graph, timeline
 from projections._receipt import build as receipts
 from projections._receipt.model import Receipt
 from projections._receipt.words import undeclared
-from projections._web.outline import Line, outline
-from projections._web.paging import page_of
-from projections._web.pictures import graph, timeline
 
 CALLS_PER_PAGE = 100
 MARKS = ("succeeded", "denied", "failed", "timed_out", "cancelled", "pending", "running", "unknown", "doubt")

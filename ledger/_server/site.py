@@ -9,11 +9,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ledger import Ledger
+from ledger._server.guard import Keys
+from ledger._server.recent_runs import RecentRuns
 from ledger._store import Store
+from projections._html.rendering import render
 from projections._oversight import approvals
-from projections._web.guard import Keys
-from projections._web.recent_runs import RecentRuns
-from projections._web.rendering import render
 
 
 @dataclass

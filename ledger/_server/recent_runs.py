@@ -8,7 +8,7 @@ from ledger._domain.run import RunStarted
 from ledger._store import Store
 from ledger._store.mapper import decode
 from projections._history.fold import History, fold, load
-from projections._web.run_view import Reading, read
+from projections._html.run_view import Reading, read
 
 _RUNS_KEPT = 4
 _LONGEST_TAIL = 10_000

@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from projections._history.fold import ERASED
+from projections._html import wording
 from projections._query.ids import short
-from projections._web import wording
 
 STATIC = Path(__file__).with_name("static")
 STYLES = ("base.css", "pages.css", "pictures.css")

@@ -6,8 +6,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ledger._domain.times import moment
-from projections._web.outline import Line
-from projections._web.wording import count, duration
+from projections._html.outline import Line
+from projections._html.wording import count, duration
 
 MOST_LANES = 60
 """With more lines than this, each tool gets one lane."""

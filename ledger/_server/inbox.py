@@ -11,13 +11,13 @@ from starlette.responses import RedirectResponse, Response
 from ledger import Ledger
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError
+from ledger._server.guard import same
+from ledger._server.routing import Endpoint, given, number
+from ledger._server.site import live, respond, site_of
+from projections._html.paging import page_of
 from projections._oversight import approvals, doubts
 from projections._query import ids
 from projections._receipt.call_detail import call_detail
-from projections._web.guard import same
-from projections._web.paging import page_of
-from projections._web.routing import Endpoint, given, number
-from projections._web.site import live, respond, site_of
 
 _PER_PAGE = 20
 

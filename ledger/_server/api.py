@@ -11,12 +11,12 @@ from starlette.responses import Response
 
 import projections
 from ledger import _clock as clock
+from ledger._server.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
+from ledger._server.site import site_of
 from ledger._store import Store
 from projections._events import fields
 from projections._query import ids
 from projections._receipt.call_detail import call_detail
-from projections._web.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
-from projections._web.site import site_of
 
 
 def as_response(value: Any, status: int = 200) -> Response:

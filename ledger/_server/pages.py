@@ -12,18 +12,18 @@ from starlette.responses import Response, StreamingResponse
 import projections
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._server.descendants import calls_below
+from ledger._server.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
+from ledger._server.site import live, respond, site_of
 from projections._bundle import write_bundle
 from projections._diff.build import diff
 from projections._diff.model import Diff, DiffRow
 from projections._history.fold import RunStatus
+from projections._html.call_view import call_view
+from projections._html.paging import page_of
+from projections._html.pictures import outcomes
+from projections._html.run_view import MARKS, run_view
 from projections._query import ids
-from projections._web.call_view import call_view
-from projections._web.descendants import calls_below
-from projections._web.paging import page_of
-from projections._web.pictures import outcomes
-from projections._web.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
-from projections._web.run_view import MARKS, run_view
-from projections._web.site import live, respond, site_of
 
 _RUNS_PER_PAGE = 50
 _DIFF_ROWS_PER_PAGE = 100

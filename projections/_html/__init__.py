@@ -1,4 +1,4 @@
-"""The web viewer. It lays out what the other projections say, and judges nothing itself."""
+"""What the other projections say, laid out as HTML for the viewer and for the export. It judges nothing itself."""
 
 from ledger._errors import MissingExtraError
 

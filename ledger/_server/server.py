@@ -30,11 +30,11 @@ try:
 except ImportError as error:
     raise MissingExtraError("the viewer", "web") from error
 
-from projections._web import api, inbox, pages
-from projections._web.guard import Guard, Keys
-from projections._web.rendering import STATIC
-from projections._web.routing import is_for_programs
-from projections._web.site import Site, respond
+from ledger._server import api, inbox, pages
+from ledger._server.guard import Guard, Keys
+from ledger._server.routing import is_for_programs
+from ledger._server.site import Site, respond
+from projections._html.rendering import STATIC
 
 ROUTES = (*pages.ROUTES, *inbox.ROUTES, *api.ROUTES)
 _STATUSES = {
