@@ -8,17 +8,13 @@ from ledger._domain.invocation import ToolEscalated, ToolEvent
 from ledger._domain.lookups import WAITING
 from ledger._domain.result import ActionClass, Provenance, Status
 from ledger._store import Store
-from ledger._store.mapper import decode
 from projections._history.fold import said, time_of
 from projections._query.names import named
 from projections._query.source import Source, opened
 from projections._view import View
 
-# An attempt with one of these events has a known effect.
-_UNSETTLED = """WHERE e.topic = 'tool.requested' AND NOT EXISTS (
-    SELECT 1 FROM stored_events s WHERE s.originator_id = e.originator_id
-    AND s.topic IN ('tool.succeeded', 'tool.denied', 'tool.replayed', 'tool.resolved')
-) ORDER BY e.position"""
+_SETTLING = ("tool.succeeded", "tool.denied", "tool.replayed", "tool.resolved")
+"""An attempt with one of these is not worth loading. The domain judges all others."""
 
 
 class OpenCall(View):
@@ -78,7 +74,7 @@ def doubts(source: Source, *, agent: str | None = None) -> list[InDoubt]:
     """The writes that are over with their effect unknown, oldest first."""
     now = clock.now()
     with opened(source) as store:
-        requests = (decode(row.state, None, row.id) for row in store.recorder.select(_UNSETTLED, (), content=False))
+        requests = store.search.events(topics=["tool.requested"], stream_lacks=_SETTLING)
         ids = dict.fromkeys(event.action_id for event in requests if isinstance(event, ToolEvent))
         found = (_doubt(store, call, now) for call in map(store.action, ids) if call.in_doubt(now))
         return [item for item in found if named(agent) in (None, item.agent)]

@@ -12,7 +12,6 @@ from ledger._domain.result import Provenance, Status
 from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
-from ledger._store.mapper import decode
 from projections._history.fold import RunStatus, run_status, text, verdict
 from projections._index import Index, consult
 from projections._index.rows import CallRow, GoalRow, RunRow
@@ -181,8 +180,8 @@ def outcomes_of(goals: Iterable[GoalRow]) -> dict[str | None, bool | None]:
 
 
 def _starts(store: Store, page: list[RunRow]) -> dict[int, Any]:
-    stored = store.recorder.select(f"WHERE e.position IN ({', '.join('?' * len(page))})", [r.position for r in page])
-    return {row.id: decode(row.state, row.content, row.id) for row in stored}
+    starts = store.search.events(positions=[row.position for row in page], content=True)
+    return {started.position or 0: started for started in starts}
 
 
 def _hint(wanted: _Filter, sees_calls: bool) -> tuple[str, list[str]]:

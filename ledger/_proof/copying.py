@@ -7,10 +7,9 @@ from contextlib import closing
 from ledger._errors import StoreError
 from ledger._proof.home import Home, Pin, Place
 from ledger._store import Store
-from ledger._store.database import Database, Transaction
+from ledger._store.database import Transaction
+from ledger._store.raw import insert_rows, is_empty_twin
 
-_EVENTS = "position, originator_id, originator_version, topic, state"
-_PAGE, _CONTENT_PAGE = 2000, 100
 _TRIES = 3
 
 Progress = Callable[[int, int], object]
@@ -22,7 +21,7 @@ class _Overtaken(Exception):
 
 def copy(source: Store, destination: str | os.PathLike[str], progress: Progress = lambda done, total: None) -> int:
     """Copy the log as it stands, in one transaction, and return how many events that was. Caches are left out."""
-    (secret,) = source.database.query("SELECT value FROM ledger_meta WHERE name = 'secret'")[0]
+    secret = dict(source.raw.meta())["secret"]
     with closing(Store(destination, secret=secret)) as target:
         ledger_id, place = source.ledger_id, Place(target.database.address)
         # A backup that is put back where the ledger was sealed must not hide what was lost since.
@@ -32,7 +31,7 @@ def copy(source: Store, destination: str | os.PathLike[str], progress: Progress 
         for _ in range(_TRIES):
             try:
                 with target.database.transaction() as transaction:
-                    _require_empty(transaction, target.database, secret)
+                    _require_empty(transaction, target.database.location, secret)
                     head = _transfer(source, transaction, progress)
             except _Overtaken:
                 continue
@@ -45,40 +44,23 @@ def copy(source: Store, destination: str | os.PathLike[str], progress: Progress 
     raise StoreError("the source kept being erased from during the copy, so nothing was copied; try again")
 
 
-def _require_empty(transaction: Transaction, target: Database, secret: str) -> None:
+def _require_empty(transaction: Transaction, location: str, secret: str) -> None:
     # An interrupted copy leaves an empty ledger with the source's identity, which may be filled.
-    ours = transaction.execute("SELECT 1 FROM ledger_meta WHERE name = 'secret' AND value = ?", (secret,))
-    if not ours or transaction.execute("SELECT 1 FROM stored_events LIMIT 1"):
-        raise StoreError(f"{target.location} already holds a ledger; copy to a new file, database or schema")
+    if not is_empty_twin(transaction, secret):
+        raise StoreError(f"{location} already holds a ledger; copy to a new file, database or schema")
 
 
 def _transfer(source: Store, transaction: Transaction, progress: Progress) -> int:
     query = source.database.query
     # Each of these covers no more than what is read after it, so together they are a consistent past.
-    _insert(transaction, "checkpoints", query("SELECT signer, note FROM checkpoints"))
-    cursors = query("SELECT application_name, notification_id FROM tracking")
-    _insert(transaction, "tracking", [row for row in cursors if not row[0].startswith("cache:")])
+    insert_rows(transaction, "checkpoints", query("SELECT signer, note FROM checkpoints"))
+    source.raw.copy_cursors(transaction, lambda name: not name.startswith("cache:"))
     page = -1
     while marks := query("SELECT page, marks FROM leaf_marks WHERE page > ? ORDER BY page LIMIT 500", (page,)):
-        _insert(transaction, "leaf_marks", marks)
+        insert_rows(transaction, "leaf_marks", marks)
         page = marks[-1][0]
     head = source.head()
-    for table, columns, size in (("stored_events", _EVENTS, _PAGE), ("contents", "position, body", _CONTENT_PAGE)):
-        position = 0
-        select = f"SELECT {columns} FROM {table} WHERE position > ? AND position <= ? ORDER BY position LIMIT {size}"
-        while rows := query(select, (position, head)):
-            _insert(transaction, table, rows)
-            position = rows[-1][0]
-            progress(position + head * (table == "contents"), 2 * head)
-    select, last = "SELECT key, position FROM lookups {} ORDER BY key, position LIMIT " + str(_PAGE), ()
-    while rows := query(select.format("WHERE (key, position) > (?, ?)" if last else ""), last):
-        _insert(transaction, "lookups", [row for row in rows if row[1] <= head])
-        last = rows[-1]
+    source.raw.copy_log(transaction, head, progress)
     if any(source.scan(head, topics=["erasure.recorded"])):
         raise _Overtaken
     return head
-
-
-def _insert(transaction: Transaction, table: str, rows: list[tuple[object, ...]]) -> None:
-    if rows:
-        transaction.execute_many(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)

@@ -18,6 +18,7 @@ from ledger._proof.later import all_run_events, custody
 from ledger._proof.scrub import scrub
 from ledger._store import Store
 from ledger._store.database import Transaction
+from ledger._store.raw import delete_contents
 
 _RUNS_PER_COMMIT = 100
 """Writers wait while a commit is made, so a large request is made in parts. Each run is erased whole or not at all."""
@@ -131,7 +132,7 @@ class Eraser:
                 now = clock.now()
                 new = [event for call in waiting for event in withdraw(call, now, clock.new_id(), EXPIRED)]
                 new.append(self._record(run_id, now, len(doomed)))
-                transaction.execute_many("DELETE FROM contents WHERE position = ?", [(at,) for at in doomed])
+                delete_contents(transaction, doomed)
                 recordings += self._store.append(new, transaction=transaction)
             self._runs.append(run_id)
             self._contents += len(doomed)

@@ -2,7 +2,6 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -13,7 +12,6 @@ from ledger._proof.findings import Fault
 from ledger._store import Store
 
 _SPAN = 1024
-_ROWS = 5000
 
 
 def check_columns(envelope: dict[str, Any], stream: object, version: object, topic: object) -> None:
@@ -57,11 +55,12 @@ class Filing:
 
     def compare(self, through: int) -> Fault | None:
         """The first fault, given that `expect` has had every row up to this position."""
-        newest = 0
-        for page in self._pages():
-            if any(type(position) is not int for _, position in page):
+        newest, last = 0, None
+        for page in self._store.raw.all_lookups():
+            # Only a damaged index fails to move on.
+            if page[-1] == last or any(type(position) is not int for _, position in page):
                 return Fault(None, "the table lookups has a row whose position is not a number")
-            newest = max(newest, *(position for _, position in page))
+            newest, last = max(newest, *(position for _, position in page)), page[-1]
             self._add([row for row in page if row[1] <= through], -1)
         if uneven := [span for span, balance in self._balance.items() if balance]:
             return self._locate(min(uneven) * _SPAN, min(min(uneven) * _SPAN + _SPAN - 1, through))
@@ -69,20 +68,8 @@ class Filing:
             return Fault(newest, "the table lookups has a row for an event that does not exist")
         return None
 
-    def _pages(self) -> Iterator[list[Any]]:
-        query, order = self._store.database.query, f"ORDER BY key, position LIMIT {_ROWS}"
-        page = query(f"SELECT key, position FROM lookups {order}")
-        while page:
-            yield page
-            last = page[-1]
-            page = query(f"SELECT key, position FROM lookups WHERE (key, position) > (?, ?) {order}", last)
-            if page and page[-1] == last:  # Only a damaged index fails to move on.
-                yield [(None, None)]
-
     def _locate(self, first: int, last: int) -> Fault:
-        query, between = self._store.database.query, "WHERE position BETWEEN ? AND ?"
-        found = set(query(f"SELECT key, position FROM lookups {between}", (first, last)))
-        rows = query(f"SELECT position, state FROM stored_events {between}", (first, last))
+        found, rows = set(self._store.raw.lookups(first, last)), self._store.raw.envelopes(first, last)
         due = {(key, position) for position, state in rows for key in lookup_keys(orjson.loads(state))}
         if not (differing := found ^ due):
             return Fault(max(first, 1), f"the table lookups is damaged at or after position {max(first, 1)}")

@@ -10,6 +10,7 @@ from ledger._domain.event import Event
 from ledger._errors import IllegalTransitionError
 from ledger._store import Store
 from ledger._store.mapper import Stored, decode
+from ledger._store.search import decoded
 
 
 def is_known(envelope: dict[str, Any]) -> bool:
@@ -24,9 +25,8 @@ def all_run_events(store: Store, run_id: str, *, content: bool) -> list[Event]:
 
 def custody(store: Store, run_id: str) -> list[Event]:
     """The run's holds and erasures. One that cannot be read may be a hold, so it is refused."""
-    stream = custody_id(run_id)
-    rows = store.recorder.select("WHERE e.originator_id = ? ORDER BY e.position", (stream,), content=False)
-    events = [event for row in rows if (event := decode(row.state, None, row.id))]
+    rows = store.search.rows(streams=[custody_id(run_id)])
+    events = list(decoded(rows))
     if len(events) < len(rows):
         raise IllegalTransitionError(f"a later release held or erased run {run_id}; upgrade execution-ledger")
     return events
@@ -34,12 +34,11 @@ def custody(store: Store, run_id: str) -> list[Event]:
 
 def erasure_after(store: Store, run_id: str, position: int) -> int | None:
     """The position of the first erasure, of any version, that accounts for this event's content."""
-    statement = "SELECT position, state FROM stored_events WHERE originator_id = ? AND position > ? ORDER BY 1"
-    for at, state in store.database.query(statement, (custody_id(run_id), position)):
+    for row in store.search.rows(streams=[custody_id(run_id)], after=position):
         try:
-            envelope = orjson.loads(state)
+            envelope = orjson.loads(row.state)
             if envelope["type"] == "erasure.recorded" and envelope["run_id"] == run_id:
-                return int(at)
+                return int(row.id)
         except (ValueError, LookupError, TypeError):
             continue
     return None

@@ -13,7 +13,7 @@ from ledger._domain.invocation import (
 )
 from ledger._proof.errors import ProofError
 from ledger._proof.later import is_known
-from ledger._store.database import Database
+from ledger._store.search import Search
 
 _CUSTODY = ("hold.placed", "hold.lifted", "erasure.recorded")
 # For streams other than invocations, whose rules are the domain's. None is the start of a stream.
@@ -49,8 +49,8 @@ class _Phase:
 
 
 class Lifecycle:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, search: Search) -> None:
+        self._search = search
         self._start = _Phase()
         self._later = _Phase()
         """Where a stream stays once it has an unknown event: a later release wrote that, and knows its rules."""
@@ -94,24 +94,19 @@ class Lifecycle:
 
     def _recall(self, stream: str, position: int) -> tuple[int, _Phase]:
         # An invocation is short, and for any other stream only the last event matters.
-        rows = self._database.query(
-            "SELECT originator_version, state FROM stored_events WHERE originator_id = ? AND position < ? "
-            "ORDER BY originator_version DESC LIMIT 16",
-            (stream, position),
-        )
-        phase, envelopes = self._start, [orjson.loads(state) for _, state in reversed(rows)]
+        rows = self._search.rows(streams=[stream], through=position - 1, newest_first=True, limit=16)
+        phase, envelopes = self._start, [orjson.loads(row.state) for row in reversed(rows)]
         if not all(map(is_known, envelopes)):
-            return rows[0][0], self._later
+            return rows[0].originator_version, self._later
         for envelope in envelopes:
             if (topic := envelope["type"]).startswith("tool."):
                 key = (topic, envelope.get("effect") or envelope.get("provenance"))
                 phase = phase.next.get(key) or self._grow(phase, key)
             else:
                 phase = self._plain.setdefault(topic, _Phase(topic))
-        return rows[0][0] if rows else 0, phase
+        return rows[0].originator_version if rows else 0, phase
 
     def _require(self, stream: str, topic: str, position: int) -> None:
-        statement = "SELECT topic, position FROM stored_events WHERE originator_id = ? AND originator_version = 1"
-        starts = [found for found, at in self._database.query(statement, (stream,)) if at < position]
-        if not any(found == topic or found not in EVENT_TYPES for found in starts):
+        starts = self._search.rows(streams=[stream], versions=(1, 1), through=position - 1)
+        if not any(row.topic == topic or row.topic not in EVENT_TYPES for row in starts):
             raise ProofError(f"no {topic} of {stream} comes before it")

@@ -15,13 +15,8 @@ from ledger._proof.later import all_run_events, erasure_after, is_known
 from ledger._proof.lifecycle import Lifecycle
 from ledger._store import Store
 
-# Large content is fetched on its own, so that a page stays small.
-_CONTENTS = """
-SELECT position, CASE WHEN length(body) <= 16384 THEN body END FROM contents WHERE position BETWEEN ? AND ?"""
-_STRAY = """
-SELECT position FROM contents WHERE position < 1 UNION ALL
-SELECT position FROM contents WHERE position > (SELECT coalesce(max(position), 0) FROM stored_events) LIMIT 1"""
-
+_LARGE = 16384
+"""Bytes of content above which it is fetched on its own, so that a page stays small."""
 
 Listener = Callable[[int, list[dict[str, Any]]], object]
 """Hears each sound page of the log, as its first position and its envelopes."""
@@ -32,10 +27,10 @@ class Records:
 
     def __init__(self, store: Store, head: int, listener: Listener | None = None) -> None:
         self._listener = listener
-        self._store, self._query, self._head = store, store.database.query, head
+        self._store, self._raw, self._head = store, store.raw, head
         self._unseen = 0
         """Contents that erasures say they destroyed, less those found missing."""
-        self._lifecycle, self._filing = Lifecycle(store.database), Filing(store)
+        self._lifecycle, self._filing = Lifecycle(store.search), Filing(store)
         self._erasures: dict[str, int] = {}
         self._through = 0
         self._fault: Fault | None = None
@@ -46,7 +41,7 @@ class Records:
     def add(self, rows: list[Any]) -> None:
         if self._fault or not rows:
             return
-        contents = dict(bodies := self._query(_CONTENTS, (rows[0][0], rows[-1][0])))
+        contents = dict(bodies := self._raw.contents(rows[0][0], rows[-1][0], _LARGE))
         if len(contents) < len(bodies):
             twice = min(at for at, count in Counter(at for at, _ in bodies).items() if count > 1)
             self._fault = Fault(twice, "it has more than one row of content")
@@ -89,7 +84,7 @@ class Records:
             self._erasures.clear()
 
     def finish(self) -> list[Fault]:
-        strays = [Fault(at, "there is content for an event that does not exist") for (at,) in self._query(_STRAY)]
+        strays = [Fault(at, "there is content for an event that does not exist") for at in self._raw.stray_contents()]
         found = [fault for fault in (self._fault, self._filing.compare(self._through), *strays) if fault]
         if self._unseen and not found and (position := min(self._put_back(), default=None)):
             return [Fault(position, "its content was erased, and has been put back; erase its run again")]
@@ -103,7 +98,7 @@ class Records:
 
     def _look_closer(self, position: int, envelope: dict[str, Any], present: bool) -> None:
         """The content is large, changed or gone."""
-        for (body,) in self._query("SELECT body FROM contents WHERE position = ?", (position,)) if present else ():
+        for _, body in self._raw.contents(position, position) if present else ():
             if type(body) is not bytes or sha256(body).hexdigest() != envelope["content_digest"]:
                 raise ProofError("its content does not match the digest in its envelope")
             return

@@ -21,7 +21,7 @@ def marks_of(hashes: Sequence[bytes]) -> bytes:
 
 def check_identity(store: Store) -> None:
     """The id follows from the secret and is in every checkpoint, so a signature covers both."""
-    rows = store.database.query("SELECT name, value FROM ledger_meta")
+    rows = store.raw.meta()
     secret = str(dict(rows).get("secret"))
     expected = {("format", str(FORMAT)), ("ledger_id", store.ledger_id), ("secret", secret)}
     if len(rows) != len(expected) or set(rows) != expected or ledger_id_of(secret) != store.ledger_id:
@@ -52,10 +52,9 @@ def sealed_size(store: Store) -> int:
 
 def hashed_pages(store: Store, after: int, through: int) -> Iterator[list[bytes]]:
     """The leaf hashes of these positions, `PAGE` at a time."""
-    statement = "SELECT position, state FROM stored_events WHERE position > ? AND position <= ? ORDER BY position"
     for start in range(after, through, PAGE):
         end = min(start + PAGE, through)
-        rows = store.database.query(statement, (start, end))
+        rows = store.raw.envelopes(start + 1, end)
         if [position for position, state in rows if type(state) is bytes] != list(range(start + 1, end + 1)):
             raise InconsistentHistoryError(f"an event between positions {start + 1} and {end} is missing or damaged")
         yield leaf_hashes([state for _, state in rows])

@@ -19,10 +19,6 @@ NO_VERDICT = (ConnectionLostError, StoreBusyError, ReadOnlyStoreError, NewerForm
 """Failures to read that say nothing about the ledger."""
 
 _STEP = 4 * PAGE
-_ROWS = """
-SELECT position, originator_id, originator_version, topic, state FROM stored_events
-WHERE position BETWEEN ? AND ? ORDER BY position"""
-_COUNT = "SELECT count(*) FROM stored_events WHERE position <= ? OR position IS NULL"
 
 
 def verify_log(
@@ -46,9 +42,8 @@ def verify_log(
 def _check(store: Store, tree: TreeCheck, report: Findings, listener: Listener | None) -> None:
     query, head = store.database.query, store.head()
     records = Records(store, head, listener)
-    for (position,) in query("SELECT min(position) FROM stored_events WHERE position < 1"):
-        if position is not None:
-            report.fault("an event stands before the start of the log", position)
+    if (position := store.raw.before_start()) is not None:
+        report.fault("an event stands before the start of the log", position)
     gap = None
     while report.events < head and not gap:
         rows, gap = _page(store, report.events + 1, min(report.events + _STEP, head))
@@ -57,7 +52,7 @@ def _check(store: Store, tree: TreeCheck, report: Findings, listener: Listener |
         report.events += len(rows)
     report.problems += [*tree.finish(whole=not gap), *filter(None, [gap]), *records.finish()]
     # Without its primary key, the table can hold rows that no range of positions reaches.
-    if not report.problems and query(_COUNT, (head,))[0][0] != head:
+    if not report.problems and store.raw.count(head) != head:
         report.fault("the table stored_events has a row with no place in the log")
     report.sealed, report.erased = tree.sealed, records.erased
     if records.last_erasure > tree.sealed > 0:
@@ -80,7 +75,7 @@ def _check(store: Store, tree: TreeCheck, report: Findings, listener: Listener |
 def _page(store: Store, first: int, last: int) -> tuple[list[Any], Fault | None]:
     """The rows up to the first that is missing or cannot be hashed, and what is wrong with that one."""
     try:
-        rows = store.database.query(_ROWS, (first, last))
+        rows = store.raw.events(first, last)
     except NO_VERDICT:
         raise
     except StoreError as error:

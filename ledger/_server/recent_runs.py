@@ -6,7 +6,6 @@ from threading import Lock
 from ledger._domain.erasure import ErasureRecorded
 from ledger._domain.run import RunStarted
 from ledger._store import Store
-from ledger._store.mapper import decode
 from projections._history.fold import History, fold, load
 from projections._html.run_view import Reading, read
 
@@ -55,10 +54,8 @@ class RecentRuns:
             if event.run_id in family:
                 if isinstance(event, ErasureRecorded):
                     return None
-                positions.append(event.position)
+                positions.append(event.position or 0)
         if not positions:
             return history
-        clause = f"WHERE e.position IN ({', '.join('?' * len(positions))}) ORDER BY e.position"
-        rows = self._store.recorder.select(clause, positions)
-        events += filter(None, (decode(row.state, row.content, row.id) for row in rows))
+        events += self._store.search.events(positions=positions, content=True)
         return fold(events)[history.id]

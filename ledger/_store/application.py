@@ -20,14 +20,10 @@ from ledger._domain.run import Run, cancellation_id, fold_run
 from ledger._errors import DamagedStoreError, NewerFormatError, StoreError, UnknownIdError
 from ledger._store.database import FORMAT, Access
 from ledger._store.location import open_database
-from ledger._store.mapper import EventMapper, Stored, decode
+from ledger._store.mapper import EventMapper, Stored
+from ledger._store.raw import RawTables
 from ledger._store.recorder import Recorder, Streams
-
-_FILED = "SELECT f.originator_id FROM lookups l JOIN stored_events f ON f.position = l.position WHERE l.key"
-# The stream itself, those filed under it, and (for a run) those filed under its actions.
-_OWNED = f"""
-WITH owned AS (SELECT originator_id FROM stored_events WHERE originator_id = ? UNION {_FILED} = ?)
-SELECT originator_id FROM owned UNION {_FILED} IN (SELECT originator_id FROM owned)"""
+from ledger._store.search import decoded
 
 
 class Store(Application[str]):
@@ -42,19 +38,21 @@ class Store(Application[str]):
     ) -> None:
         """`secret` is for a ledger that is created to receive a copy."""
         self.database = open_database(location, access, secret)
+        self.raw = RawTables(self.database)
         try:
             self.ledger_id, self._secret = self._read_identity()
         except BaseException:
             self.database.release()
             raise
         super().__init__()
+        self.search = self.recorder.search
         self._runs, self._actions = self._repository_of(self.run_rows), self._repository_of(self.owned)
 
     def _repository_of(self, select: Callable[[str], list[Stored]]) -> Repository[str]:
         return Repository(EventStore(self.mapper, Streams(select)))
 
     def _read_identity(self) -> tuple[str, bytes]:
-        meta = dict(self.database.query("SELECT name, value FROM ledger_meta"))
+        meta = dict(self.raw.meta())
         try:
             if int(meta["format"]) != FORMAT:
                 raise NewerFormatError(
@@ -118,14 +116,14 @@ class Store(Application[str]):
         self, after: int = 0, through: int | None = None, *, topics: Sequence[str] = (), content: bool = False
     ) -> Iterator[Event]:
         """As `scan`, but decoded, passing over types that this release does not know."""
-        return _decoded(self.scan(after, through, topics=topics, content=content))
+        return decoded(self.scan(after, through, topics=topics, content=content))
 
     def stream(self, originator_id: str) -> list[Event]:
         """One aggregate's events."""
         return list(filter(None, self.events.get(originator_id))) if is_id(originator_id) else []  # type: ignore[arg-type]
 
     def latest(self, originator_id: str) -> Event | None:
-        return next(_decoded(self.recorder.select_events(originator_id, desc=True, limit=1)), None)
+        return next(decoded(self.recorder.select_events(originator_id, desc=True, limit=1)), None)
 
     def version(self, originator_id: str) -> int:
         """How many events a stream has, whether or not this release knows their types."""
@@ -134,19 +132,15 @@ class Store(Application[str]):
 
     def filed(self, key: str, *, content: bool = True) -> list[Event]:
         """The events filed under a key of `ledger._domain.lookups`, oldest first."""
-        clause = "JOIN lookups l ON l.position = e.position WHERE l.key = ? ORDER BY e.position"
-        return list(_decoded(self.recorder.select(clause, (key,), content=content)))
+        return self.search.events(key=key, content=content)
 
     def owned(self, owner_id: str, *, content: bool = True) -> list[Stored]:
         """The rows of a run or an action, in order. A key's stream comes whole, so it may reach into other runs."""
-        if not is_id(owner_id):
-            return []
-        clause = f"WHERE e.originator_id IN ({_OWNED}) ORDER BY e.position"
-        return self.recorder.select(clause, (owner_id, owner_id), content=content)
+        return self.search.owned(owner_id, content=content) if is_id(owner_id) else []
 
     def run_events(self, run_id: str, *, content: bool = True) -> list[Event]:
         """Every event of a run, in order, but not those of its children."""
-        return [event for event in _decoded(self.owned(run_id, content=content)) if event.run_id == run_id]
+        return [event for event in decoded(self.owned(run_id, content=content)) if event.run_id == run_id]
 
     def children(self, run_id: str) -> list[str]:
         return [event.originator_id for event in self.filed(children_key(run_id), content=False)]
@@ -160,8 +154,7 @@ class Store(Application[str]):
 
     def run_rows(self, run_id: str, *, content: bool = True) -> list[Stored]:
         """A run's own stream, and that of its cancellation."""
-        clause = "WHERE e.originator_id IN (?, ?) ORDER BY e.position"
-        return self.recorder.select(clause, (run_id, cancellation_id(run_id)), content=content)
+        return self.search.rows(streams=(run_id, cancellation_id(run_id)), content=content)
 
     def run(self, run_id: str) -> Run:
         run: Run = _load(self._runs, "run", run_id, fold_run)
@@ -204,7 +197,3 @@ def _load(repository: Repository[str], kind: str, given: str, fold: Callable[[An
 
 def _fold_action(action_id: str, _: None, events: Iterable[Event]) -> Action | None:
     return fold_actions(events).get(action_id)
-
-
-def _decoded(rows: Iterable[Stored]) -> Iterator[Event]:
-    return filter(None, (decode(row.state, row.content, row.id) for row in rows))

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
-from eventsourcing.persistence import Mapper, Notification, StoredEvent
+from eventsourcing.persistence import Mapper
 
 from ledger._domain.catalogue import EVENT_TYPES
 from ledger._domain.event import Event
@@ -27,10 +26,16 @@ class Row(NamedTuple):
     keys: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Stored(Notification):
-    """An event as the store holds it. `id` is its position and `state` its envelope."""
+class Stored(NamedTuple):
+    """An event as the store holds it. To the library, it is a notification; a tuple is much quicker to make."""
 
+    originator_id: str
+    originator_version: int
+    topic: str
+    state: bytes
+    """The envelope."""
+    id: int
+    """The position."""
     content: bytes | None = None
 
 
@@ -71,6 +76,5 @@ class EventMapper(Mapper[str]):
     def to_stored_event(self, domain_event: Any) -> Any:
         return encode(domain_event)
 
-    def to_domain_event(self, stored_event: StoredEvent) -> Any:
-        assert isinstance(stored_event, Stored)
+    def to_domain_event(self, stored_event: Any) -> Any:
         return decode(stored_event.state, stored_event.content, stored_event.id)

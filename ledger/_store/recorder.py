@@ -11,21 +11,16 @@ from ledger._errors import ConflictError
 from ledger._store.committer import Committer, Write
 from ledger._store.database import Database, Transaction
 from ledger._store.mapper import Stored
+from ledger._store.search import Search
 
-_COLUMNS = "e.originator_id, e.originator_version, e.topic, e.state, e.position"
-_WITH_CONTENT = f"SELECT {_COLUMNS}, (SELECT body FROM contents c WHERE c.position = e.position) FROM stored_events e"
-_WITHOUT_CONTENT = f"SELECT {_COLUMNS} FROM stored_events e"
+_CURSOR = "SELECT notification_id FROM tracking WHERE application_name = ?"
 
 
 class Recorder(ProcessRecorder):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.committer = Committer(database)
-
-    def select(self, clause: str, parameters: Sequence[Any] = (), *, content: bool = True) -> list[Stored]:
-        """The stored events that an SQL clause picks from `stored_events e`."""
-        statement = f"{_WITH_CONTENT if content else _WITHOUT_CONTENT} {clause}"
-        return [Stored(*row) for row in self.database.query(statement, parameters)]
+        self.search = Search(database)
 
     def insert_events(
         self,
@@ -59,12 +54,10 @@ class Recorder(ProcessRecorder):
         lte: int | None = None,
         desc: bool = False,
         limit: int | None = None,
-    ) -> list[Stored]:
-        return self.select(
-            "WHERE e.originator_id = ? AND e.originator_version > ? AND e.originator_version <= ? "
-            f"ORDER BY e.originator_version {'DESC' if desc else 'ASC'} LIMIT ?",
-            (str(originator_id), gt or 0, _ALL if lte is None else lte, _ALL if limit is None else limit),
-        )
+    ) -> list[Any]:
+        versions = (gt or 0) + 1, _ALL if lte is None else lte
+        streams = [str(originator_id)]
+        return self.search.rows(streams=streams, versions=versions, newest_first=desc, limit=limit, content=True)
 
     def select_notifications(
         self,
@@ -74,16 +67,10 @@ class Recorder(ProcessRecorder):
         topics: Sequence[str] = (),
         *,
         inclusive_of_start: bool = True,
-        content: bool = True,
-    ) -> list[Stored]:
-        clause, parameters = "WHERE e.position >= ?", list[Any]([(start or 0) + (not inclusive_of_start)])
-        if stop is not None:
-            clause += " AND e.position <= ?"
-            parameters.append(stop)
-        if topics:
-            clause += f" AND e.topic IN ({', '.join('?' * len(topics))})"
-            parameters += topics
-        return self.select(f"{clause} ORDER BY e.position LIMIT ?", [*parameters, limit], content=content)
+        content: bool = False,
+    ) -> list[Any]:
+        after = (start or 0) - inclusive_of_start
+        return self.search.rows(after=after, through=stop, topics=topics or None, limit=limit, content=content)
 
     def max_notification_id(self) -> int:
         return int(self.database.query("SELECT max(position) FROM stored_events")[0][0] or 0)
@@ -96,10 +83,14 @@ class Recorder(ProcessRecorder):
             track(transaction, tracking)
 
     def max_tracking_id(self, application_name: str) -> int | None:
-        found = self.database.query(
-            "SELECT notification_id FROM tracking WHERE application_name = ?", (application_name,)
-        )
-        return int(found[0][0]) if found else None
+        found = self.database.query(_CURSOR, (application_name,))
+        return found[0][0] if found else None
+
+    def tracked(self, application_name: str, statement: str, parameters: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """A cursor and one row of its follower's own tables, as of one instant. With no row, each value is None."""
+        both = f"SELECT ({_CURSOR}), own.* FROM (SELECT 1) one LEFT JOIN ({statement}) own ON TRUE"
+        cursor, *row = self.database.query(both, (application_name, *parameters))[0]
+        return cursor, row
 
 
 _ALL = 2**31 - 1
@@ -111,7 +102,7 @@ class Streams(AggregateRecorder):
     def __init__(self, select: Callable[[str], list[Stored]]) -> None:
         self._select = select
 
-    def select_events(self, originator_id: UUID | str, **_: Any) -> list[Stored]:
+    def select_events(self, originator_id: UUID | str, **_: Any) -> list[Any]:
         return self._select(str(originator_id))
 
     def insert_events(self, *_: Any, **__: Any) -> NoReturn:
@@ -130,3 +121,14 @@ def track(transaction: Transaction, tracking: Tracking) -> None:
         raise ConflictError(
             f"the cursor {tracking.application_name!r} is already at or past {tracking.notification_id}"
         )
+
+
+def track_from(transaction: Transaction, after: int, tracking: Tracking) -> None:
+    """As `track`, for work that holds only if the cursor is still at `after`. From 0, it starts over from anywhere."""
+    name = tracking.application_name
+    if after == 0:
+        transaction.execute("DELETE FROM tracking WHERE application_name = ?", (name,))
+    elif transaction.execute(_CURSOR, (name,)) != [(after,)]:
+        raise ConflictError(f"the cursor {name!r} is no longer at {after}")
+    if tracking.notification_id:
+        track(transaction, tracking)

@@ -97,9 +97,7 @@ class Selection:
             return
         positions = sorted(position for position in self._owned(members) if position <= self.size)
         for start in range(0, len(positions), 100):
-            part = positions[start : start + 100]
-            clause = f"WHERE e.position IN ({', '.join('?' * len(part))}) ORDER BY e.position"
-            yield from self.store.recorder.select(clause, part, content=content)
+            yield from self.store.search.rows(positions=positions[start : start + 100], content=content)
 
     def _erasure_after(self, run_id: str, position: int) -> int:
         if (erasure := erasure_after(self.store, run_id, position)) is None:

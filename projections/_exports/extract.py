@@ -12,7 +12,8 @@ from ledger._domain.ids import is_id
 from ledger._domain.run import RunStarted
 from ledger._errors import StoreError
 from ledger._store import Store
-from ledger._store.mapper import Stored, decode
+from ledger._store.mapper import Stored
+from ledger._store.search import decoded
 from projections._history.fold import ERASED
 from projections._history.times import happened
 from projections._query.ids import RunId, resolve
@@ -68,9 +69,8 @@ class Extract:
 
     def _first(self, stream_id: str) -> Event | None:
         """The envelope that opens a stream."""
-        clause = "WHERE e.originator_id = ? AND e.originator_version = 1 AND e.position <= ?"
-        rows = self.store.recorder.select(clause, (stream_id, self.head), content=False) if is_id(stream_id) else []
-        return decode(rows[0].state, None, rows[0].id) if rows else None
+        found = is_id(stream_id) and self.store.search.events(streams=[stream_id], versions=(1, 1), through=self.head)
+        return found[0] if found else None
 
     def run(self, run_id: str | None) -> RunStarted | None:
         started = self.first(run_id) if run_id else None
@@ -123,11 +123,11 @@ class Extract:
 
     def whole(self, envelope: Event) -> Event:
         """The event with its content, if the selection has content."""
-        rows = self.store.recorder.select("WHERE e.position = ?", (envelope.position,), content=self.selection.content)
+        rows = self.store.search.rows(positions=[envelope.position or 0], content=self.selection.content)
         return next(self._decoded(rows), envelope)
 
     def _decoded(self, rows: Iterable[Stored]) -> Iterator[Event]:
-        return filter(None, (decode(row.state, row.content, row.id) for row in rows if row.id <= self.head))
+        return decoded(row for row in rows if row.id <= self.head)
 
     def call(self, action_id: str) -> Action:
         """A call's end may be any distance from its start, so it is looked up and never waited for."""
@@ -153,6 +153,4 @@ class Extract:
 
     def passed_over(self) -> int:
         """How many events of the log are of a type that this release does not know."""
-        known = ", ".join("?" * len(EVENT_TYPES))
-        statement = f"SELECT count(*) FROM stored_events WHERE position <= ? AND topic NOT IN ({known})"
-        return int(self.store.database.query(statement, (self.head, *EVENT_TYPES))[0][0])
+        return self.store.search.count(through=self.head, other_than=EVENT_TYPES)

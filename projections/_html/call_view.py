@@ -7,7 +7,7 @@ from ledger import _clock as clock
 from ledger._domain.action import Action
 from ledger._domain.event import Event
 from ledger._store import Store
-from ledger._store.mapper import decode
+from ledger._store.search import decoded
 from projections._history.fold import History, said
 from projections._history.motives import MotiveFinder
 from projections._policy.explanation import explain_recorded
@@ -19,8 +19,7 @@ def call_view(store: Store, action_id: str) -> dict[str, Any]:
     """It reads the call and not its run, so it is as quick in a run of any length."""
     call = store.action(action_id)
     started = store.run(call.run_id).started
-    decoded = (decode(row.state, row.content, row.id) for row in store.owned(call.id))
-    events = [event for event in decoded if event and getattr(event, "action_id", None) == call.id]
+    events = [event for event in decoded(store.owned(call.id)) if getattr(event, "action_id", None) == call.id]
     motives = MotiveFinder(store).behind(call.started)
     judged = call.started.tool_id is not None and call.started.provenance != "imported"
     return {

@@ -8,7 +8,7 @@ from ledger._errors import ReadOnlyStoreError, StoreError
 from ledger._store import Store
 from projections._index.routine import Envelope
 from projections._index.rows import BATCH, TABLES, Row, implied, implied_as_of
-from projections._index.writing import CURSOR, READ_CURSOR, cursor_of, has_tables
+from projections._index.writing import CURSOR, cursor_of, has_tables
 
 _MOST = 100
 _MOST_SUSPECTS = 20_000
@@ -46,16 +46,15 @@ class Audit:
                 self._compare(self._through + len(envelopes), envelopes)
 
     def differences(self) -> Iterator[Difference]:
-        store, database = self._store, self._store.database
-        found = database.query(READ_CURSOR)
-        cursor = found[0][0] if found else 0
-        if found and not (isinstance(cursor, int) and 0 < cursor <= store.head()):
+        store = self._store
+        cursor = store.recorder.max_tracking_id(CURSOR)
+        if cursor is not None and not (isinstance(cursor, int) and 0 < cursor <= store.head()):
             yield Difference(None, "tracking", f"the cursor {CURSOR} is at {cursor!r}, which is no position of the log")
             return
         if not has_tables(store):
             return
         try:
-            self._finish(cursor)
+            self._finish(cursor or 0)
         except ReadOnlyStoreError:
             return
         reported = 0
@@ -99,9 +98,8 @@ def _stored(store: Store, kind: Any, clause: str, *parameters: int) -> dict[int,
 def _confirm(store: Store, table: str, position: int) -> str | None:
     """A reader may have moved the index on since, so read the row and the cursor at one instant and judge again."""
     kind = next(kind for kind, name in TABLES.items() if name == table)
-    columns = ", ".join(f"t.{name}" for name in kind._fields)
-    statement = f"SELECT ({READ_CURSOR}), {columns} FROM (SELECT 1) one LEFT JOIN {table} t ON t.position = ?"
-    cursor, *stored = store.database.query(statement, (position,))[0]
+    statement = f"SELECT {', '.join(kind._fields)} FROM {table} WHERE position = ?"
+    cursor, stored = store.recorder.tracked(CURSOR, statement, (position,))
     rows: list[Row] = implied_as_of(store, position - 1, position, cursor) if 0 < position <= (cursor or 0) else []
     expected = next((row for row in rows if type(row) is kind and row.position == position), None)
     if expected is None:

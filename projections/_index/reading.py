@@ -10,7 +10,7 @@ from ledger._errors import ConflictError, LedgerError, StoreError
 from ledger._store import Store
 from projections._index.checking import check
 from projections._index.rows import BATCH, TABLES, CallRow, GoalRow, RunRow, implied
-from projections._index.writing import READ_CURSOR, cursor_of, save
+from projections._index.writing import CURSOR, cursor_of, save
 
 R = TypeVar("R", RunRow, CallRow, GoalRow)
 T = TypeVar("T")
@@ -104,7 +104,7 @@ class Index:
             return []
         database = self.store.database
         found = database.query(f"SELECT {', '.join(kind._fields)} FROM {TABLES[kind]} WHERE {clause}", parameters)
-        if database.query(READ_CURSOR) < [(self.cursor,)]:
+        if not self.store.recorder.has_tracking_id(CURSOR, self.cursor):
             raise _RebuiltError
         return list(map(kind._make, found))
 

@@ -11,17 +11,16 @@ from ledger._domain.causes import CauseRecorded, GoalJudged
 from ledger._domain.event import Event
 from ledger._domain.invocation import GRACE_SECONDS, Invocation
 from ledger._domain.result import Effect, Provenance, Status
-from ledger._domain.run import RunEnding, RunFinished, RunStarted, cancellation_id
+from ledger._domain.run import RunEnding, RunFinished, RunStarted
 from ledger._domain.times import shifted
 from ledger._store import Store
-from ledger._store.mapper import decode
+from ledger._store.search import decoded
 from projections._history.fold import is_main_goal, time_of
 from projections._index.routine import Envelope, sift
 
 BATCH = 2000
 """Events to a transaction. Writers wait only while one batch's rows are written."""
 
-_STRETCH = "SELECT position, state FROM stored_events WHERE position > ? AND position <= ? ORDER BY position"
 _DAWN = ""
 """Earlier than any stamp: nothing has expired yet."""
 _INSTANT = 1e-6
@@ -95,7 +94,7 @@ def implied(store: Store, after: int, through: int, envelopes: Sequence[Envelope
     """The rows that these events touch, as they stand at `through`. Give their envelopes if they are at hand."""
     try:
         if envelopes is None:
-            stretch = [(at, orjson.loads(state)) for at, state in store.database.query(_STRETCH, (after, through))]
+            stretch = [(at, orjson.loads(state)) for at, state in store.raw.envelopes(after + 1, through)]
         routine, events = sift(stretch if envelopes is None else enumerate(envelopes, after + 1))
         rows = list(starmap(_routine_row, routine))
     except (ValueError, LookupError, TypeError):  # Decoding in full names the damaged event.
@@ -134,14 +133,11 @@ def _folded(store: Store, events: list[Event], last: int, *, current: bool) -> l
 
 
 def _owned(store: Store, action_id: str, last: int) -> list[Event]:
-    stored = (row for row in store.owned(action_id, content=False) if row.id <= last)
-    return [event for row in stored if (event := decode(row.state, None, row.id))]
+    return list(decoded(row for row in store.owned(action_id, content=False) if row.id <= last))
 
 
 def _lifecycle(store: Store, run_id: str, last: int) -> list[Event]:
-    clause = "WHERE e.originator_id IN (?, ?) ORDER BY e.position"
-    stored = store.recorder.select(clause, (run_id, cancellation_id(run_id)), content=False)
-    return [event for row in stored if row.id <= last and (event := decode(row.state, None, row.id))]
+    return list(decoded(row for row in store.run_rows(run_id, content=False) if row.id <= last))
 
 
 def _run_row(events: list[Event]) -> list[RunRow]:

@@ -8,13 +8,12 @@ from eventsourcing.persistence import Tracking
 from ledger._errors import ConflictError, ReadOnlyStoreError
 from ledger._store import Store
 from ledger._store.database import LOCK_TIMEOUT, Transaction
-from ledger._store.recorder import track
+from ledger._store.recorder import track_from
 from projections._index.rows import BATCH, TABLES, Row, implied
 from projections._query.source import Source, opened
 
 CURSOR = "cache:index:1"
 """Releases share a store, so one that changes what the rows mean must give this and the tables new names."""
-READ_CURSOR = f"SELECT notification_id FROM tracking WHERE application_name = '{CURSOR}'"
 
 _NUMBERS = ("cancelled", "imported", "ended", "judged", "achieved")
 _IDS = ("run_id", "parent_run_id", "goal_id")
@@ -43,32 +42,28 @@ def _is_shaped(query: Callable[[str, tuple[str]], list[Any]], dialect: str, kind
 def cursor_of(store: Store) -> int:
     """How far the index reaches, or 0 if there is none that this reader can use."""
     database = store.database
-    found = database.query(READ_CURSOR)
-    if not found or not has_tables(store):
+    cursor = store.recorder.max_tracking_id(CURSOR)
+    if not cursor or not has_tables(store):
         return 0
     try:
         database.query(" UNION ALL ".join(f"SELECT 1 FROM {table} WHERE position = 0" for table in TABLES.values()))
     except ReadOnlyStoreError:  # The tables were made after this role was given its rights.
         return 0
-    cursor = found[0][0]
     return cursor if isinstance(cursor, int) and 0 < cursor <= store.head() else 0
 
 
 def save(store: Store, after: int, through: int, rows: list[Row], wait: float) -> None:
     """Write one batch; the first replaces what was there. Raises `ConflictError` if the cursor is not at `after`."""
     with store.database.transaction(CURSOR, wait=wait) as transaction:
+        track_from(transaction, after, Tracking(CURSOR, through))
         if after == 0:
             _start_afresh(transaction, store.database.dialect)
-        elif transaction.execute(READ_CURSOR) != [(after,)]:
-            raise ConflictError("another reader moved the index")
         for kind, table in TABLES.items():
             if own := [row for row in rows if type(row) is kind]:
                 changes = ", ".join(f"{name} = excluded.{name}" for name in kind._fields[1:])
                 values = ", ".join("?" * len(kind._fields))
                 statement = f"INSERT INTO {table} VALUES ({values}) ON CONFLICT (position) DO UPDATE SET {changes}"
                 transaction.execute_many(statement, own)
-        if through:
-            track(transaction, Tracking(CURSOR, through))
 
 
 def _start_afresh(transaction: Transaction, dialect: str) -> None:
@@ -85,7 +80,6 @@ def _start_afresh(transaction: Transaction, dialect: str) -> None:
             transaction.execute(f"CREATE TABLE {table} (position {position} PRIMARY KEY, {columns})")
     for index in _INDEXES:
         transaction.execute(f"CREATE INDEX IF NOT EXISTS {index}")
-    transaction.execute("DELETE FROM tracking WHERE application_name = ?", (CURSOR,))
 
 
 def rebuild(source: Source) -> int:

@@ -12,7 +12,6 @@ import orjson
 from ledger import _clock as clock
 from ledger._domain.run import RunStarted
 from ledger._store import Store
-from ledger._store.mapper import decode
 from projections._history.fold import RunStatus, verdict
 from projections._index import Index, consult
 from projections._index.rows import TABLES, CallRow, GoalRow, Row, RunRow
@@ -167,8 +166,7 @@ class _Tally:
 def _agents(store: Store, run_ids: set[str]) -> dict[str, str]:
     if not run_ids:
         return {}
-    clause = f"WHERE e.originator_version = 1 AND e.originator_id IN ({', '.join('?' * len(run_ids))})"
-    starts = (decode(row.state, None, row.id) for row in store.recorder.select(clause, list(run_ids), content=False))
+    starts = store.search.events(streams=run_ids, versions=(1, 1))
     return {started.run_id: started.agent for started in starts if isinstance(started, RunStarted)}
 
 

@@ -9,7 +9,6 @@ from ledger._domain.lookups import RUNS, agent_key, ending_key
 from ledger._domain.run import RunStarted
 from ledger._errors import UnknownIdError
 from ledger._store import Store
-from ledger._store.mapper import decode
 
 if TYPE_CHECKING:
     from ledger import Action, Cause, Result, Run
@@ -20,10 +19,9 @@ Id: TypeAlias = "str | Run | Cause | Action | Result"
 Kind = Literal["run", "action", "any"]
 
 SHORT = 8
-_TOPICS = {"run": "run.started", "action": "action.started"}
+_TOPICS = {"run": ["run.started"], "action": ["action.started"], "any": None}
 _LOWEST, _HIGHEST = "00000000-0000-0000-0000-000000000000", "ffffffff-ffff-ffff-ffff-ffffffffffff"
 _LISTED = 8
-_FILED = "JOIN lookups l ON l.position = e.position WHERE l.key = ?"
 
 
 class AmbiguousIdError(UnknownIdError):
@@ -48,7 +46,7 @@ def resolve(store: Store, text: object, kind: Kind = "run") -> str:
     if re.fullmatch(r"[0-9a-f-]{1,36}", wanted):
         low, high = wanted + _LOWEST[len(wanted) :], wanted + _HIGHEST[len(wanted) :]
         if is_id(low):
-            found += _matching(store, kind, "e.originator_id BETWEEN ? AND ?", low, high)
+            found += store.search.stream_ids(_LISTED + 1, ids=(low, high), topics=_TOPICS[kind])
         # What starts an id and reaches past its first hyphen is too long to end another by chance.
         if not is_id(wanted) and not (found and len(wanted) > SHORT):
             found += _ending(store, kind, wanted)
@@ -65,9 +63,7 @@ def runs_before(store: Store, position: int, *, agent: str | None = None) -> Ite
     """The starts of earlier runs, newest first, without their content."""
     size = 2
     while page := starts_before(store, position, size, agent=agent):
-        clause = f"WHERE e.position IN ({', '.join('?' * len(page))}) ORDER BY e.position DESC"
-        for row in store.recorder.select(clause, page, content=False):
-            started = decode(row.state, None, row.id)
+        for started in reversed(store.search.events(positions=page)):
             if isinstance(started, RunStarted):
                 yield started
         position, size = page[-1], min(size * 4, 512)
@@ -75,36 +71,21 @@ def runs_before(store: Store, position: int, *, agent: str | None = None) -> Ite
 
 def starts_before(store: Store, position: int, count: int, *, agent: str | None = None) -> list[int]:
     """Where that many earlier runs start, newest first."""
-    key = RUNS if agent is None else agent_key(agent)
-    # Asked for `key = ?`, a PostgreSQL with no statistics yet expects few rows, and fetches and sorts them all.
-    statement = (
-        "SELECT key, position FROM lookups WHERE (key, position) < (?, ?) ORDER BY key DESC, position DESC LIMIT ?"
-    )
-    return [at for found, at in store.database.query(statement, (key, position, count)) if found == key]
+    return store.search.last_filed(RUNS if agent is None else agent_key(agent), count, position)
 
 
 def _ending(store: Store, kind: Kind, wanted: str) -> list[str]:
     """Only a run is filed by the end of its id. Anything else takes a pass over the ids."""
-    condition, pattern = "CAST(e.originator_id AS TEXT) LIKE ?", f"%{wanted}"
     if kind != "run":
-        return _matching(store, kind, condition, pattern)
-    statement = f"SELECT e.originator_id FROM stored_events e {_FILED} AND {condition} LIMIT {_LISTED + 1}"
+        return store.search.stream_ids(_LISTED + 1, id_like=f"%{wanted}", topics=_TOPICS[kind])
     key = ending_key(wanted) if len(wanted) >= SHORT else RUNS
-    return [str(found) for (found,) in store.database.query(statement, (key, pattern))]
-
-
-def _matching(store: Store, kind: Kind, condition: str, *parameters: str) -> list[str]:
-    if kind != "any":
-        condition, parameters = f"{condition} AND e.topic = ?", (*parameters, _TOPICS[kind])
-    statement = f"SELECT e.originator_id FROM stored_events e WHERE e.originator_version = 1 AND {condition}"
-    return [str(found) for (found,) in store.database.query(f"{statement} LIMIT {_LISTED + 1}", parameters)]
+    return store.search.stream_ids(_LISTED + 1, id_like=f"%{wanted}", key=key)
 
 
 def _last(store: Store, kind: Kind) -> str:
     if kind == "action":
-        statement = "SELECT originator_id FROM stored_events WHERE topic = ? ORDER BY position DESC LIMIT 1"
-        for (found,) in store.database.query(statement, (_TOPICS[kind],)):
-            return str(found)
+        for row in store.search.rows(topics=_TOPICS[kind], newest_first=True, limit=1):
+            return row.originator_id
     else:
         for started in runs_before(store, store.head() + 1):
             if started.parent_run_id is None:

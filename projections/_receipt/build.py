@@ -10,7 +10,7 @@ from ledger._domain.ids import derived_id
 from ledger._domain.run import RunStarted
 from ledger._errors import LedgerError
 from ledger._store import Store
-from ledger._store.mapper import decode
+from ledger._store.search import decoded
 from projections._history.fold import History, load, said, text
 from projections._query import ids
 from projections._query.ids import RunId
@@ -178,6 +178,5 @@ def earlier_digests(store: Store, history: History) -> Digests:
 
 def _redefinitions(store: Store, run_id: str) -> list[Event]:
     """The latest actions of a run whose tool was not as it had offered it. A huge run costs no more than a long one."""
-    filed = f"SELECT position FROM lookups WHERE key = ? ORDER BY position DESC LIMIT {_EVENTS_LOOKED_BACK}"
-    rows = store.recorder.select(f"WHERE e.position IN ({filed}) ORDER BY e.position", (run_id,), content=False)
-    return [event for row in rows if b'"tool_digest"' in row.state and (event := decode(row.state, None, row.id))]
+    rows = store.search.rows(positions=store.search.last_filed(run_id, _EVENTS_LOOKED_BACK))
+    return list(decoded(row for row in rows if b'"tool_digest"' in row.state))
