@@ -170,7 +170,7 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
                 calls=len(calls),
                 by_status=dict(Counter(call.status for call in calls)),
                 applied=sum(call.effect == "applied" for call in calls),
-                in_doubt=sum(call.effect == "unknown" and call.status != "running" for call in calls),
+                in_doubt=sum(call.in_doubt for call in calls),
             )
 
 

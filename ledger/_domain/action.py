@@ -160,8 +160,7 @@ class Action(NamedTuple):
         return effect_of(self.started.action_class, [attempt.effect for attempt in self.attempts])
 
     def in_doubt(self, now: str) -> bool:
-        """It is over, and nobody knows whether it changed anything."""
-        return self.effect == "unknown" and self.status(now) != "running"
+        return is_in_doubt(self.status(now), self.effect)
 
     @property
     def answer(self) -> Event | None:
@@ -219,6 +218,11 @@ def effect_of(action_class: ActionClass | None, effects: Collection[Effect]) -> 
     if action_class == "read":
         return "none"
     return "applied" if "applied" in effects else "unknown" if "unknown" in effects else "none"
+
+
+def is_in_doubt(status: Status, effect: Effect) -> bool:
+    """It is over, and nobody knows whether it changed anything."""
+    return effect == "unknown" and status != "running"
 
 
 def may_repeat(effect: Effect, idempotent: bool | None) -> bool:

@@ -25,7 +25,7 @@ def calls_below(store: Store, runs: Sequence[RunSummary]) -> dict[str, Counter[s
             for run_id, rows in indexes[0].of_runs(CallRow, members[start : start + _RUNS_PER_QUERY]).items():
                 calls = [row.at(now) for row in rows if row.tool_id is not None]
                 own[run_id] = Counter(call.status for call in calls)
-                own[run_id]["doubt"] = sum(call.effect == "unknown" and call.status != "running" for call in calls)
+                own[run_id]["doubt"] = sum(call.in_doubt for call in calls)
         return {run_id: sum((own[member] for member in family), Counter()) for run_id, family in below.items()}
 
     oldest = min(store.run(run_id).started.position or 1 for run_id in below)

@@ -10,7 +10,7 @@ from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged,
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
 from ledger._domain.result import Status
-from ledger._domain.run import CancelRequested, RunEnding, RunFinished, RunStarted
+from ledger._domain.run import CancelRequested, Run, RunEnding, RunFinished, RunStarted, fold_run
 from ledger._domain.times import shifted
 from ledger._errors import UnknownIdError
 from ledger._store import Store
@@ -61,13 +61,11 @@ def run_status(
 class History:
     """Everything is in the order of the log."""
 
-    started: RunStarted
+    run: Run
     events: list[Event]
     """The run's own, without its children's."""
     calls: dict[str, Action]
     """By action id. Actions without a tool are here too."""
-    finished: RunFinished | None = None
-    cancellation: CancelRequested | None = None
     causes: dict[str, CauseRecorded] = field(default_factory=dict)
     steps: dict[str, StepStatus] = field(default_factory=dict)
     """Where each plan step stands."""
@@ -81,7 +79,19 @@ class History:
 
     @property
     def id(self) -> str:
-        return self.started.run_id
+        return self.run.id
+
+    @property
+    def started(self) -> RunStarted:
+        return self.run.started
+
+    @property
+    def finished(self) -> RunFinished | None:
+        return self.run.finished
+
+    @property
+    def cancellation(self) -> CancelRequested | None:
+        return self.run.cancellation
 
     @property
     def tool_calls(self) -> list[Action]:
@@ -139,24 +149,21 @@ def fold(events: Iterable[Event]) -> dict[str, History]:
         by_run[event.run_id].append(event)
     histories: dict[str, History] = {}
     for own in by_run.values():
-        if started := next((event for event in own if isinstance(event, RunStarted)), None):
-            history = _fold_run(started, own)
-            if parent := histories.get(started.parent_run_id or ""):
+        if run := fold_run(None, own):
+            history = _gather(run, own)
+            if parent := histories.get(run.started.parent_run_id or ""):
                 parent.children.append(history)
             histories[history.id] = history
     return histories
 
 
-def _fold_run(started: RunStarted, events: list[Event]) -> History:
-    history = History(started, events, fold_actions(events))
+def _gather(run: Run, events: list[Event]) -> History:
+    """The run and its actions are the domain's. The rest are notes, which no aggregate holds."""
+    history = History(run, events, fold_actions(events))
     for event in events:
         if event.type.startswith(("tool.", "action.")):
             continue
         match event:
-            case RunFinished():
-                history.finished = event
-            case CancelRequested():
-                history.cancellation = event
             case CauseRecorded():
                 history.causes[event.originator_id] = event
                 if event.status:

@@ -18,14 +18,14 @@ from projections._timeline.summaries import summary
 def call_view(store: Store, action_id: str) -> dict[str, Any]:
     """It reads the call and not its run, so it is as quick in a run of any length."""
     call = store.action(action_id)
-    started = store.run(call.run_id).started
+    run = store.run(call.run_id)
     events = [event for event in decoded(store.owned(call.id)) if getattr(event, "action_id", None) == call.id]
     motives = MotiveFinder(store).behind(call.started)
     judged = call.started.tool_id is not None and call.started.provenance != "imported"
     return {
-        **section(call, events, History(started, events, {call.id: call})),
-        "agent": started.agent,
-        "task": said(started, "task"),
+        **section(call, events, History(run, events, {call.id: call})),
+        "agent": run.started.agent,
+        "task": said(run.started, "task"),
         "motives": [(kind, said(cause, "summary")) for kind, cause in motives.items()],
         "policies": explain_recorded(store, call.id).policies if judged else [],
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from ledger._domain.action import is_in_doubt
 from projections._history.fold import History
 from projections._receipt.model import Receipt, ToolCall
 
@@ -27,7 +28,7 @@ class Line:
 
     @property
     def in_doubt(self) -> bool:
-        return self.call is not None and self.call.effect == "unknown" and self.call.status != "running"
+        return self.call is not None and is_in_doubt(self.call.status, self.call.effect)
 
 
 def outline(history: History, receipt: Receipt) -> list[Line]:

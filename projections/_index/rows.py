@@ -1,26 +1,28 @@
 """The rows that the log implies. Each is keyed by the position of the event that began it, and is replaced whole."""
 
-from collections.abc import Sequence
-from itertools import starmap
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
-from ledger._domain.action import SILENCE_SECONDS, Action, fold_actions
+from ledger._domain.action import SILENCE_SECONDS, Action, fold_actions, is_in_doubt
 from ledger._domain.causes import CauseRecorded, GoalJudged
 from ledger._domain.event import Event
 from ledger._domain.invocation import GRACE_SECONDS, Invocation
 from ledger._domain.result import Effect, Provenance, Status
-from ledger._domain.run import RunEnding, RunFinished, RunStarted
+from ledger._domain.run import Run, RunEnding, RunStarted, fold_run
 from ledger._domain.times import shifted
 from ledger._store import Store
+from ledger._store.mapper import Stored
 from ledger._store.search import decoded
 from projections._history.fold import is_main_goal, time_of
-from projections._index.routine import Envelope, sift
+from projections._index.routine import Envelope, events_of, sift
 
 BATCH = 2000
 """Events to a transaction. Writers wait only while one batch's rows are written."""
 
+_SECTION = 500
+"""Notifications to a read. Few enough that they are gone before the garbage collector looks at them."""
 _DAWN = ""
 """Earlier than any stamp: nothing has expired yet."""
 _INSTANT = 1e-6
@@ -63,6 +65,10 @@ class CallRow(NamedTuple):
     def time(self) -> str | None:
         return self.source_time or (None if self.imported else self.recorded_at)
 
+    @property
+    def in_doubt(self) -> bool:
+        return is_in_doubt(self.status, self.effect)
+
     def at(self, now: str) -> "CallRow":
         """The row as it reads at this time."""
         if self.turns_at is None or now < self.turns_at:
@@ -88,18 +94,27 @@ class GoalRow(NamedTuple):
 
 TABLES: dict[Any, str] = {RunRow: "index_runs", CallRow: "index_calls", GoalRow: "index_goals"}
 Row = RunRow | CallRow | GoalRow
+_JUDGED = slice(CallRow._fields.index("imported"), CallRow._fields.index("attempts"))
 
 
 def implied(store: Store, after: int, through: int, envelopes: Sequence[Envelope] | None = None) -> list[Row]:
     """The rows that these events touch, as they stand at `through`. Give their envelopes if they are at hand."""
+    stretch = _notified(store, after, through) if envelopes is None else enumerate(envelopes, after + 1)
+    rest: list[Envelope] = []
     try:
-        if envelopes is None:
-            stretch = [(at, orjson.loads(state)) for at, state in store.raw.envelopes(after + 1, through)]
-        routine, events = sift(stretch if envelopes is None else enumerate(envelopes, after + 1))
-        rows = list(starmap(_routine_row, routine))
+        rows, events = _routine_rows(sift(stretch, rest)), events_of(rest)
     except (ValueError, LookupError, TypeError):  # Decoding in full names the damaged event.
         return implied_as_of(store, after, through, through)
-    return [*rows, *_folded(store, events, through, current=True)]
+    # A call that went on after its routine end is in both, and the fold has the whole of it.
+    return list({row.position: row for row in (*rows, *_folded(store, events, through, current=True))}.values())
+
+
+def _notified(store: Store, after: int, through: int) -> Iterator[tuple[int, Envelope]]:
+    """Follow the store's notification log."""
+    while after < through and (page := store.notification_log.select(after + 1, _SECTION, through)):
+        for notification in page:
+            yield notification.id, orjson.loads(notification.state)
+        after = page[-1].id
 
 
 def implied_as_of(store: Store, after: int, through: int, last: int) -> list[Row]:
@@ -124,28 +139,26 @@ def _folded(store: Store, events: list[Event], last: int, *, current: bool) -> l
         elif isinstance(event, CauseRecorded) and is_main_goal(event):
             rows.append(GoalRow(event.position or 0, event.run_id, event.originator_id, 0, None))
     for action_id in actions:
-        if call := calls.get(action_id) or fold_actions(_owned(store, action_id, last)).get(action_id):
+        if call := calls.get(action_id) or _action(store, action_id, last):
             rows.append(_call_row(call))
     for run_id, own in runs.items():
         whole = current and isinstance(own[0], RunStarted)
-        rows += _run_row(own if whole else _lifecycle(store, run_id, last))
+        if run := fold_run(None, own if whole else _until(store.run_rows(run_id, content=False), last)):
+            rows.append(_run_row(run))
     return rows
 
 
-def _owned(store: Store, action_id: str, last: int) -> list[Event]:
-    return list(decoded(row for row in store.owned(action_id, content=False) if row.id <= last))
+def _action(store: Store, action_id: str, last: int) -> Action | None:
+    return fold_actions(_until(store.owned(action_id, content=False), last)).get(action_id)
 
 
-def _lifecycle(store: Store, run_id: str, last: int) -> list[Event]:
-    return list(decoded(row for row in store.run_rows(run_id, content=False) if row.id <= last))
+def _until(rows: list[Stored], last: int) -> Iterator[Event]:
+    return decoded(row for row in rows if row.id <= last)
 
 
-def _run_row(events: list[Event]) -> list[RunRow]:
-    started = events[0] if events else None
-    if not isinstance(started, RunStarted):
-        return []
-    finished = next((event for event in events if isinstance(event, RunFinished)), None)
-    row = RunRow(
+def _run_row(run: Run) -> RunRow:
+    started, finished, cancellation = run
+    return RunRow(
         position=started.position or 0,
         run_id=started.run_id,
         parent_run_id=started.parent_run_id,
@@ -156,9 +169,8 @@ def _run_row(events: list[Event]) -> list[RunRow]:
         started_at=time_of(started, started.provenance),
         finished_at=time_of(finished, started.provenance) if finished else None,
         ending=finished.status if finished else None,
-        cancelled=int(any(event.type == "cancel.requested" for event in events)),
+        cancelled=int(cancellation is not None),
     )
-    return [row]
 
 
 def _call_row(call: Action) -> CallRow:
@@ -180,23 +192,22 @@ def _call_row(call: Action) -> CallRow:
     )
 
 
-def _routine_row(position: int, started: Envelope, outcome: Envelope) -> CallRow:
-    # By position, which is twice as fast as by name.
-    return CallRow(
-        position,
-        started["run_id"],
-        started["tool_id"],
-        started["timestamp"],
-        started.get("source_time"),
-        int(started.get("provenance") == "imported"),
-        "succeeded",
-        None,
-        1,
-        "none" if started.get("action_class") == "read" else outcome["effect"],
-        None,
-        None,
-        f'[["succeeded",1,{outcome.get("duration_us", "null")}]]',
-    )
+def _routine_rows(calls: Iterable[list[Envelope]]) -> list[CallRow]:
+    """The domain judges the first call of each shape. The others differ from it only in what is copied here."""
+    judged: dict[object, tuple[tuple[Any, ...], str]] = {}
+    rows = []
+    for call in calls:
+        started, outcome = call[0], call[-2]
+        shape = len(call), started.get("provenance"), started.get("action_class"), outcome["effect"]
+        if shape not in judged:
+            (first,) = map(_call_row, fold_actions(events_of(call)).values())
+            judged[shape] = first[_JUDGED], first.attempts.rpartition(",")[0]
+        verdict, attempt = judged[shape]
+        own = started["position"], started["run_id"], started["tool_id"], started["timestamp"]
+        attempts = f"{attempt},{outcome.get('duration_us', 'null')}]]"
+        # By position, which is twice as fast as by name.
+        rows.append(CallRow(*own, started.get("source_time"), *verdict, attempts))
+    return rows
 
 
 def _turns_at(call: Action, status: Status) -> str | None:

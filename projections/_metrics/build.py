@@ -123,7 +123,7 @@ class _Tally:
 
     def _add_call(self, agent: str, call: CallRow) -> None:
         self.actions["started"] += 1
-        self.in_doubt += call.effect == "unknown" and call.status != "running"
+        self.in_doubt += call.in_doubt
         if call.ended:
             self.actions["completed" if call.status == "succeeded" else "failed"] += 1
             if call.error_code and call.layer:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from ledger._domain.action import is_in_doubt
 from projections._display.inert import counted
 from projections._query.ids import short
 from projections._receipt.model import Receipt, Recovered, StateChange, ToolCall, Unsettled
@@ -28,7 +29,8 @@ def spelled(value: object) -> str | None:
 
 def effect_word(call: ToolCall) -> str:
     if call.effect != "none":
-        return "changed" if call.effect == "applied" else "in doubt" if call.status != "running" else "may change"
+        doubted = is_in_doubt(call.status, call.effect)
+        return "changed" if call.effect == "applied" else "in doubt" if doubted else "may change"
     return "read" if call.action_class == "read" and call.status == "succeeded" else "no change"
 
 

@@ -37,6 +37,7 @@ def small_batches(monkeypatch):
     for module in (checking, reading, writing):
         monkeypatch.setattr(module, "BATCH", 17)
     monkeypatch.setattr(measures, "_ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(rows, "_SECTION", 7)
 
 
 def answers(source):
@@ -362,3 +363,14 @@ def test_a_user_who_can_only_read_the_file_and_its_folder_gets_the_same_answers(
         assert read_only == writable
         assert ([code for code, _ in read_only], rebuilt) == ([0] * 5, 1)
         assert (os.listdir(folder), copy.read_bytes()) == ([copy.name], before)
+
+
+def test_the_short_cut_for_routine_calls_tells_their_shapes_apart(ledger):
+    work(ledger, 3)
+    store, head = ledger._store, ledger._store.head()
+
+    found = rows.implied(store, 0, head)
+
+    assert sorted(found) == sorted(rows.implied_as_of(store, 0, head, head))
+    effects = {(row.tool_id, row.effect) for row in found if type(row) is rows.CallRow and row.status == "succeeded"}
+    assert effects == {("look", "none"), ("save", "applied")}
