@@ -1,32 +1,19 @@
 """Govern an agent's tool calls, and keep a durable record of them. `projections` reads that record."""
 
-from ledger._lazy import attach as _attach
 
-# Type checkers and editors read the same names from __init__.pyi.
-__getattr__, __dir__, __all__ = _attach(
-    __name__,
-    {
-        "_domain.event": "Event",
-        "_domain.result": "Failure Result",
-        "_errors": "ConfigurationError IllegalTransitionError LedgerError NotActionableError OutcomeNotRecorded "
-        "StoreError ToolError UnknownIdError",
-        "_tools.context": "ToolContext",
-        "_executor.intent": "ActionIntent ToolRequest",
-        "_gate.journal": "Observer",
-        "_tools.options": "Compensation Doubt Retry ToolOptions",
-        "_tools.tool": "Tool tool",
-        "_api.action": "Action",
-        "_api.causes": "Cause Goal PlanStep",
-        "_api.ledger": "Ledger",
-        "_api.run": "Run",
-        "_importers.report": "ImportReport",
-        "_importers.session": "import_logs",
-        "_policy.grants": "Grants",
-        "_policy.protocol": "Decision Policy PolicyRequest",
-        "_policy.rules": "Rules",
-        "_proof.checkpoint": "Checkpoint",
-        "_proof.erasure": "Erasure",
-        "_proof.errors": "ProofError",
-        "_content.redaction": "Redaction",
-    },
-)
+def __getattr__(name: str) -> object:
+    """The public names are those of __init__.pyi, and each is imported when it is first used.
+
+    So is the loader: a coding agent takes a crashed hook for an allow, so nothing may fail to import before a hook
+    has reached its own error handling.
+    """
+    if name.startswith("_") and name != "__all__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import lazy_loader
+
+    load, _, names = lazy_loader.attach_stub(__name__, __file__)
+    return names if name == "__all__" else load(name)
+
+
+def __dir__() -> object:
+    return __getattr__("__all__")

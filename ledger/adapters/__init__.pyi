@@ -1,1 +1,1 @@
-from ledger.adapters._frameworks.runs import using as using
+from ._frameworks.runs import using as using

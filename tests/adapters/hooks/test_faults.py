@@ -64,6 +64,13 @@ def test_a_broken_dependency_blocks(agent):
     assert done.returncode == 2 and "pydantic" in done.stderr and "Traceback" not in done.stderr
 
 
+def test_a_hook_imports_only_the_standard_library_before_it_can_handle_errors():
+    program = "import sys; known = set(sys.modules); import ledger._cli, ledger.adapters._hooks.entry; "
+    program += "print(*{name.partition('.')[0] for name in sys.modules.keys() - known} - sys.stdlib_module_names)"
+
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["ledger"]
+
+
 def test_a_locked_store_blocks_before_the_agent_gives_up(agent):
     agent.send("UserPromptSubmit", prompt="Work")
     with connect(agent.db) as rival:
@@ -105,7 +112,7 @@ def test_a_condition_that_holds_up_the_interpreter_cannot_outlast_the_agents_tim
 def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     policy.write_text('[[rule]]\nid = "all"\ndecision = "allow"\ntools = ["*"]\n')
     heavy = ["typer", "rich", "cel", "cryptography", "tree_sitter", "jsonschema", "projections", "psutil"]
-    heavy += ["ledger._proof", "importlib.metadata", "difflib"]
+    heavy += ["ledger._proof", "importlib.metadata", "difflib", "lazy_loader"]
     agent.send("UserPromptSubmit", prompt="Work")
 
     done = run_after(f"sys.modules.update(dict.fromkeys({heavy}))", agent)
