@@ -14,18 +14,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from ledger._encoding import wide_encoding
+
 STDIN = Path("-")
 CHUNK = 64 * 1024
 LARGEST_PIPE = 2 * 1024**3
 ALWAYS_UNPACKED = 256 * 1024**2
 LARGEST_RATIO = 250
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _OTHER_PACKING = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
 
 
@@ -96,7 +92,7 @@ def _decoder(head: bytes) -> io.IncrementalNewlineDecoder:
     for mark, packing in _OTHER_PACKING.items():
         if head.startswith(mark):
             raise UnreadableError(f"it is packed with {packing}; unpack it first")
-    encoding = next((name for mark, name in _MARKS if head.startswith(mark)), None)
+    encoding = wide_encoding(head)
     if encoding is None:
         # JSON starts with ASCII, so the zero bytes give a wide encoding away.
         zeros = "".join("x" if byte else "0" for byte in head[:4])

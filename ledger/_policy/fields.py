@@ -1,13 +1,12 @@
 """Checking the fields that a rule's `when` reads against the input schemas of its tools."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from ledger._json_schema import Schema, alternatives, parts
 from ledger._policy.protocol import ToolFacts
 from ledger._policy.rule import FieldPath, Rule
 from ledger._policy.toml_file import suggestion
-
-Schema = Mapping[str, Any]
 
 
 def misfit(rule: Rule, tools: Mapping[str, ToolFacts]) -> str | None:
@@ -38,31 +37,12 @@ def _gap(root: Schema, path: FieldPath) -> tuple[str, set[str]] | None:
     """The first step that the schema does not have, with the fields that it has there."""
     schemas: list[Any] = [root]
     for name in path:
-        shapes = [shape for schema in schemas for shape in _shapes(schema, root, set())]
+        shapes = [shape for shape in alternatives(schemas, root) if "properties" in shape or not parts(shape, root)]
         schemas = [shape["properties"][name] for shape in shapes if name in shape.get("properties", ())]
         if not schemas:
             known = {field for shape in shapes for field in shape.get("properties", ())}
             return None if any(map(_is_open, shapes)) else (name, known)
     return None
-
-
-def _shapes(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
-    """The alternatives of a schema, with references followed. One that we cannot read comes as `{}`."""
-    if not isinstance(schema, Mapping):
-        yield {}
-    elif id(schema) not in seen:
-        seen.add(id(schema))
-        parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
-        parts += [schema[key] for key in ("then", "else") if key in schema]
-        if "$ref" in schema:
-            found: Any = root
-            for step in str(schema["$ref"]).removeprefix("#/").split("/"):
-                found = found.get(step) if isinstance(found, Mapping) else None
-            parts.append(found)
-        if "properties" in schema or not parts:
-            yield schema
-        for part in parts:
-            yield from _shapes(part, root, seen)
 
 
 def _is_open(shape: Schema) -> bool:

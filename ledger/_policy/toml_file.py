@@ -1,11 +1,11 @@
 """Reading a TOML file that a person wrote: a policy, or a map of tools."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ledger._encoding import decode_text
 from ledger._errors import ConfigurationError
 
 
@@ -14,7 +14,7 @@ def read_text(path: str, what: str) -> str:
     try:
         with open(path, "rb") as file:
             data = file.read()
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decode_text(data)
     except OSError as error:
         raise ConfigurationError(f"cannot read the {what} {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

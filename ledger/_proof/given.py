@@ -3,7 +3,6 @@
 Only what no signature covers is forgiven: the encoding, the white space, and the dash of a signature line.
 """
 
-import codecs
 import os
 import re
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from typing import TypeAlias
 
 import orjson
 
+from ledger._encoding import decode_text
 from ledger._errors import ConfigurationError
 from ledger._proof.checkpoint import ORIGIN_PREFIX, Checkpoint, parse_checkpoint
 from ledger._proof.errors import ProofError
@@ -92,5 +92,4 @@ def _read(path: GivenKey, what: str) -> str:
         raise ConfigurationError(f"the given {what} is neither a {what} nor a file that can be read: {why}") from None
     if len(data) > _MOST_BYTES:
         raise ProofError(f"the file is longer than {_MOST_BYTES // 2**20} MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return decode_text(data, "replace")

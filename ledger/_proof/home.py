@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ledger._domain.ids import is_id
+from ledger._encoding import decode_text
 from ledger._errors import NewerFormatError
 from ledger._files import replacing
 from ledger._proof.checkpoint import Checkpoint, origin_of, parse_checkpoint
@@ -167,7 +168,7 @@ def _read(path: Path, parse: Callable[[bytes], T]) -> T | None:
 
 def _words(data: bytes) -> list[str]:
     """Keys are put here by hand too, from a backup or a secret store."""
-    return data.decode("utf-8-sig").split()
+    return decode_text(data).split()
 
 
 def _write(path: Path, text: str) -> None:

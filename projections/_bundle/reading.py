@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import orjson
 
+from ledger._encoding import wide_encoding
 from ledger._errors import ConfigurationError, NewerFormatError
 from ledger._proof import merkle
 from ledger._proof.checkpoint import ORIGIN_PREFIX, Checkpoint, note_of, parse_checkpoint
@@ -157,8 +158,8 @@ def _conversion(line: bytes) -> str | None:
     """What a shell, an editor, git or a mail program did to the file, as its first line shows."""
     if line.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         return "the file is compressed"
-    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "the file was saved as UTF-16"
+    if wide := wide_encoding(line):
+        return f"the file was saved as {wide[:6].upper()}"
     if layout.FORMAT.encode() not in line:
         return None
     if line.startswith(codecs.BOM_UTF8):

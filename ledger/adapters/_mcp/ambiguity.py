@@ -1,8 +1,9 @@
 """Finding what a server might read otherwise than the policy does. None of it is forwarded."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
+from ledger._json_schema import alternatives
 from ledger.adapters._mcp.wire import CALL, Message, Repeating, is_id, part
 
 _ENVELOPE = ("jsonrpc", "id", "method", "params", "result", "error")
@@ -62,7 +63,7 @@ def misspelled_argument(arguments: Any, schema: dict[str, Any]) -> str | None:
     """Names a key, at any depth, that the schema does not declare but that a lax server would take for one."""
     pending: list[tuple[Any, list[Any]]] = [(arguments, [schema])]
     for value, schemas in pending:
-        shapes = list(alternatives(schemas, schema)) if isinstance(value, dict | list) else []
+        shapes = list(filter(None, alternatives(schemas, schema))) if isinstance(value, dict | list) else []
         if shapes and isinstance(value, list):
             pending += [(item, [shape.get(key) for shape in shapes for key in _ITEMS]) for item in value]
         elif shapes:
@@ -75,20 +76,3 @@ def misspelled_argument(arguments: Any, schema: dict[str, Any]) -> str | None:
 
 
 _ITEMS = ("items", "prefixItems")
-
-
-def alternatives(schemas: list[Any], root: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """These schemas, and those that they combine or refer to within `root`."""
-    pending, seen = list(schemas), set()
-    for shape in pending:
-        if isinstance(shape, list):
-            pending += shape
-        elif isinstance(shape, dict) and id(shape) not in seen:
-            seen.add(id(shape))
-            yield shape
-            pending += [shape.get(key) for key in ("allOf", "anyOf", "oneOf", "then", "else")]
-            if isinstance(reference := shape.get("$ref"), str) and reference.startswith("#"):
-                target = root
-                for step in reference.split("/")[1:]:
-                    target = part(target, step)
-                pending.append(target)

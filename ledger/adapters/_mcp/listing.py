@@ -12,9 +12,9 @@ from typing import Any
 
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
+from ledger._json_schema import alternatives
 from ledger._tools.contracts import AnyInput, Contract, SchemaContract, secret_fields
 from ledger._tools.spec import ToolSpec, specify
-from ledger.adapters._mcp.ambiguity import alternatives
 from ledger.adapters._mcp.wire import part
 
 SURFACE = "mcp"
