@@ -25,9 +25,9 @@ from ._metrics.model import ActionCounts as ActionCounts
 from ._metrics.model import Breakdown as Breakdown
 from ._metrics.model import GoalCounts as GoalCounts
 from ._metrics.model import Latency as Latency
-from ._metrics.model import Metrics as Metrics
 from ._metrics.model import TimeBucket as TimeBucket
 from ._metrics.model import ToolCounts as ToolCounts
+from ._metrics.view import Metrics as Metrics
 from ._oversight import Approval as Approval
 from ._oversight import InDoubt as InDoubt
 from ._oversight import approvals as approvals
@@ -41,13 +41,13 @@ from ._receipt.model import Check as Check
 from ._receipt.model import GoalOutcome as GoalOutcome
 from ._receipt.model import Outcome as Outcome
 from ._receipt.model import PlainAction as PlainAction
-from ._receipt.model import Receipt as Receipt
 from ._receipt.model import Recovered as Recovered
 from ._receipt.model import Recovery as Recovery
 from ._receipt.model import StateChange as StateChange
 from ._receipt.model import Task as Task
 from ._receipt.model import ToolCall as ToolCall
 from ._receipt.model import Unsettled as Unsettled
+from ._receipt.view import Receipt as Receipt
 from ._runs import RunSummary as RunSummary
 from ._runs import runs as runs
 from ._timeline.build import Timeline as Timeline

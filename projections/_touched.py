@@ -9,7 +9,7 @@ from ledger._domain.findings import ChangeRecorded
 from ledger._domain.result import Effect
 from ledger._errors import ConfigurationError
 from ledger._store.mapper import decode
-from projections._exports.extract import Extract, select
+from projections._extract import Extract, select
 from projections._history.fold import text, time_of
 from projections._history.motives import MotiveFinder
 from projections._query.globs import fits

@@ -29,13 +29,13 @@ class Chain(Drawn):
     def __rich__(self) -> "RenderableType":
         from projections._chain.text import draw
 
-        return draw(self)
+        return draw(self.nodes)
 
     def mermaid(self) -> str:
         """As a Mermaid flowchart. Recorded text cannot act as its syntax."""
         from projections._chain.mermaid import write
 
-        return write(self)
+        return write(self.nodes)
 
 
 def chain(source: Source, id: Id) -> Chain:

@@ -1,15 +1,14 @@
 """A chain as a Mermaid flowchart."""
 
-from projections._chain.build import Chain
 from projections._chain.nodes import ChainNode
 from projections._display.inert import line
 
 
-def write(chain: Chain) -> str:
-    names = {node.id: f"n{number}" for number, node in enumerate(chain.nodes)}
-    rows = [f'{names[node.id]}["{_label(node)}"]' for node in chain.nodes]
-    rows += (f"{names[cause]} --> {names[node.id]}" for node in chain.nodes for cause in node.causes)
-    if troubled := [names[node.id] for node in chain.nodes if node.failure_layer or node.blamed_by]:
+def write(nodes: list[ChainNode]) -> str:
+    names = {node.id: f"n{number}" for number, node in enumerate(nodes)}
+    rows = [f'{names[node.id]}["{_label(node)}"]' for node in nodes]
+    rows += (f"{names[cause]} --> {names[node.id]}" for node in nodes for cause in node.causes)
+    if troubled := [names[node.id] for node in nodes if node.failure_layer or node.blamed_by]:
         rows += ("classDef trouble stroke:#c62828,stroke-width:3px", f"class {','.join(troubled)} trouble")
     return "".join(["flowchart TD\n", *(f"    {row}\n" for row in rows)])
 

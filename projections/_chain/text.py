@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from rich.text import Text
 
-from projections._chain.build import Chain
 from projections._chain.nodes import ChainNode
 from projections._display.inert import line, marked
 from projections._display.page import Page, joined, padded
@@ -17,10 +16,10 @@ _DEEPEST_MARGIN = 30
 _LENGTH = 120
 
 
-def draw(chain: Chain) -> Page:
-    by_id = {node.id: node for node in chain.nodes}
+def draw(nodes: list[ChainNode]) -> Page:
+    by_id = {node.id: node for node in nodes}
     under: dict[str | None, list[ChainNode]] = defaultdict(list)
-    for node in chain.nodes:
+    for node in nodes:
         under[node.causes[0] if node.causes else None].append(node)
     page, waiting = Page(), [(root, "", "") for root in reversed(under[None])]
     while waiting:

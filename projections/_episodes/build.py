@@ -8,7 +8,7 @@ from ledger._domain.action import Action
 from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
 from ledger._store import Store
 from projections._evaluation import Evaluation, evaluation
-from projections._exports.extract import Extract, select
+from projections._extract import Extract, select
 from projections._history.fold import History, RunStatus, load, text
 from projections._history.motives import MotiveFinder, Motives
 from projections._query.ids import RunId

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from ledger._errors import ConfigurationError
 
 if TYPE_CHECKING:
-    from projections._exports.extract import Extract
+    from projections._extract import Extract
 
 _RANGE = frozenset({"--run", "--since", "--until"})
 _FILTERS = _RANGE | {"--agent", "--tool"}

@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 from projections._bundle import write_bundle
-from projections._exports.extract import Extract
+from projections._extract import Extract
 
 
 def write(extract: Extract, file: BinaryIO) -> int:

@@ -3,8 +3,8 @@
 from typing import BinaryIO
 
 from projections._episodes.build import episodes_in
-from projections._exports.extract import Extract
 from projections._exports.lines import json_text
+from projections._extract import Extract
 
 
 def write(extract: Extract, file: BinaryIO) -> int:

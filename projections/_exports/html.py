@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import BinaryIO
 
 from ledger._domain.event import Event
-from projections._exports.extract import Extract
+from projections._extract import Extract
 from projections._history.fold import load
 from projections._html.call_view import section
 from projections._html.rendering import STATIC, STYLES, render

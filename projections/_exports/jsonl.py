@@ -6,8 +6,8 @@ import orjson
 
 from ledger._errors import StoreError
 from ledger._store.mapper import Stored
-from projections._exports.extract import Extract
 from projections._exports.lines import json_text
+from projections._extract import Extract
 
 
 def write(extract: Extract, file: BinaryIO) -> int:

@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 from ledger._domain.action import Action
 from ledger._domain.times import moment
-from projections._exports.extract import Extract
 from projections._exports.lines import json_text
+from projections._extract import Extract
 from projections._receipt.call_detail import CallDetail
 
 _CLASS = 6003

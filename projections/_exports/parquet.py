@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 from ledger._domain.times import moment
 from ledger._errors import MissingExtraError
 from projections._episodes.build import Episode, episodes_in
-from projections._exports.extract import Extract
 from projections._exports.lines import json_text
+from projections._extract import Extract
 
 _OF_THE_RUN = (
     "run_id",

@@ -11,8 +11,8 @@ from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecor
 from ledger._domain.ids import derived_id
 from ledger._domain.run import RunStarted
 from ledger._errors import LedgerError
-from projections._exports.extract import Extract
 from projections._exports.lines import json_text
+from projections._extract import Extract
 from projections._history.fold import said, time_of
 
 _PREFIXES = {"ledger": "urn:execution-ledger:", "uuid": "urn:uuid:"}

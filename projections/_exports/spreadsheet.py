@@ -5,8 +5,8 @@ import csv
 import re
 from typing import Any, BinaryIO
 
-from projections._exports.extract import Extract
 from projections._exports.lines import json_text
+from projections._extract import Extract
 
 COLUMNS = (
     *("position", "started_at", "recorded_at", "run_id", "agent", "task_key", "action_id", "tool", "description"),

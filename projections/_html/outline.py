@@ -7,7 +7,8 @@ from itertools import count
 
 from ledger._domain.action import is_in_doubt
 from projections._history.fold import History
-from projections._receipt.model import Receipt, ToolCall
+from projections._receipt.model import ToolCall
+from projections._receipt.view import Receipt
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from projections._html.outline import Line, outline
 from projections._html.paging import page_of
 from projections._html.pictures import graph, timeline
 from projections._receipt import build as receipts
-from projections._receipt.model import Receipt
+from projections._receipt.view import Receipt
 from projections._receipt.words import undeclared
 
 CALLS_PER_PAGE = 100

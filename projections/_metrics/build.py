@@ -15,8 +15,9 @@ from ledger._store import Store
 from projections._history.fold import RunStatus, verdict
 from projections._index import Index, consult
 from projections._index.rows import TABLES, CallRow, GoalRow, Row, RunRow
-from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, Metrics, ToolCounts
+from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, ToolCounts
 from projections._metrics.statistics import Buckets, Durations, pass_k
+from projections._metrics.view import Metrics
 from projections._query.names import named
 from projections._query.period import Period, Time, period
 from projections._query.source import Source, all_opened

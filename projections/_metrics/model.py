@@ -1,12 +1,9 @@
 """The shape of the metrics."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from projections._history.fold import RunStatus
 from projections._view import Drawn, View
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 
 class ActionCounts(View):
@@ -57,7 +54,9 @@ class GoalCounts(View):
     missed: int = 0
 
 
-class Metrics(Drawn):
+class MetricsFields(Drawn):
+    """What a `Metrics` holds, which is all that its layouts know of it."""
+
     since: str | None
     until: str | None
     runs: dict[RunStatus, int]
@@ -82,14 +81,3 @@ class Metrics(Drawn):
     slowest_tools: list[str]
     """By their 95th percentile, at most ten."""
     most_denied_tools: list[str]
-
-    def __rich__(self) -> "RenderableType":
-        from projections._metrics.text import draw
-
-        return draw(self)
-
-    def prometheus(self) -> str:
-        """In Prometheus's text format."""
-        from projections._metrics.prometheus import write
-
-        return write(self)

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from projections._metrics.model import Breakdown, Metrics
+from projections._metrics.model import Breakdown, MetricsFields
 
 _ENDED = ("succeeded", "failed", "denied", "timed_out", "cancelled", "replayed")
 # These can fall again, which a counter must not.
@@ -16,7 +16,7 @@ _QUANTILES = {"0.5": "p50", "0.9": "p90", "0.95": "p95", "0.99": "p99"}
 
 
 class _Snapshot(Collector):
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: MetricsFields) -> None:
         self.metrics = metrics
 
     def collect(self) -> Iterator[Metric]:
@@ -60,7 +60,7 @@ def _breakdown(by: str, rows: dict[str, Breakdown]) -> Iterator[Metric]:
     yield from (ended, still, durations)
 
 
-def write(metrics: Metrics) -> str:
+def write(metrics: MetricsFields) -> str:
     registry = CollectorRegistry()
     registry.register(_Snapshot(metrics))
     return generate_latest(registry).decode()

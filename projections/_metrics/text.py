@@ -9,10 +9,10 @@ from rich.text import Text
 
 from projections._display.inert import clock_time, line, span
 from projections._display.page import Page, joined, padded
-from projections._metrics.model import Breakdown, Metrics, ToolCounts
+from projections._metrics.model import Breakdown, MetricsFields, ToolCounts
 
 
-def draw(metrics: Metrics) -> RenderableType:
+def draw(metrics: MetricsFields) -> RenderableType:
     page, latency = Page(), metrics.latency_ms
     bounds = {"from": metrics.since, "before": metrics.until}
     facts = {

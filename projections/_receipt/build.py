@@ -24,11 +24,11 @@ from projections._receipt.model import (
     GoalOutcome,
     Outcome,
     PlainAction,
-    Receipt,
     Task,
     ToolCall,
 )
 from projections._receipt.recovery import recovery
+from projections._receipt.view import Receipt
 
 Digests = dict[str, tuple[str, str]]
 """For each tool id, its digest and the run in which it had it."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from projections._display.inert import clock_time, line
 from projections._query.ids import short
-from projections._receipt.model import Receipt
+from projections._receipt.model import ReceiptFields
 from projections._receipt.words import (
     change_note,
     effect_word,
@@ -18,7 +18,7 @@ from projections._receipt.words import (
 )
 
 
-def write(receipt: Receipt) -> str:
+def write(receipt: ReceiptFields) -> str:
     return "\n\n".join(_blocks(receipt, 1)) + "\n"
 
 
@@ -36,7 +36,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
 
 
-def _blocks(receipt: Receipt, depth: int) -> Iterator[str]:
+def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
     title, section = "#" * min(depth, 6), "#" * min(depth + 1, 6)
     agent, outcome, scope = receipt.agent, receipt.outcome, receipt.task.scope
     verdict = verdict_word(outcome.achieved)

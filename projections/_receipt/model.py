@@ -1,14 +1,12 @@
 """The shape of a receipt."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from ledger._domain.findings import CheckStatus
 from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
 from projections._history.fold import RunStatus
 from projections._view import Drawn, View
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 
 class Agent(View):
@@ -162,8 +160,8 @@ class Outcome(View):
     message: str | None
 
 
-class Receipt(Drawn):
-    """What one run took responsibility for. Text that has been erased reads `[erased]`."""
+class ReceiptFields(Drawn):
+    """What a `Receipt` holds, which is all that its layouts know of it."""
 
     receipt_id: str
     run_id: str
@@ -189,15 +187,4 @@ class Receipt(Drawn):
     artifacts: list[Artifact]
     changed_tools: list[ChangedTool]
     outcome: Outcome
-    children: list["Receipt"]
-
-    def __rich__(self) -> "RenderableType":
-        from projections._receipt.text import draw
-
-        return draw(self)
-
-    def markdown(self) -> str:
-        """For a pull request or a ticket. Recorded text cannot act as Markdown."""
-        from projections._receipt.markdown import write
-
-        return write(self)
+    children: Sequence["ReceiptFields"]

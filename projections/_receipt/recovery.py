@@ -7,7 +7,8 @@ import orjson
 
 from ledger._domain.action import Action
 from projections._history.fold import History, RunStatus
-from projections._receipt.model import Receipt, Recovered, Recovery, ToolCall, Unsettled
+from projections._receipt.model import Recovered, Recovery, ToolCall, Unsettled
+from projections._receipt.view import Receipt
 
 _FAILURES = ("failed", "timed_out", "cancelled")
 _NEEDS = {

@@ -9,7 +9,7 @@ from ledger._domain.times import moment
 from projections._display.inert import clock_time, line, marked, span
 from projections._display.page import Page, joined, padded
 from projections._query.ids import short
-from projections._receipt.model import Receipt
+from projections._receipt.model import ReceiptFields
 from projections._receipt.words import (
     change_note,
     effect_word,
@@ -25,7 +25,7 @@ _EFFECT_STYLES = {"changed": "bold", "in doubt": "bold yellow", "read": "dim", "
 _DEEPEST_MARGIN = 16
 
 
-def draw(receipt: Receipt) -> Page:
+def draw(receipt: ReceiptFields) -> Page:
     page = Page()
     _Section(page, "").run(receipt, "Receipt")
     return page
@@ -43,7 +43,7 @@ class _Section:
         self.add()
         self.add(padded(title, 8, "bold"), body=joined(*facts))
 
-    def run(self, receipt: Receipt, title: str) -> None:
+    def run(self, receipt: ReceiptFields, title: str) -> None:
         self._head(receipt, title)
         self._calls(receipt)
         if receipt.actions:
@@ -60,7 +60,7 @@ class _Section:
             self.add()
             _Section(self.page, f"{self.margin}│ "[:_DEEPEST_MARGIN]).run(child, "Child")
 
-    def _head(self, receipt: Receipt, title: str) -> None:
+    def _head(self, receipt: ReceiptFields, title: str) -> None:
         agent, outcome, scope = receipt.agent, receipt.outcome, receipt.task.scope
         name = Text(line(f"{agent.name} {agent.version or ''}"), "bold")
         verdict = verdict_word(outcome.achieved)
@@ -94,7 +94,7 @@ class _Section:
             words = f"{line(tool.name)} changed its description or schema {when}"
             self.add(padded("Warning", 8, "yellow"), body=words)
 
-    def _calls(self, receipt: Receipt) -> None:
+    def _calls(self, receipt: ReceiptFields) -> None:
         calls = receipt.tools
         self.heading("Calls", f"{len(calls):,}" if calls else "none", *tally(calls))
         if caveat := undeclared(calls):
@@ -116,7 +116,7 @@ class _Section:
             if said := notes(call):
                 self.add(Text("    └ ", "dim"), body=joined(*(_dim(note) for note in said)))
 
-    def _results(self, receipt: Receipt) -> None:
+    def _results(self, receipt: ReceiptFields) -> None:
         self.heading("Changes", "" if receipt.state_changes or receipt.artifacts else "none")
         changes = Counter(
             (line(change.type, 30), change.target, None if change.target else change.tool, change_note(change))

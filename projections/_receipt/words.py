@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ledger._domain.action import is_in_doubt
 from projections._display.inert import counted
 from projections._query.ids import short
-from projections._receipt.model import Receipt, Recovered, StateChange, ToolCall, Unsettled
+from projections._receipt.model import ReceiptFields, Recovered, StateChange, ToolCall, Unsettled
 
 _NEEDS = {
     "resolve": "may or may not have taken effect: ledger resolve {}",
@@ -89,7 +89,7 @@ def verdict_word(achieved: bool | None) -> str | None:
     return None if achieved is None else "achieved" if achieved else "missed"
 
 
-def recovery_lines(receipt: Receipt) -> Iterator[str]:
+def recovery_lines(receipt: ReceiptFields) -> Iterator[str]:
     if recovery := receipt.outcome.recovery:
         yield recovery.summary
         yield from map(_unsettled, recovery.settle_first)

@@ -11,7 +11,7 @@ import pytest
 from ledger import Ledger
 from ledger._store import Store
 from projections._exports import FORMATS
-from projections._exports.extract import Extract, Selection
+from projections._extract import Extract, Selection
 from projections._verify import verify
 from tests.exports.scene import TOOLS, bulk, command, record
 from tests.support import AllowAll, connect

@@ -35,7 +35,7 @@ def command(
     """
     from ledger._store import Store
     from projections._exports.destination import refuse_the_ledger, replacing
-    from projections._exports.extract import Extract, select
+    from projections._extract import Extract, select
 
     path = None if output == "-" else output
     given = {"--run": run, "--agent": agent, "--tool": tool, "--since": since, "--until": until}

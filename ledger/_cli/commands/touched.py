@@ -19,7 +19,7 @@ def command(
     Each touch has its time, its decision, and the goal that it served.
     """
     from ledger._cli.views.touches import touch_lines
-    from projections._exports.extract import Extract, select
+    from projections._extract import Extract, select
     from projections._query.source import opened
     from projections._touched import touches_in
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ledger._domain.times import moment
-from projections._metrics.model import Metrics
+from projections._metrics.view import Metrics
 
 KINDS = ("succeeded", "denied", "failed", "timed_out", "cancelled", "pending", "running", "unknown", "replayed")
 _SECONDS = {"minute": 60, "hour": 3600, "day": 86400}
