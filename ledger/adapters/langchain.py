@@ -1,7 +1,7 @@
 """Governing a LangChain agent: `create_agent(..., middleware=[LedgerMiddleware(ledger)])`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -22,7 +22,6 @@ try:
     from langchain.agents.middleware.types import AgentMiddleware, AgentState, ModelRequest, OmitFromInput
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
-    from langgraph.checkpoint.memory import InMemorySaver
     from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp, ParentCommand, is_invalid_resume
     from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -30,6 +29,7 @@ try:
 except ImportError as error:
     raise MissingExtraError("The LangChain adapter", "langchain") from error
 
+from ledger.adapters._frameworks import langchain_internals as internals
 from ledger.adapters._frameworks import langchain_values as values
 from ledger.adapters._frameworks.langchain_questions import Questions
 
@@ -162,7 +162,7 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
             prompt = human.text
         settings = request.runtime.config.get("configurable", {})
         thread = settings.get("thread_id")
-        if not self._warned and _may_lose_the_turn(settings):
+        if not self._warned and internals.may_lose_the_turn(settings):
             self._warned = True
             log.warning('invoke with durability="sync", or after a crash LangGraph may have a tool run a second time')
         # Without a thread nothing can be resumed, and a message that is sent twice means its calls twice.
@@ -207,12 +207,6 @@ def _body(request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -
             "list LedgerMiddleware last: middleware after it could change or repeat a call that the policy has allowed"
         )
     return Body(lambda: handler(request), values.recorded, _explained)
-
-
-def _may_lose_the_turn(settings: Mapping[str, Any]) -> bool:
-    """A tool can start before the checkpointer has its turn. LangGraph says so only under private keys."""
-    saver = settings.get("__pregel_checkpointer")
-    return not (saver is None or type(saver) is InMemorySaver or settings.get("__pregel_durability") == "sync")
 
 
 def _place(message: BaseMessage | None) -> str:

@@ -18,6 +18,7 @@ try:
 except ImportError as error:
     raise MissingExtraError("The OpenAI Agents adapter", "openai-agents") from error
 
+from ledger.adapters._frameworks import openai_internals as internals
 from ledger.adapters._frameworks import openai_marks as marks
 from ledger.adapters._frameworks.openai_tools import current_run, given, governed, prompt_of
 
@@ -85,9 +86,8 @@ def _governor_of(item: ToolApprovalItem) -> Governor:
 def _question(state: RunState[Any], item: ToolApprovalItem) -> Action | None:
     """The ledger's call behind an interruption. None if only the tool's own `needs_approval` asked."""
     store = _governor_of(item).store
-    while nested := state._find_nested_approval_state(item):
-        state, item = nested
-    asked = map(store.action, marks.read(state._context, "asked") if state._context else ())
+    context, item = internals.innermost(state, item)
+    asked = map(store.action, marks.read(context, "asked") if context else ())
     return next((call for call in asked if call.started.tool_call_id == label(item.call_id or "")), None)
 
 
@@ -123,14 +123,13 @@ def _equip(agent: Any, governor: Governor) -> None:
             message = f"the ledger neither governs nor records {type(tool).__name__}, which is not a function tool"
             warnings.warn(message, stacklevel=4)
     for handoff in agent.handoffs:
-        reference = getattr(handoff, "_agent_ref", None)
-        if isinstance(target := reference() if reference else handoff, Agent):
+        if isinstance(target := internals.handoff_target(handoff), Agent):
             _govern(target, governor)
 
 
 def _governed_tools(agent: Any, tools: list[Any]) -> list[Any]:
     for tool in tools:
-        if isinstance(helper := getattr(tool, "_agent_instance", None), Agent):
+        if isinstance(helper := internals.agent_behind(tool), Agent):
             _govern(helper, agent._governor)
     return [governed(agent._governor, agent, tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 

@@ -24,6 +24,7 @@ try:
 except ImportError as error:
     raise MissingExtraError("The pydantic-ai adapter", "pydantic-ai") from error
 
+from ledger.adapters._frameworks import pydantic_internals as internals
 from ledger.adapters._frameworks.pydantic_session import STAMP, Session, stamp_of
 
 __all__ = ["LedgerCapability", "run_id"]
@@ -157,12 +158,12 @@ class _GovernedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        governor, part = self.session.governor, ctx._tool_call or ToolCallPart(name, tool_args)
+        governor, part = self.session.governor, internals.call_as_sent(ctx) or ToolCallPart(name, tool_args)
         call = await asyncio.to_thread(self.session.call, ctx, part, tool, tool_args)
         body = Body(lambda: self._call_admitted(name, tool_args, ctx, tool), _recorded, _explained)
         result = await governor.aexecute(call, body)
         if result.status == "pending" and ctx.tool_call_approved:
-            await asyncio.to_thread(governor.answer, result.action_id, Answer(True, ctx._answered_by))
+            await asyncio.to_thread(governor.answer, result.action_id, Answer(True, internals.approver(ctx)))
             result = await governor.aexecute(call, body)
         if result.status == "pending":
             raise exceptions.ApprovalRequired(metadata={STAMP: {"run_id": call.run.id, "action_id": result.action_id}})

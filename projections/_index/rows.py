@@ -201,12 +201,12 @@ def _routine_rows(calls: Iterable[list[Envelope]]) -> list[CallRow]:
         shape = len(call), started.get("provenance"), started.get("action_class"), outcome["effect"]
         if shape not in judged:
             (first,) = map(_call_row, fold_actions(events_of(call)).values())
-            judged[shape] = first[_JUDGED], first.attempts.rpartition(",")[0]
+            judged[shape] = tuple(first)[_JUDGED], first.attempts.rpartition(",")[0]
         verdict, attempt = judged[shape]
         own = started["position"], started["run_id"], started["tool_id"], started["timestamp"]
         attempts = f"{attempt},{outcome.get('duration_us', 'null')}]]"
         # By position, which is twice as fast as by name.
-        rows.append(CallRow(*own, started.get("source_time"), *verdict, attempts))
+        rows.append(CallRow._make((*own, started.get("source_time"), *verdict, attempts)))
     return rows
 
 

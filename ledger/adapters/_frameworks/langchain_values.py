@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.types import Command
 from pydantic import BaseModel, create_model
 
 from ledger._domain.ids import is_id
 from ledger._errors import ToolError
+from ledger.adapters._frameworks import langchain_internals as internals
 
 M = TypeVar("M", bound=BaseMessage)
 
@@ -44,14 +44,14 @@ def schema(tool: BaseTool) -> dict[str, Any]:
 
 def arguments(tool: BaseTool, given: dict[str, Any]) -> dict[str, Any]:
     """The input as the tool will get it, less what the graph injects."""
-    injected = _get_all_injected_args(tool).all_injected_keys
+    injected = internals.injected_arguments(tool)
     given = {name: value for name, value in given.items() if name not in injected}
     model = tool.args_schema
     if isinstance(model, type) and issubclass(model, BaseModel) and (absent := injected & model.model_fields.keys()):
         # The tool's own validators must still run, so its model is relaxed, not cut down.
         relaxed: dict[str, Any] = dict.fromkeys(absent, (Any, None))
         tool = tool.model_copy(update={"args_schema": create_model(model.__name__, __base__=model, **relaxed)})
-    parsed: Any = tool._parse_input(given, "")
+    parsed = internals.validated(tool, given)
     return {name: value for name, value in parsed.items() if name not in injected}
 
 

@@ -8,23 +8,25 @@ from typing import Any
 
 from agents import RunContextWrapper
 
+from ledger.adapters._frameworks import openai_internals as internals
+
 _PREFIX = "ledger "
 
 
 def add(context: RunContextWrapper[Any], kind: str, value: str) -> None:
-    context._get_or_create_approval_entry(f"{_PREFIX}{kind} {value}")
+    internals.add_approval_entry(context, f"{_PREFIX}{kind} {value}")
 
 
 def read(context: RunContextWrapper[Any], kind: str) -> list[str]:
     start = f"{_PREFIX}{kind} "
-    keys = [key for key in list(context._approvals) if isinstance(key, str)]
+    keys = [key for key in list(internals.approval_table(context)) if isinstance(key, str)]
     return [key.removeprefix(start) for key in keys if key.startswith(start)]
 
 
 def take(context: RunContextWrapper[Any], kind: str) -> list[str]:
     found = read(context, kind)
     for value in found:
-        context._approvals.pop(f"{_PREFIX}{kind} {value}", None)
+        internals.approval_table(context).pop(f"{_PREFIX}{kind} {value}", None)
     return found
 
 

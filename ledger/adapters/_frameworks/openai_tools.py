@@ -1,20 +1,18 @@
 """An OpenAI Agents function tool, with the pipeline in front of it."""
 
 import asyncio
-import inspect
 import json
 from copy import copy
 from typing import Any
 
 from agents import Agent, FunctionTool, RunContextWrapper, ToolApprovalItem
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
-from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _get_function_tool_invoke_context
 from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval
 
 from ledger._api.run import Run
 from ledger._domain.text import describe
-from ledger._errors import ConfigurationError, ToolError
+from ledger._errors import ToolError
+from ledger.adapters._frameworks import openai_internals as internals
 from ledger.adapters._frameworks import openai_marks as marks
 from ledger.adapters._frameworks.bodies import Body, is_the_ledgers, paused, told
 from ledger.adapters._frameworks.calls import Answer, Governor, ModelCall, unanswered
@@ -80,7 +78,7 @@ class _Front:
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         waiting = await asyncio.to_thread(self._escalate, context, call_id, arguments)
-        own = await evaluate_function_tool_approval(self.inner, context, json.dumps(arguments), call_id)
+        own = await internals.own_approval(self.inner, context, json.dumps(arguments), call_id)
         return waiting or own.outcome != "invoke"
 
     def _escalate(self, context: RunContextWrapper[Any], call_id: str, arguments: dict[str, Any]) -> bool:
@@ -97,7 +95,7 @@ class _Front:
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         governor, call_id = self.governor, context.tool_call_id
         call = await asyncio.to_thread(self.call, context, call_id, given(arguments))
-        inner: Any = _get_function_tool_invoke_context(self._watched, context)
+        inner: Any = internals.invoke_context(self._watched, context)
         body = Body(
             lambda: self._watched.on_invoke_tool(inner, arguments),
             lambda value: _recorded(context, value),
@@ -116,7 +114,7 @@ class _Front:
         if result.ok:
             return result.output
         # So that the text is not held to the tool's output schema.
-        setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)
+        setattr(context, internals.FAILURE_HANDLED, True)
         return told(result)
 
 
@@ -140,7 +138,7 @@ def _recorded(context: ToolContext[Any], value: Any) -> Any:
     if error := getattr(context, _CAUGHT, None):
         delattr(context, _CAUGHT)
         raise error if isinstance(error, ToolError) else ToolError("execution_failed", describe(error))
-    if getattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, False):
+    if getattr(context, internals.FAILURE_HANDLED, False):
         raise ToolError("execution_failed", str(value))
     if context.tool_call:
         nested = peek_agent_tool_run_result(context.tool_call, scope_id=get_agent_tool_state_scope(context))
@@ -168,32 +166,22 @@ def _text(parts: list[Any]) -> str:
 
 def _watched(tool: FunctionTool) -> FunctionTool:
     """The SDK turns a tool's exception into text, which must not pass for a success."""
-    twin = copy(tool)
-    invoker: Any = getattr(twin.on_invoke_tool, "_invoke", twin.on_invoke_tool)
-    server: Any = tool._mcp_server_ref() if tool._mcp_server_ref else None
+    twin, server = copy(tool), internals.mcp_server(tool)
     if server is not None and not isinstance(server.custom_data_extractor, _ErrorFlag):
         server.custom_data_extractor = _ErrorFlag(server.custom_data_extractor)
-    if invoker is not tool.on_invoke_tool and (report := getattr(invoker, "_on_handled_error", None)):
-
-        def notice(tool: FunctionTool, error: Exception, arguments: str, context: ToolContext[Any]) -> None:
-            if is_the_ledgers(error):
-                raise error
-            setattr(context, _CAUGHT, error)
-            report(tool, error, arguments, context)
-
-        invoker._on_handled_error = notice
+    internals.hear_errors(twin, tool, _notice)
     return twin
+
+
+def _notice(error: Exception, context: ToolContext[Any]) -> None:
+    if is_the_ledgers(error):
+        raise error
+    setattr(context, _CAUGHT, error)
 
 
 def _coerce(tool: FunctionTool) -> Coerce:
     """`function_tool` keeps its model to itself. Other tools get the model's JSON as it is."""
     if not hasattr(tool, "__wrapped__"):
         return dict
-    try:
-        invoker: Any = tool.on_invoke_tool
-        model = inspect.getclosurevars(invoker._invoke_tool_impl).nonlocals["schema"].params_pydantic_model
-    except (AttributeError, KeyError, TypeError):
-        raise ConfigurationError(
-            f"tool {tool.name!r}: this release of openai-agents does not show how it validates a tool's input"
-        ) from None
+    model = internals.input_model(tool)
     return lambda arguments: dict(vars(model(**arguments)))
