@@ -11,8 +11,8 @@ from ledger._proof.anchors import vanished
 from ledger._proof.checkpoint import Checkpoint
 from ledger._proof.errors import ProofError
 from ledger._proof.findings import Fault, Findings
-from ledger._proof.given import GivenCheckpoint, GivenKey, read_checkpoints, read_keys
 from ledger._proof.notes import VerifierKey
+from ledger._proof.pasted import GivenCheckpoint, GivenKey, read_checkpoints, read_keys
 from ledger._proof.verification import NO_VERDICT, verify_log
 from projections._bundle.reading import check_bundle
 from projections._index.checking import Audit

@@ -279,7 +279,7 @@ class Runs:
         return evaluation.originator_id
 
     async def hold(self, run_id: str, held: bool, by: str | None, reason: str | None) -> None:
-        from ledger._proof.later import custody
+        from ledger._proof.unknown_events import custody
 
         content = self._content(by=by, reason=reason)
         await self._journal.transact(

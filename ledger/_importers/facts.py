@@ -1,4 +1,4 @@
-"""What a reader says of a log, in words that no format owns. Each fact belongs to the latest `Session` before it."""
+"""What a reader says of a log, in words that no format owns. Each fact belongs to the latest `LoggedRun` before it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ledger._domain.result import Ending
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Session:
+class LoggedRun:
     """A run. The same key is the same run, in any file."""
 
     key: tuple[str, ...]
@@ -110,13 +110,13 @@ class Referred:
 class Conversation:
     """A run that has no id of its own to trust, so that it is known by what it holds. One inside another is a child."""
 
-    session: Session
+    session: LoggedRun
     """Its key is only what is known beforehand, such as a task and a trial."""
     facts: Callable[[], Iterable["Fact"]]
     score: float | None = None
 
 
-Fact = Session | Asked | Said | Called | Answered | Ended | Noted | Referred | Conversation
+Fact = LoggedRun | Asked | Said | Called | Answered | Ended | Noted | Referred | Conversation
 
 
 def damaged(line: int | None, cause: str) -> Noted:

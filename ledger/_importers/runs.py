@@ -12,7 +12,7 @@ from ledger._gate.batch import Batch
 from ledger._gate.commands import ImportedRun
 from ledger._importers import identity
 from ledger._importers.contents import Contents
-from ledger._importers.facts import Asked, Ended, Noted, Said, Session
+from ledger._importers.facts import Asked, Ended, LoggedRun, Noted, Said
 from ledger._importers.formats.fields import mapping
 from ledger._importers.scratch import Scratch
 
@@ -21,7 +21,7 @@ _MOST_OPEN = 256
 
 @dataclass(slots=True)
 class OpenRun:
-    session: Session
+    session: LoggedRun
     key: str
     id: str
     started: bool
@@ -51,7 +51,7 @@ class Runs:
             return run.id
         return self._batch.subject(self._batch.key(identity.of_run(key)))
 
-    def enter(self, session: Session) -> OpenRun:
+    def enter(self, session: LoggedRun) -> OpenRun:
         if run := self._open.get(session.key):
             self._open.move_to_end(session.key)
             if not run.started and run.session.time is None:

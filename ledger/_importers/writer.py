@@ -17,10 +17,10 @@ from ledger._importers.facts import (
     Conversation,
     Ended,
     Fact,
+    LoggedRun,
     Noted,
     Referred,
     Said,
-    Session,
 )
 from ledger._importers.runs import OpenRun, Runs
 from ledger._importers.scratch import Scratch
@@ -56,7 +56,7 @@ class Writer:
             match fact:
                 case Noted():
                     self._note(fact)
-                case Session():
+                case LoggedRun():
                     self._run = self._runs.enter(fact)
                 case Conversation():
                     self._converse(fact, parent)

@@ -14,8 +14,8 @@ from ledger._domain.event import Content, Event
 from ledger._domain.lookups import HOLDS
 from ledger._domain.run import RunStarted
 from ledger._errors import IllegalTransitionError
-from ledger._proof.later import all_run_events, custody
 from ledger._proof.scrub import scrub
+from ledger._proof.unknown_events import all_run_events, custody
 from ledger._store import Store
 from ledger._store.database import Transaction
 from ledger._store.raw import delete_contents

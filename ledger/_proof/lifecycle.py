@@ -12,7 +12,7 @@ from ledger._domain.invocation import (
     evolve,
 )
 from ledger._proof.errors import ProofError
-from ledger._proof.later import is_known
+from ledger._proof.unknown_events import is_known
 from ledger._store.search import Search
 
 _CUSTODY = ("hold.placed", "hold.lifted", "erasure.recorded")

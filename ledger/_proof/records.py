@@ -9,10 +9,10 @@ import orjson
 
 from ledger._domain.lookups import lookup_keys
 from ledger._proof.errors import ProofError
-from ledger._proof.filing import Filing, check_columns
 from ledger._proof.findings import Fault
-from ledger._proof.later import all_run_events, erasure_after, is_known
 from ledger._proof.lifecycle import Lifecycle
+from ledger._proof.lookup_check import LookupCheck, check_columns
+from ledger._proof.unknown_events import all_run_events, erasure_after, is_known
 from ledger._store import Store
 
 _LARGE = 16384
@@ -30,7 +30,7 @@ class Records:
         self._store, self._raw, self._head = store, store.raw, head
         self._unseen = 0
         """Contents that erasures say they destroyed, less those found missing."""
-        self._lifecycle, self._filing = Lifecycle(store.search), Filing(store)
+        self._lifecycle, self._lookups = Lifecycle(store.search), LookupCheck(store)
         self._erasures: dict[str, int] = {}
         self._through = 0
         self._fault: Fault | None = None
@@ -78,14 +78,14 @@ class Records:
         self._through = position - bool(self._fault)
         if self._listener and not self._fault:
             self._listener(rows[0][0], envelopes)
-        self._filing.expect(filed)
+        self._lookups.expect(filed)
         self._lifecycle.trim()
         if len(self._erasures) > 10_000:
             self._erasures.clear()
 
     def finish(self) -> list[Fault]:
         strays = [Fault(at, "there is content for an event that does not exist") for at in self._raw.stray_contents()]
-        found = [fault for fault in (self._fault, self._filing.compare(self._through), *strays) if fault]
+        found = [fault for fault in (self._fault, self._lookups.compare(self._through), *strays) if fault]
         if self._unseen and not found and (position := min(self._put_back(), default=None)):
             return [Fault(position, "its content was erased, and has been put back; erase its run again")]
         return found

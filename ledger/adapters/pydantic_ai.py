@@ -25,7 +25,7 @@ except ImportError as error:
     raise MissingExtraError("The pydantic-ai adapter", "pydantic-ai") from error
 
 from ledger.adapters._frameworks import pydantic_internals as internals
-from ledger.adapters._frameworks.pydantic_session import STAMP, Session, stamp_of
+from ledger.adapters._frameworks.pydantic_run import STAMP, AgentRun, stamp_of
 
 __all__ = ["LedgerCapability", "run_id"]
 
@@ -48,7 +48,7 @@ class LedgerCapability(AbstractCapability[Any]):
     ) -> None:
         self._governor = Governor(ledger, "pydantic-ai", agent, agent_version, tools)
         self._raise_errors = raise_errors
-        self._session = Session(self._governor)
+        self._agent_run = AgentRun(self._governor)
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -73,35 +73,35 @@ class LedgerCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> "LedgerCapability":
         twin = copy(self)
-        twin._session = Session(self._governor)
+        twin._agent_run = AgentRun(self._governor)
         return twin
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _GovernedToolset(toolset, self._session)
+        return _GovernedToolset(toolset, self._agent_run)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
         try:
             result = await handler()
         except BaseException as error:
-            await self._session.leave(error)
+            await self._agent_run.leave(error)
             raise
-        await asyncio.to_thread(self._session.catch_up, ctx, result.all_messages())
+        await asyncio.to_thread(self._agent_run.catch_up, ctx, result.all_messages())
         if not isinstance(result.output, DeferredToolRequests):
-            await self._session.leave(None)
+            await self._agent_run.leave(None)
         return result
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
-        await asyncio.to_thread(self._session.catch_up, ctx, ctx.messages)
+        await asyncio.to_thread(self._agent_run.catch_up, ctx, ctx.messages)
         # A streamed run gives its result before its last response reaches us.
         if ctx.messages and (request := ctx.messages[-1]).kind == "request":
-            request.metadata = {**(request.metadata or {}), STAMP: {"run_id": self._session.run(ctx).id}}
+            request.metadata = {**(request.metadata or {}), STAMP: {"run_id": self._agent_run.run(ctx).id}}
         return request_context
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
     ) -> ModelResponse:
         # The history is all that a resumed run gets from this one.
-        run = await asyncio.to_thread(self._session.run, ctx)
+        run = await asyncio.to_thread(self._agent_run.run, ctx)
         stamp = {"run_id": run.id, "turn": clock.new_id()}
         return replace(response, metadata={**(response.metadata or {}), STAMP: stamp})
 
@@ -112,7 +112,7 @@ class LedgerCapability(AbstractCapability[Any]):
             return await handler(args)
         except (ValidationError, exceptions.ModelRetry, exceptions.ToolFailed) as error:
             failure = Failure("input_invalid", str(breach_of(error)), "input")
-            await asyncio.to_thread(lambda: self._governor.refuse(self._session.call(ctx, call), failure))
+            await asyncio.to_thread(lambda: self._governor.refuse(self._agent_run.call(ctx, call), failure))
             raise
 
     async def wrap_tool_execute(
@@ -122,7 +122,7 @@ class LedgerCapability(AbstractCapability[Any]):
         try:
             return await handler(args)
         except Exception as error:
-            message = self._session.failures.pop(id(error), (None, None))[1]
+            message = self._agent_run.failures.pop(id(error), (None, None))[1]
             if message is None or self._raise_errors:
                 raise
             raise exceptions.ToolFailed(message) from error
@@ -138,28 +138,28 @@ def run_id(result: Any) -> str:
 
 @dataclass
 class _GovernedToolset(WrapperToolset[Any]):
-    session: Session
+    agent_run: AgentRun
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """An external tool's call would leave the run unseen, so it becomes a function that defers once admitted."""
         tools = dict(await super().get_tools(ctx))
-        self.session.external = {name for name, tool in tools.items() if tool.tool_def.kind == "external"}
-        for name in self.session.external:
+        self.agent_run.external = {name for name, tool in tools.items() if tool.tool_def.kind == "external"}
+        for name in self.agent_run.external:
             tools[name] = replace(tools[name], tool_def=replace(tools[name].tool_def, kind="function"))
         return tools
 
     async def _call_admitted(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        if name in self.session.external:
+        if name in self.agent_run.external:
             raise exceptions.CallDeferred
         return await self.wrapped.call_tool(name, tool_args, ctx, tool)
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        governor, part = self.session.governor, internals.call_as_sent(ctx) or ToolCallPart(name, tool_args)
-        call = await asyncio.to_thread(self.session.call, ctx, part, tool, tool_args)
+        governor, part = self.agent_run.governor, internals.call_as_sent(ctx) or ToolCallPart(name, tool_args)
+        call = await asyncio.to_thread(self.agent_run.call, ctx, part, tool, tool_args)
         body = Body(lambda: self._call_admitted(name, tool_args, ctx, tool), _recorded, _explained)
         result = await governor.aexecute(call, body)
         if result.status == "pending" and ctx.tool_call_approved:
@@ -171,7 +171,7 @@ class _GovernedToolset(WrapperToolset[Any]):
             if body.error is None:
                 return body.returned[0]
             if not _is_the_frameworks(body.error):
-                self.session.failures[id(body.error)] = (body.error, told(result))
+                self.agent_run.failures[id(body.error)] = (body.error, told(result))
             raise body.error
         if result.ok:
             return result.output

@@ -8,8 +8,8 @@ import orjson
 
 from ledger._domain.erasure import custody_id
 from ledger._errors import StoreError
-from ledger._proof.filing import check_filing
-from ledger._proof.later import erasure_after
+from ledger._proof.lookup_check import check_lookups
+from ledger._proof.unknown_events import erasure_after
 from ledger._store import Store
 from ledger._store.mapper import Stored
 from projections._history import fold as history
@@ -45,7 +45,7 @@ class Selection:
     def misfiling(self) -> str | None:
         """How the lookups and columns that lead to events are wrong. Only envelopes are signed, so they decide."""
         if self.run_id is None:
-            if fault := check_filing(self.store, self.size):
+            if fault := check_lookups(self.store, self.size):
                 return f"at position {fault.position}, {fault.problem}" if fault.position else fault.problem
             return None
         position = self._first_misfiled(self.run_id)

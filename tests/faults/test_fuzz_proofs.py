@@ -8,8 +8,8 @@ import pytest
 from ledger import LedgerError
 from ledger._errors import NewerFormatError
 from ledger._proof.checkpoint import note_of
-from ledger._proof.given import read_checkpoints, read_keys
 from ledger._proof.notes import VerifierKey
+from ledger._proof.pasted import read_checkpoints, read_keys
 from ledger._store import Store
 from projections import verify, verify_bundle
 from projections._bundle import write_bundle

@@ -16,10 +16,10 @@ from ledger._importers.facts import (
     Conversation,
     Ended,
     Fact,
+    LoggedRun,
     Noted,
     Referred,
     Said,
-    Session,
     damaged,
 )
 from ledger._importers.formats.anthropic import error_status
@@ -75,7 +75,7 @@ class Atif(Reader):
         task_key = name(about.get("task_id"), about.get("instance_id"))
         # Session ids are often placeholders, and sub-agents may share their parent's.
         ids = [name(about.get(key)) for key in ("session_id", "trajectory_id", "trial")]
-        session = Session(
+        session = LoggedRun(
             key=() if depth else (self.name, digest(ids, task_key, name(agent.get("name")))),
             agent=name(agent.get("name")) or self.name,
             version=name(agent.get("version")),

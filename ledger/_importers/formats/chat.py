@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ledger._importers.exact import unpacked
-from ledger._importers.facts import Answered, Asked, Called, Conversation, Ended, Fact, Noted, Said, Session, damaged
+from ledger._importers.facts import Answered, Asked, Called, Conversation, Ended, Fact, LoggedRun, Noted, Said, damaged
 from ledger._importers.formats import anthropic, responses
 from ledger._importers.formats.fields import flags_error, items, mapping, name, reads_as_error, text, time_of
 from ledger._importers.formats.reader import Reader
@@ -70,7 +70,7 @@ def _run(wrapper: dict[str, Any], messages: Messages, line: int) -> Iterator[Fac
     system = text(opening.get("content") if opening.get("role") in ("system", "developer") else about.get("system"))
     score, problems = score_of(about, line)
     yield from problems
-    session = Session(
+    session = LoggedRun(
         key=("chat", digest(task_key, system, [name(about.get(key)) for key in _TRIAL])),
         agent=name(about.get("agent"), about.get("agent_name"), about.get("model"), about.get("model_name")) or "chat",
         version=name(about.get("agent_version")),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ledger._importers.facts import Asked, Ended, Fact, Noted, Referred, Said, Session, damaged
+from ledger._importers.facts import Asked, Ended, Fact, LoggedRun, Noted, Referred, Said, damaged
 from ledger._importers.formats import anthropic
 from ledger._importers.formats.fields import items, mapping, name, text, texts, time_of
 from ledger._importers.formats.reader import Reader
@@ -39,7 +39,7 @@ class ClaudeCode(Reader):
     _session: str | None = None
     _command: Asked | None = None
     _has_own_records = False
-    _latest: Session | None = None
+    _latest: LoggedRun | None = None
     _version: str | None = None
     _cwd: str | None = None
 
@@ -68,7 +68,7 @@ class ClaudeCode(Reader):
             return
         self._session = name(entry.get("sessionId"), entry.get("session_id"), self._session) or digest(entry)
         origin = origin_of(entry)
-        session = self._latest = Session(
+        session = self._latest = LoggedRun(
             key=(self.name, self._session),
             agent=self.name,
             version=name(entry.get("version"), self._version),
@@ -109,7 +109,7 @@ class ClaudeCode(Reader):
             yield self._latest
             yield Ended("failed" if entry.get("is_error") or entry.get("subtype") != "success" else "completed")
 
-    def _child(self, parent: Session, agent_id: str, launcher: str | None) -> Session:
+    def _child(self, parent: LoggedRun, agent_id: str, launcher: str | None) -> LoggedRun:
         return replace(parent, key=(*parent.key[:2], agent_id), parent=parent.key, launched_by=launcher)
 
     def _sidechain(self, entry: dict[str, Any]) -> str:
@@ -121,7 +121,7 @@ class ClaudeCode(Reader):
         self.scratch.put("chain", own, value=root)
         return root
 
-    def _assistant(self, entry: dict[str, Any], session: Session, cwd: str | None) -> Iterator[Fact]:
+    def _assistant(self, entry: dict[str, Any], session: LoggedRun, cwd: str | None) -> Iterator[Fact]:
         message, time = entry["message"], time_of(entry.get("timestamp"))
         turn = name(message.get("id"), entry.get("uuid"))
         if self._command:
@@ -149,7 +149,7 @@ class ClaudeCode(Reader):
             over = message.get("stop_reason") != "tool_use" and not entry.get("isApiErrorMessage")
             yield Ended("completed" if over else None, time)
 
-    def _user(self, entry: dict[str, Any], session: Session) -> Iterator[Fact]:
+    def _user(self, entry: dict[str, Any], session: LoggedRun) -> Iterator[Fact]:
         content, time = entry["message"]["content"], time_of(entry.get("timestamp"))
         details = mapping(entry.get("toolUseResult", entry.get("tool_use_result")))
         results = [block for block in items(content) if mapping(block).get("type") == "tool_result"]
@@ -178,7 +178,7 @@ class ClaudeCode(Reader):
         elif request:
             yield Asked(request, time, identity)
 
-    def _launched(self, session: Session, agent_id: str, ref: str, details: dict[str, Any]) -> Iterator[Fact]:
+    def _launched(self, session: LoggedRun, agent_id: str, ref: str, details: dict[str, Any]) -> Iterator[Fact]:
         # A stream names a sub-agent after the call that launched it.
         child = self._child(session, ref if self.scratch.get("streamed", ref) else agent_id, ref)
         files = [file for file in self._child_files(f"agent-{agent_id}") if _FILE_NAME.fullmatch(agent_id)]

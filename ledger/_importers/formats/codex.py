@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ledger._importers.exact import unpacked
-from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, Noted, Said, Session, damaged
+from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, LoggedRun, Noted, Said, damaged
 from ledger._importers.formats import responses
 from ledger._importers.formats.fields import mapping, name, text, texts, time_of
 from ledger._importers.formats.reader import Reader
@@ -43,7 +43,7 @@ def _is_flat_header(record: dict[str, Any]) -> bool:
 
 class Codex(Reader):
     name = "codex"
-    _session: Session | None = None
+    _session: LoggedRun | None = None
     _cwd: str | None = None
     _asked_by: str | None = None
     """Which kind of record gave the latest request, until its mirror of the other kind has passed."""
@@ -87,7 +87,7 @@ class Codex(Reader):
             return
         parent, origin = _parent_of(meta), name(meta.get("forked_from_id"))
         self._cwd, self._asked_by = name(meta.get("cwd")), None
-        self._session = Session(
+        self._session = LoggedRun(
             key=key,
             agent=self.name,
             version=name(meta.get("cli_version")),
@@ -163,7 +163,7 @@ class Codex(Reader):
     def _spawned(self, ref: str, child: str | None, line: int, time: str | None) -> Iterator[Fact]:
         task, session = self.scratch.get("spawn", ref), self._session
         if task is not None and session and child:
-            yield Session(
+            yield LoggedRun(
                 key=(self.name, child),
                 agent=self.name,
                 version=session.version,

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
-from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, Noted, Said, Session, damaged
+from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, LoggedRun, Noted, Said, damaged
 from ledger._importers.formats.fields import items, mapping, text, time_of_nanoseconds
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.spans import Span, attributes_of, field, read_span
@@ -67,7 +67,7 @@ class Otlp(Reader):
         top = next(self._spans("parent IS NULL", trace), None)
         lead = next((span for span in self._spans("kind != ''", trace) if span.agent), None)
         lead = lead or next(self._spans("kind != ''", trace))
-        root = Session(
+        root = LoggedRun(
             key=(self.name, trace),
             agent=lead.agent or lead.service or self.name,
             version=lead.version,
@@ -90,7 +90,7 @@ class Otlp(Reader):
             yield root
             yield _ending(top)
 
-    def _span(self, span: Span, session: Session) -> Iterator[Fact]:
+    def _span(self, span: Span, session: LoggedRun) -> Iterator[Fact]:
         start, end = time_of_nanoseconds(span.start), time_of_nanoseconds(span.end)
         if span.request and not self.scratch.count("asked", session.key):
             yield Asked(span.request, start)
@@ -125,12 +125,12 @@ class Otlp(Reader):
             duration_us=(span.end - span.start) // 1000 if span.start and span.end and span.end >= span.start else None,
         )
 
-    def _sub_agent(self, root: Session, span_id: str) -> Session:
+    def _sub_agent(self, root: LoggedRun, span_id: str) -> LoggedRun:
         trace = root.key[1]
         statement = "SELECT body FROM spans WHERE trace = ? AND id = ?"
         span: Span = pickle.loads(self.scratch.one(statement, trace, span_id))
         owner, tool = self._place(trace, span.parent)
-        return Session(
+        return LoggedRun(
             key=(*root.key, span.id),
             agent=span.agent or span.name or root.agent,
             version=span.version,

@@ -62,12 +62,10 @@ def mcp_server(tool: FunctionTool) -> Any:
     return tool._mcp_server_ref() if tool._mcp_server_ref else None
 
 
-def hear_errors(
-    twin: FunctionTool, original: FunctionTool, hear: Callable[[Exception, ToolContext[Any]], None]
-) -> None:
+def hear_errors(twin: FunctionTool, plain: FunctionTool, hear: Callable[[Exception, ToolContext[Any]], None]) -> None:
     """Have a tool's copy tell of each exception before the SDK turns it into text."""
     invoker = _invoker(twin)
-    if invoker is not original.on_invoke_tool and (report := getattr(invoker, "_on_handled_error", None)):
+    if invoker is not plain.on_invoke_tool and (report := getattr(invoker, "_on_handled_error", None)):
 
         def notice(tool: FunctionTool, error: Exception, arguments: str, context: ToolContext[Any]) -> None:
             hear(error, context)

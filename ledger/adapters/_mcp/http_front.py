@@ -16,10 +16,10 @@ from ledger._errors import LedgerError
 from ledger._runtime.callers import log
 from ledger.adapters._mcp import headers, wire
 from ledger.adapters._mcp.addresses import host_of, is_loopback
+from ledger.adapters._mcp.conversation import Connect
 from ledger.adapters._mcp.governor import Governor
 from ledger.adapters._mcp.http_response import Streamed
 from ledger.adapters._mcp.http_sessions import SHARED, Hosted, Sessions, Stream
-from ledger.adapters._mcp.session import Connect
 from ledger.adapters._mcp.wire import Message
 
 _FIRST_MODERN = "2026-07-28"

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from ledger._errors import LedgerError
 from ledger._runtime.callers import log
+from ledger.adapters._mcp.conversation import Connect, Conversation
 from ledger.adapters._mcp.governor import Governor
-from ledger.adapters._mcp.session import Connect, Session
 from ledger.adapters._mcp.wire import Message
 
 Stream = asyncio.Queue[Message | None]
@@ -28,7 +28,7 @@ class Hosted:
         self.listeners: list[Stream] = []
         self.used = time.monotonic()
         self._backlog: deque[Message] = deque(maxlen=_BACKLOG)
-        self.session = Session(governor, connect, self._stray)
+        self.session = Conversation(governor, connect, self._stray)
 
     def listen(self, stream: Stream) -> None:
         self.listeners.append(stream)

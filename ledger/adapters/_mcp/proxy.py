@@ -19,10 +19,10 @@ from ledger._runtime.callers import log
 from ledger.adapters._approving import approve_command
 from ledger.adapters._mcp import addresses, stdio_front
 from ledger.adapters._mcp.caution import Cautious
+from ledger.adapters._mcp.conversation import Connect
 from ledger.adapters._mcp.governor import Governor
 from ledger.adapters._mcp.pipes import settle
 from ledger.adapters._mcp.process import Process
-from ledger.adapters._mcp.session import Connect
 
 Front = Callable[[Governor, Connect, "asyncio.Future[None]"], Coroutine[Any, Any, None]]
 

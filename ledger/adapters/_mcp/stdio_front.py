@@ -6,9 +6,9 @@ from typing import Any
 
 from ledger._errors import LedgerError
 from ledger.adapters._mcp import wire
+from ledger.adapters._mcp.conversation import Connect, Conversation
 from ledger.adapters._mcp.governor import Governor
 from ledger.adapters._mcp.pipes import LineWriter, read_lines
-from ledger.adapters._mcp.session import Connect, Session
 
 _DRAIN_SECONDS = 5
 
@@ -18,7 +18,7 @@ async def serve(governor: Governor, connect: Connect, stop: "asyncio.Future[None
     # From here on, whatever else prints goes to stderr and cannot corrupt the conversation.
     writer = LineWriter(os.dup(1))
     os.dup2(2, 1)
-    session = Session(governor, connect, writer.send)
+    session = Conversation(governor, connect, writer.send)
 
     def take(line: bytes) -> None:
         try:

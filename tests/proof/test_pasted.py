@@ -6,8 +6,8 @@ import textwrap
 import pytest
 
 from ledger import ConfigurationError
-from ledger._proof.given import read_checkpoints, read_keys
 from ledger._proof.notes import SigningKey
+from ledger._proof.pasted import read_checkpoints, read_keys
 from projections import verify
 from tests.proof import scene
 

@@ -26,7 +26,7 @@ STAMP = "ledger"
 """The key of our metadata, on each message and each approval request."""
 
 
-class Session:
+class AgentRun:
     """One run of the agent, from its start or a resume to its end or a pause."""
 
     def __init__(self, governor: Governor) -> None:

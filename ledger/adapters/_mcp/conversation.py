@@ -21,7 +21,7 @@ from ledger.adapters._mcp.wire import Message, Send
 Connect = Callable[[Link], Transport]
 
 
-class Session:
+class Conversation:
     def __init__(self, governor: Governor, connect: Connect, stray: Send) -> None:
         """`stray` gets what the server says outside any request."""
         self.gone: asyncio.Future[str] = asyncio.get_running_loop().create_future()
