@@ -85,13 +85,12 @@ class Search:
         condition, parameters = _condition(where)
         return int(self._database.query(f"SELECT count(*) FROM stored_events e WHERE {condition}", parameters)[0][0])
 
-    def last_filed(self, key: str, count: int, before: int = 2**63 - 1) -> list[int]:
-        """The positions of that many events under a key, newest first. A long list costs no more than a short one."""
+    def last_filed(self, key: str, count: int, before: int | None = None) -> list[int]:
+        """The positions of that many events under a key, newest first."""
         # Asked for `key = ?`, a PostgreSQL with no statistics yet expects few rows, and fetches and sorts them all.
-        statement = (
-            "SELECT key, position FROM lookups WHERE (key, position) < (?, ?) ORDER BY key DESC, position DESC LIMIT ?"
-        )
-        return [at for found, at in self._database.query(statement, (key, before, count)) if found == key]
+        condition, given = ("key = ?", (key,)) if before is None else ("(key, position) < (?, ?)", (key, before))
+        statement = f"SELECT key, position FROM lookups WHERE {condition} ORDER BY key DESC, position DESC LIMIT ?"
+        return [at for found, at in self._database.query(statement, (*given, count)) if found == key]
 
     def _select(self, clause: str, parameters: Sequence[Any], content: bool) -> list[Stored]:
         statement = f"SELECT {_COLUMNS}, {_CONTENT if content else 'NULL'} FROM stored_events e WHERE {clause}"
