@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
 from ledger._domain import invocation
-from ledger._domain.event import Content, Event, RunEvent
+from ledger._domain.event import Content, Event, RunEvent, unchecked
 from ledger._domain.ids import derived_id
 from ledger._domain.invocation import Invocation, Ruling, ToolEscalated, ToolEvent, ToolRequested, denial_of
 from ledger._domain.result import ActionClass, Effect, Ending, Failure, Layer, Outcome, Provenance, Result, Status
@@ -75,6 +75,10 @@ class ActionFailed(ActionEvent):
     error_code: str
     layer: Layer
     duration_us: int | None = None
+
+
+_ENDINGS = (ActionCompleted, ActionFailed)
+action_started, _completed, _requested = unchecked(ActionStarted), unchecked(ActionCompleted), unchecked(ToolRequested)
 
 
 class Action(NamedTuple):
@@ -189,6 +193,17 @@ class Action(NamedTuple):
         effect = effect or self.effect
         return Result(status=status, effect=effect, action_id=self.id, invocation_id=invocation_id, error=failure)
 
+    def result_of(self, invocation_id: str | None, outcome: Outcome) -> Result:
+        """For the caller who ran this attempt. What it saw stands, whatever someone resolved meanwhile."""
+        effects = [outcome.effect if attempt.id == invocation_id else attempt.effect for attempt in self.attempts]
+        return Result(
+            status=outcome.status,
+            effect=effect_of(self.started.action_class, effects),
+            action_id=self.started.originator_id,
+            invocation_id=invocation_id,
+            error=outcome.failure,
+        )
+
     def recorded_result(self, now: str) -> Result:
         """For someone who asks again."""
         status, failure, answer, latest = self.status(now), self.failure(now), self.answer, self.latest
@@ -241,14 +256,21 @@ def still_in_doubt(action: Action) -> Failure:
 
 def evolve(action: Action, event: Event) -> Action:
     """Events that are not the action's, such as the claims in the same commit, change nothing."""
-    started, attempts, ended = action
     if isinstance(event, ToolEvent):
-        for place, attempt in enumerate(attempts):
-            if attempt.id == event.originator_id:
-                moved = invocation.evolve(attempt, event)
-                return Action(started, (*attempts[:place], moved, *attempts[place + 1 :]), ended)
-        return Action(started, (*attempts, invocation.evolve(None, event)), ended)
-    return Action(started, attempts, event) if isinstance(event, ActionCompleted | ActionFailed) else action
+        known = None
+        for attempt in action.attempts:
+            known = attempt if attempt.id == event.originator_id else known
+        return with_attempt(action, invocation.evolve(known, event))
+    return Action(action.started, action.attempts, event) if isinstance(event, _ENDINGS) else action
+
+
+def with_attempt(action: Action, attempt: Invocation) -> Action:
+    """The action with this attempt added, or brought up to date."""
+    started, attempts, ended = action
+    for place, known in enumerate(attempts):
+        if known.id == attempt.id:
+            return Action(started, (*attempts[:place], attempt, *attempts[place + 1 :]), ended)
+    return Action(started, (*attempts, attempt), ended)
 
 
 def after(action: Action, events: Iterable[Event]) -> Action:
@@ -263,7 +285,7 @@ def fold_actions(events: Iterable[Event]) -> dict[str, Action]:
     for event in events:
         if type(event) is ActionStarted:
             actions[event.originator_id] = Action(event)
-        elif isinstance(event, ToolEvent | ActionEvent) and (action := actions.get(event.action_id)):
+        elif isinstance(event, (ToolEvent, ActionEvent)) and (action := actions.get(event.action_id)):
             actions[event.action_id] = evolve(action, event)
     return actions
 
@@ -271,9 +293,9 @@ def fold_actions(events: Iterable[Event]) -> dict[str, Action]:
 def request(action: Action, now: str, invocation_id: str) -> ToolRequested:
     """Open another attempt."""
     started, attempts, ended = action
-    if ended or (attempts and not (attempts[-1].over or attempts[-1].died)):
-        raise IllegalTransitionError(f"action {action.id} {'has ended' if ended else 'has an open attempt'}")
-    return ToolRequested(
+    if ended or attempts:
+        _require_pause(action)
+    return _requested(
         # Any process may follow up a dead attempt, so rivals must meet in the stream of the next one.
         originator_id=derived_id("attempt", attempts[-1].id) if attempts and attempts[-1].died else invocation_id,
         timestamp=now,
@@ -286,11 +308,18 @@ def request(action: Action, now: str, invocation_id: str) -> ToolRequested:
     )
 
 
+def _require_pause(action: Action) -> None:
+    if action.ended:
+        raise IllegalTransitionError(f"action {action.id} has ended")
+    if not (action.attempts[-1].over or action.attempts[-1].died):
+        raise IllegalTransitionError(f"action {action.id} has an open attempt")
+
+
 def end(action: Action, now: str, outcome: Outcome, content: Content | None = None) -> ActionCompleted | ActionFailed:
     """The action's last event. An action with a tool succeeds if, and only if, its last attempt did."""
     started, attempts, ended = action
-    if ended or (attempts and not (attempts[-1].over or attempts[-1].died)):
-        raise IllegalTransitionError(f"action {action.id} {'has ended' if ended else 'has an open attempt'}")
+    if ended or attempts:
+        _require_pause(action)
     status, failure = outcome.status, outcome.failure
     attempt = attempts[-1].status(now) if attempts else None
     if started.tool_id is not None and (status == "succeeded") != (attempt == "succeeded"):
@@ -298,7 +327,7 @@ def end(action: Action, now: str, outcome: Outcome, content: Content | None = No
     # An attempt holds its own duration. A log's is that of the whole call.
     duration_us = outcome.duration_us if not attempts or started.provenance == "imported" else None
     if status == "succeeded":
-        return ActionCompleted(
+        return _completed(
             originator_id=started.originator_id,
             timestamp=now,
             source_time=outcome.source_time,
@@ -341,7 +370,7 @@ def settle(
         told = invocation.deny(attempt, now, Ruling("deny", reason or "denied"), content, outcome.source_time)
     else:
         told = invocation.conclude(attempt, now, _as_declared(action, outcome), content)
-    action = evolve(action, told)
+    action = with_attempt(action, invocation.evolve(attempt, told))
     # A runner that was taken for dead reports on an attempt that another has followed up, or that was given up.
     if action.ended or attempt.id != action.attempts[-1].id:
         return [told]

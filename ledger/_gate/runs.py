@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, get_args
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from ledger import _clock as clock
 from ledger._content.redaction import Redactor
@@ -12,6 +12,7 @@ from ledger._content.reports import Report
 from ledger._domain import action as actions
 from ledger._domain import run as runs
 from ledger._domain.action import Action, ActionStarted, fold_actions
+from ledger._domain.admission import Standing
 from ledger._domain.arguments import finite_score, required_text
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus, goal_id
 from ledger._domain.claims import SourceClaimed, source_claim
@@ -33,50 +34,61 @@ from ledger._store import Store
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
 
-_SCOPES_KEPT = 4096
+_RUNS_KEPT = 4096
 _POLL_SECONDS = 0.2
 
 
-class Scope:
+class Scope(NamedTuple):
     """What a run's calls need of it and never changes, so that they need not read it again."""
 
-    def __init__(self, store: Store, lineage: Lineage) -> None:
-        self._store = store
-        self.started = lineage[0].started
-        self.ancestors = tuple(run.started.agent for run in lineage[1:])
-        self.closing = {reach: runs.closing_events(lineage, reach) for reach in get_args(Reach)}
-        self._cancelled, self._poll_after = False, 0.0
+    started: RunStarted
+    ancestors: tuple[str, ...]
+    open: dict[Reach, Standing]
+    """What a call may assume, and its commit then checks."""
 
-    def seems_cancelled(self) -> bool:
-        """Never blocks, so that a slow store cannot delay a timeout. The answer may lag by a moment."""
-        if time.monotonic() >= self._poll_after:
-            self._poll_after = float("inf")
+
+class _Lookout:
+    """Watches for a run's cancellation, for all of its calls that wait."""
+
+    def __init__(self, cancelled: Callable[[], bool]) -> None:
+        self._look, self._cancelled, self._next_look = cancelled, False, 0.0
+
+    def seen(self) -> bool:
+        if time.monotonic() >= self._next_look:
+            self._next_look = float("inf")
             in_background(self._poll)
         return self._cancelled
 
     def _poll(self) -> None:
         with suppress(StoreError):
-            self._cancelled = self._cancelled or any(self._store.version(id) for id, _ in self.closing["finished"])
-        self._poll_after = time.monotonic() + _POLL_SECONDS
+            self._cancelled = self._cancelled or self._look()
+        self._next_look = time.monotonic() + _POLL_SECONDS
 
 
 class Runs:
     def __init__(self, store: Store, journal: Journal, records: Records, redactor: Redactor, authority: Authority):
         self._store, self._journal, self._records, self._authority = store, journal, records, authority
         self._content = redactor.content
-        self._scopes: dict[str, Scope] = {}
+        self.scopes: dict[str, Scope] = {}
+        self._lookout = lru_cache(_RUNS_KEPT)(lambda run_id: _Lookout(lambda: runs.is_cancelled(store.lineage(run_id))))
         self._policy_recorded = False
 
     async def scope(self, run_id: str) -> Scope:
-        if (scope := self._scopes.get(run_id)) is None:
+        if (scope := self.scopes.get(run_id)) is None:
             scope = self._keep(await caller().blocking(partial(self._store.lineage, run_id)))
             await self._record_policy()
         return scope
 
     def _keep(self, lineage: Lineage) -> Scope:
-        if len(self._scopes) >= _SCOPES_KEPT:
-            self._scopes.clear()
-        return self._scopes.setdefault(lineage[0].id, Scope(self._store, lineage))
+        if len(self.scopes) >= _RUNS_KEPT:
+            self.scopes.clear()
+        standings = {reach: Standing(None, runs.closing_events(lineage, reach)) for reach in get_args(Reach)}
+        scope = Scope(lineage[0].started, tuple(run.started.agent for run in lineage[1:]), standings)
+        return self.scopes.setdefault(lineage[0].id, scope)
+
+    def seems_cancelled(self, run_id: str) -> bool:
+        """It never blocks, so that a slow store cannot delay a timeout. The answer may lag by a moment."""
+        return self._lookout(run_id).seen()
 
     async def _record_policy(self) -> None:
         """Before anything cites a policy by its digest, the ledger holds its text."""
@@ -160,7 +172,7 @@ class Runs:
         content = self._content(message=message and message[:65536])
         load = partial(self._store.lineage, run_id)
         await self._journal.transact(load, lambda line: Decided(runs.finish(line, clock.now(), status, content), None))
-        self._scopes.pop(run_id, None)
+        self.scopes.pop(run_id, None)
 
     async def cancel(self, run_id: str, by: str | None, reason: str | None) -> None:
         store, content = self._store, self._content(by=by, reason=reason)
@@ -279,7 +291,7 @@ class Runs:
         return evaluation.originator_id
 
     async def hold(self, run_id: str, held: bool, by: str | None, reason: str | None) -> None:
-        from ledger._proof.unknown_events import custody
+        from ledger._proof.unknown_events import custody  # A hook should not pay for importing it.
 
         content = self._content(by=by, reason=reason)
         await self._journal.transact(

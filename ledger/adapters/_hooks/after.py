@@ -6,7 +6,7 @@ from ledger._content.values import snapshot
 from ledger._domain.action import Action
 from ledger._domain.result import Failure, Outcome, Result
 from ledger._errors import OvertakenError, StoreError
-from ledger._executor.outcomes import LARGEST_OUTPUT
+from ledger._executor.bodies import LARGEST_OUTPUT
 from ledger._gate.commands import Settle
 from ledger.adapters._hooks.calls import HookCall, likeness
 from ledger.adapters._hooks.endings import Report, report
@@ -29,7 +29,7 @@ async def after_call(session: AgentSession, payload: Payload) -> None:
     response = None if ending.status == "denied" else payload.fields.get("tool_response")
     output = snapshot(likeness(response, max_bytes=LARGEST_OUTPUT), max_bytes=LARGEST_OUTPUT)
     outcome = _outcome(ending)._replace(duration_us=_duration_us(payload))
-    await session.gate.settle(Settle(action.id, action.attempts[-1].id, outcome, output, frozenset(secrets)))
+    await session.gate.settle(Settle(action.id, action.attempts[-1].id, outcome, output, tuple(secrets)))
 
 
 async def _awaiting(call: HookCall, given: object, *, denied: bool) -> Action | None:
