@@ -1,7 +1,7 @@
 """The shape of a receipt."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ledger._domain.findings import CheckStatus
 from ledger._domain.result import ActionClass, Effect, Layer, Provenance, Status
@@ -187,4 +187,4 @@ class ReceiptFields(Drawn):
     artifacts: list[Artifact]
     changed_tools: list[ChangedTool]
     outcome: Outcome
-    children: Sequence["ReceiptFields"]
+    children: Sequence[Self]
