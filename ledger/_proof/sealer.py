@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledger._errors import ReadOnlyStoreError, StoreError
@@ -50,6 +50,13 @@ class Sealer:
             return None
         last = home.checkpoint()
         return last if last and last.size == store.head() else self.seal()
+
+    def seal_for_bundle(self) -> None:
+        """So that this machine remembers the history that a bundle is about to sign. It never makes a key."""
+        if self._home.can_sign:
+            tables.check_identity(self._store)
+            with suppress(ReadOnlyStoreError):
+                self.seal_if_signer()
 
     def rotate(self) -> VerifierKey:
         """Seal with the present key for the last time, and then with a new one."""

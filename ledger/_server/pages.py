@@ -12,6 +12,7 @@ from starlette.responses import Response, StreamingResponse
 import projections
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._proof.sealer import Sealer
 from ledger._server.descendants import calls_below
 from ledger._server.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
 from ledger._server.site import live, respond, site_of
@@ -91,6 +92,7 @@ def bundle(request: Request) -> Response:
     """Made whole before the first byte is sent, so that a refusal is a page and never half a file."""
     store = site_of(request).store
     run_id = ids.resolve(store, request.path_params["run"], "run")
+    Sealer(store).seal_for_bundle()
     with ExitStack() as stack:
         file = stack.enter_context(TemporaryFile())
         write_bundle(store, file, run_id=run_id)

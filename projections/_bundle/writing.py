@@ -1,18 +1,16 @@
 """Writing a bundle, a line at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any, BinaryIO
 
 from ledger import _clock as clock
-from ledger._errors import LedgerError, ReadOnlyStoreError
+from ledger._errors import LedgerError
 from ledger._proof import merkle, tables
 from ledger._proof.checkpoint import Checkpoint, sign_checkpoint
 from ledger._proof.errors import InconsistentHistoryError, NoKeyError, ProofError
 from ledger._proof.home import Home, Place
 from ledger._proof.notes import to_base64
-from ledger._proof.sealer import Sealer
 from ledger._proof.spool import spooled
 from ledger._store import Store
 from projections._bundle import layout
@@ -33,6 +31,7 @@ def write_bundle(
     """Write a run with its children, or the events from `since` to before `until`, and return how many they were.
 
     Without the signing key it raises `NoKeyError`, having written nothing.
+    It changes nothing, so a caller that may write calls `Sealer.seal_for_bundle` first.
     """
     home = Home(store.ledger_id)
     if not home.can_sign:
@@ -43,8 +42,6 @@ def write_bundle(
     if run_id is not None:
         store.run(run_id)
     tables.check_identity(store)
-    with suppress(ReadOnlyStoreError):
-        Sealer(store).seal_if_signer()
     key, witnessed, size = home.signing_key(), home.checkpoint(), store.head()
     if (pin := Place(store.database.address).pinned(store.ledger_id)) and size > pin.events:
         raise InconsistentHistoryError(

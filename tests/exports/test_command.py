@@ -14,7 +14,7 @@ from projections._exports import FORMATS
 from projections._extract import Extract, Selection
 from projections._verify import verify
 from tests.exports.scene import TOOLS, bulk, command, record
-from tests.support import AllowAll, connect
+from tests.support import AllowAll, cli, connect
 
 
 @pytest.fixture
@@ -157,3 +157,15 @@ def test_progress_is_shown_only_on_a_terminal(sqlite_path, tmp_path):
 
     assert b"Exporting" in screen
     assert (piped.stderr, piped.stdout) == (b"", shown.stdout)
+
+
+def test_exporting_a_bundle_seals_what_it_signs(sqlite_path, tmp_path):
+    with Ledger(sqlite_path, seal=False) as ledger:
+        ledger.run(agent="a").finish()
+        ledger.seal()
+        ledger.run(agent="a").finish()
+    assert verify(sqlite_path).unsealed
+
+    assert cli("export", "--db", sqlite_path, "-o", tmp_path / "all.bundle").returncode == 0
+
+    assert verify(sqlite_path).unsealed == 0

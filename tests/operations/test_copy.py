@@ -10,6 +10,7 @@ from eventsourcing.persistence import Tracking
 import projections
 from ledger import Ledger, LedgerError, StoreError, tool
 from ledger._proof.copying import copy
+from ledger._proof.sealer import Sealer
 from ledger._store import Store
 from projections import verify
 from projections._bundle import write_bundle
@@ -118,8 +119,10 @@ def test_erasing_from_a_backup_or_exporting_it_disowns_neither_it_nor_its_origin
     copy(ledger._store, elsewhere)
 
     with Ledger(elsewhere) as backup:
+        Sealer(backup._store).seal_for_bundle()
         write_bundle(backup._store, io.BytesIO())
         assert backup.erase(subject="s1", reason="asked").runs
+        Sealer(backup._store).seal_for_bundle()
         with pytest.raises(LedgerError, match="that its original lacks"):
             write_bundle(backup._store, io.BytesIO())
     work(ledger, None)

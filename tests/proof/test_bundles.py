@@ -13,6 +13,7 @@ from ledger._domain.lookups import children_key
 from ledger._proof.checkpoint import sign_checkpoint
 from ledger._proof.errors import InconsistentHistoryError
 from ledger._proof.notes import SigningKey
+from ledger._proof.sealer import Sealer
 from ledger._store import Store
 from projections import verify_bundle
 from projections._bundle import layout, write_bundle
@@ -22,6 +23,7 @@ from tests.proof.scene import ANN
 
 def bundle(location, access="write", **selection):
     with closing(Store(location, access)) as store:
+        Sealer(store).seal_for_bundle()
         write_bundle(store, file := io.BytesIO(), **selection)
     return file.getvalue()
 

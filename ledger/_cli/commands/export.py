@@ -53,6 +53,10 @@ def command(
         if path is not None:
             refuse_the_ledger(store, path)
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
+        if chosen.seals:
+            from ledger._proof.sealer import Sealer
+
+            Sealer(store).seal_for_bundle()
         extract = Extract(store, selection)
         advance = stack.enter_context(progress("Exporting", wanted=not on_screen))
         extract.progress = lambda position: advance(position, extract.head)
