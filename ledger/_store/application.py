@@ -135,9 +135,9 @@ class Store(Application[str]):
         statement = "SELECT max(originator_version) FROM stored_events WHERE originator_id = ?"
         return int(self.database.query(statement, (originator_id,))[0][0] or 0)
 
-    def filed(self, key: str, *, content: bool = True) -> list[Event]:
+    def filed(self, key: str, *, after: int = 0, content: bool = True) -> list[Event]:
         """The events filed under a key of `ledger._domain.lookups`, oldest first."""
-        return self.search.events(key=key, content=content)
+        return self.search.events(filed=(key, after), content=content)
 
     def owned(self, owner_id: str, *, content: bool = True) -> list[Stored]:
         """The rows of a run or an action, in order. A key's stream comes whole, so it may reach into other runs."""

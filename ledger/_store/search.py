@@ -30,8 +30,8 @@ class Where(TypedDict, total=False):
     """Topics."""
     stream_lacks: Collection[str]
     """Topics that no event of the same stream has."""
-    key: str
-    """Filed under this key of `ledger._domain.lookups`."""
+    filed: tuple[str, int]
+    """Under a key of `ledger._domain.lookups`, and after a position."""
 
 
 _CONDITIONS = {
@@ -46,7 +46,7 @@ _CONDITIONS = {
     "other_than": "e.topic NOT IN ({})",
     "stream_lacks": "NOT EXISTS (SELECT 1 FROM stored_events s "
     "WHERE s.originator_id = e.originator_id AND s.topic IN ({}))",
-    "key": "e.position IN (SELECT position FROM lookups WHERE key = ?)",
+    "filed": "e.position IN (SELECT position FROM lookups WHERE key = ? AND position > ?)",
 }
 _FILED = "SELECT f.originator_id FROM lookups l JOIN stored_events f ON f.position = l.position WHERE l.key"
 # The stream itself, those filed under it, and (for a run) those filed under its actions.

@@ -79,7 +79,7 @@ def _ending(store: Store, kind: Kind, wanted: str) -> list[str]:
     if kind != "run":
         return store.search.stream_ids(_LISTED + 1, id_like=f"%{wanted}", topics=_TOPICS[kind])
     key = ending_key(wanted) if len(wanted) >= SHORT else RUNS
-    return store.search.stream_ids(_LISTED + 1, id_like=f"%{wanted}", key=key)
+    return store.search.stream_ids(_LISTED + 1, id_like=f"%{wanted}", filed=(key, 0))
 
 
 def _last(store: Store, kind: Kind) -> str:
