@@ -7,7 +7,6 @@ import dataclasses
 import math
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
-from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -60,6 +59,7 @@ class Snapshot(NamedTuple):
         return dumps(self.value(), sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
 
 
+_LARGE = 32 * 1024
 _NULL = Snapshot(b"null")
 _PLAIN = frozenset({str, int, bool, type(None)})
 """What the encoder either spells exactly or refuses. Most inputs are a mapping of these, and need no walk."""
@@ -76,9 +76,11 @@ def snapshot(value: object, *, max_bytes: int = MAX_BYTES, validated: bool = Fal
     if type(value) is Snapshot:
         return value
     if type(value) is dict and _PLAIN.issuperset(map(type, value.values())):
-        with suppress(orjson.JSONEncodeError):  # The walk says what is wrong, and where.
+        try:
             if len(json := orjson.dumps(value)) <= max_bytes:
                 return Snapshot(json)
+        except orjson.JSONEncodeError:
+            pass  # The walk says what is wrong, and where.
     return _frozen(_Walk(max_bytes, validated), value)
 
 
@@ -110,7 +112,9 @@ def unconverted(value: Any) -> Any:
 
 def is_large(value: object) -> bool:
     """Whether handling it would take more than a few milliseconds. Finding out does not."""
-    room, waiting = 32 * 1024, [value]
+    if type(value) is bytes or value is None:
+        return value is not None and len(value) >= _LARGE
+    room, waiting = _LARGE, [value]
     while waiting and room > 0:
         item = waiting.pop()
         if isinstance(item, (str, bytes)):

@@ -45,7 +45,7 @@ class _Phase:
         if attempt:
             self.open = not attempt.over
         else:
-            self.open = topic in ("run.started", "action.started", "call.counted")
+            self.open = topic in ("run.started", "action.started", "call.counted", "limit.charged")
 
 
 class Lifecycle:

@@ -40,7 +40,7 @@ async def run_async(work: Coroutine[Any, Any, T], cancel: threading.Event | None
             raise this.held from error
         raise
     finally:
-        with suppress(ValueError):  # A task that is dropped with its loop is closed in another context.
+        if current.get(None) is this:  # A task that is dropped with its loop is closed in another context.
             current.reset(token)
     if this.held:
         raise this.held

@@ -1,4 +1,4 @@
-"""A caller on an event loop."""
+"""A caller on an event loop. What the loop's tasks ask for in the same turn is done for all of them at once."""
 
 import asyncio
 import threading
@@ -11,7 +11,9 @@ from typing import Any
 
 from ledger._content.values import is_large
 from ledger._runtime.callers import Caller, Item, T
-from ledger._runtime.jobs import Job
+from ledger._runtime.jobs import Job, start_all
+
+Wake = Callable[[], object]
 
 
 class _Shared:
@@ -19,7 +21,7 @@ class _Shared:
 
     def __init__(self, function: Callable[[list[Any]], list[Any]]) -> None:
         self.items: list[Any] = []
-        self.sleepers: list[Callable[[], None]] = []
+        self.sleepers: list[Wake] = []
         self.job = Job(partial(function, self.items), {})
 
     def wake(self) -> None:
@@ -27,16 +29,38 @@ class _Shared:
             wake()
 
 
+class _Alarm:
+    """One timer, for the tasks that wait equally long."""
+
+    def __init__(self, seconds: float) -> None:
+        self.rung = False
+        self.sleepers: set[Wake] = set()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._ring)
+
+    def _ring(self) -> None:
+        self.rung = True
+        for wake in self.sleepers:
+            wake()
+
+    def leave(self, wake: Wake) -> None:
+        self.sleepers.remove(wake)
+        if not self.sleepers:
+            self.rung = True
+            self._timer.cancel()
+
+
 class _Mailbox:
-    """One loop's traffic with other threads, gathered so that many tasks share one hand-over and one wake-up."""
+    """One loop's traffic with other threads. Each hand-over costs more than a call's own work, so they are shared."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = weakref.ref(loop)
-        self._mail: deque[Callable[[], object]] = deque()
-        self._rung = False
-        self._gathering: dict[object, _Shared] = {}
+        self._mail: deque[Wake] = deque()
+        self._rung = self._gathering = False
+        self._jobs: deque[Job] = deque()
+        self._shared: dict[object, _Shared] = {}
+        self._alarms: dict[float, _Alarm] = {}
 
-    def post(self, deliver: Callable[[], object]) -> None:
+    def post(self, deliver: Wake) -> None:
         """From any thread: call `deliver` on the loop."""
         self._mail.append(deliver)
         if not self._rung and (loop := self._loop()):
@@ -49,16 +73,34 @@ class _Mailbox:
         while self._mail:
             self._mail.popleft()()
 
-    def share(self, function: Callable[[list[Any]], list[Any]]) -> _Shared:
-        """The call of this function that starts once the tasks that are ready have had their turn."""
-        if function not in self._gathering:
-            self._gathering[function] = _Shared(function)
-            asyncio.get_running_loop().call_soon(self._start, function)
-        return self._gathering[function]
+    def start(self, job: Job, wake: Wake) -> None:
+        self._gather()
+        job.ready(partial(self.post, wake))
+        self._jobs.append(job)
 
-    def _start(self, function: object) -> None:
-        shared = self._gathering.pop(function)
-        shared.job.start_anywhere(partial(self.post, shared.wake))
+    def share(self, function: Callable[[list[Any]], list[Any]]) -> _Shared:
+        self._gather()
+        return self._shared.get(function) or self._shared.setdefault(function, _Shared(function))
+
+    def alarm(self, seconds: float) -> _Alarm:
+        self._gather()
+        if (alarm := self._alarms.get(seconds)) is None or alarm.rung:
+            alarm = self._alarms[seconds] = _Alarm(seconds)
+        return alarm
+
+    def _gather(self) -> None:
+        if not self._gathering:
+            self._gathering = True
+            asyncio.get_running_loop().call_soon(self._send)
+
+    def _send(self) -> None:
+        """The tasks that were ready have had their turn."""
+        jobs, shared = self._jobs, self._shared
+        self._gathering, self._jobs, self._shared, self._alarms = False, deque(), {}, {}
+        if jobs:
+            start_all(jobs)
+        for call in shared.values():
+            call.job.start_anywhere(partial(self.post, call.wake))
 
 
 _mailboxes: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = weakref.WeakKeyDictionary()
@@ -67,7 +109,7 @@ _mailboxes: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = wea
 class LoopCaller(Caller):
     """Never blocks the loop. The task's cancellation is held back until the call's record is whole."""
 
-    __slots__ = ("_loop", "_mailbox", "_rung", "_sleeper")
+    __slots__ = ("_loop", "_mailbox", "_sleeper")
 
     def __init__(self, cancel: threading.Event | None) -> None:
         super().__init__(cancel)
@@ -78,13 +120,6 @@ class LoopCaller(Caller):
     def _wake(self) -> None:
         if self._sleeper and not self._sleeper.done():
             self._sleeper.set_result(None)
-
-    def _wake_from_thread(self) -> None:
-        self._mailbox.post(self._wake)
-
-    def _ring(self) -> None:
-        self._rung = True
-        self._wake()
 
     async def _sleep(self) -> None:
         self._sleeper = self._loop.create_future()
@@ -102,7 +137,7 @@ class LoopCaller(Caller):
 
     async def blocking(self, function: Callable[[], T]) -> T:
         job = Job(function, {})
-        job.start_anywhere(self._wake_from_thread)
+        job.start_anywhere(partial(self._mailbox.post, self._wake))
         value: T = await self._value_of(job)
         return value
 
@@ -118,14 +153,15 @@ class LoopCaller(Caller):
         return value
 
     async def wait(self, job: Job | None, seconds: float) -> None:
+        wake, held = self._wake, self.held
         if job and job is not self._job:
             self._job = job
             if job.is_async:
-                job.start_on_loop(self._wake)
+                job.start_on_loop(wake)
             else:
-                job.start_in_thread(self._wake_from_thread)
-        self._rung, held = False, self.held
-        timer = self._loop.call_later(seconds, self._ring)
-        while not (self._rung or (job and job.done) or (self.held and not held)):
+                self._mailbox.start(job, wake)
+        alarm = self._mailbox.alarm(seconds)
+        alarm.sleepers.add(wake)
+        while not (alarm.rung or (job and job.done) or (self.held and not held)):
             await self._sleep()
-        timer.cancel()
+        alarm.leave(wake)

@@ -65,7 +65,7 @@ def test_an_import_is_cut_by_the_times_of_its_source(open_ledger):
 
     then = projections.timeline(ledger, parent, at="2020-01-02")
 
-    assert [entry.type for entry in then.entries] == ["run.started", "action.started"]
+    assert [entry.type for entry in then.entries] == ["run.started", "action.started", "tool.requested", "tool.started"]
 
 
 def test_recorded_text_cannot_drive_the_terminal(open_ledger, location, capsys):
