@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Coroutine
-from contextlib import suppress
 from functools import cache
 from typing import Any
 

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -54,7 +53,10 @@ class Job:
 
     def ready(self, on_done: Callable[[], object]) -> None:
         """On the caller's thread, whose context variables the function is to see."""
-        self._on_done, self._run_as_caller = on_done, partial(copy_context().run, self._run)
+        self._on_done, self._variables = on_done, copy_context()
+
+    def _run_as_caller(self) -> None:
+        self._variables.run(self._run)
 
     def _give_up(self, error: RuntimeError) -> None:
         """No thread could be started, so the function did not run."""

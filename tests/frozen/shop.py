@@ -66,6 +66,7 @@ class Shop:
         self._refund_an_order()
         self._leave_things_open()
         self._cancel_and_erase()
+        self._spend_a_budget()
         import_logs(self.ledger, [logs / name for name in LOGS])
         call = {"tool_name": "Bash", "tool_input": {"command": "git status"}, "tool_use_id": "t1"}
         self.hook("PreToolUse", "--observe", session_id="s-2", **call)
@@ -127,3 +128,20 @@ class Shop:
         with ledger.run(agent="support", task="To be forgotten", subjects=["customer-3"]) as run:
             run.execute("refund", {"order": "D1", "amount": 5}, idempotency_key="refund:D1")
         ledger.erase(subject="customer-3", by="privacy", reason="Asked to be forgotten")
+
+    def budgeted(self):
+        @tool(key="gift:{order}")
+        def gift(order: str, amount: int, customer: str) -> bytes:
+            if order == "lost":
+                raise ToolError("unknown_order", "there is no such order", effect="none")
+            return b"\x89PNG"
+
+        return Ledger(self.location, tools=[gift], policy=Rules.load(INPUTS / "limits.toml"))
+
+    def _spend_a_budget(self):
+        with self.budgeted() as ledger, ledger.run(agent="support", task="Spend a budget") as run:
+            for order, amount in (("G1", 60), ("lost", 30), ("G2", 30)):
+                run.execute("gift", {"order": order, "amount": amount, "customer": "customer-4"})
+            ledger.reject(
+                run.execute("gift", {"order": "G3", "amount": 11, "customer": "customer-4"}).action_id, by="finance"
+            )

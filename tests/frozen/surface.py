@@ -91,6 +91,7 @@ def _choices(parameter):
 
 def _file_keys():
     tables = {"policy": rules_file._FILE_KEYS, "policy/rule": rules_file._RULE_KEYS, "tool-map": tool_map._KEYS}
+    tables["policy/limit"] = (*rules_file._RULE_KEYS, *rules_file._LIMIT_KEYS)
     return (f"file:{name} takes {key}" for name, keys in tables.items() for key in keys)
 
 

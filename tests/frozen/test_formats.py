@@ -175,6 +175,15 @@ def test_old_keys_still_stop_a_repeat(shop):
     assert (unsure.error.code, erased.error.code) == ("in_doubt", "idempotency_conflict")
 
 
+def test_a_budget_stands_where_it_stood(shop, folder):
+    spent = ("limit.charged", "total") in fields_of(bundled(folder))
+    with shop.budgeted() as ledger, ledger.run(agent="support") as run:
+        gifts = [{"order": order, "amount": amount} for order, amount in (("G1", 60), ("G4", 10), ("G5", 1))]
+        results = [run.execute("gift", {**gift, "customer": "customer-4"}) for gift in gifts]
+
+    assert [results[0].replayed, results[1].ok, results[2].status == "pending"] == [spent, True, spent]
+
+
 def test_a_call_that_was_left_waiting_can_be_approved_and_run(shop):
     (waiting,) = projections.approvals(shop.ledger)
 
