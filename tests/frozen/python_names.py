@@ -108,6 +108,8 @@ class _Walk:
         yield f"{name} is {'async' if inspect.iscoroutinefunction(function) else 'sync'}"
         for index, parameter in enumerate(list(inspect.signature(function).parameters.values())[bound:], 1):
             word, kind, default = parameter.name, parameter.kind, parameter.default
+            if word.startswith("_") and kind is parameter.KEYWORD_ONLY:
+                continue
             if kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 yield f"{name} takes any {kind.description} arguments"
                 continue
