@@ -44,6 +44,8 @@ class Attempt(NamedTuple):
     demands: tuple[Demand, ...] = ()
     repeats_id: str | None = None
     """If the policy asks about repeats in doubt: the stream that lists this agent's identical writes."""
+    source_claim: tuple[str, int] | None = None
+    """The stream and version by which an adapter finds the action again."""
 
 
 class Key(NamedTuple):
@@ -93,8 +95,9 @@ class Doubtful(NamedTuple):
     action_id: str
 
 
-Admission = Decided[Action | Result | Deferred | Doubtful]
+Answer = Action | Result | Deferred | Doubtful
 """An `Action` has started, and its body may run once the events are stored."""
+Admission = Decided[Answer]
 
 
 def begin(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
@@ -102,7 +105,9 @@ def begin(action: Action, now: str, attempt: Attempt, standing: Standing) -> Adm
     # "Already refunded" must not hide the recorded result from a repeat.
     failure = attempt.obstacle or (None if standing.key.version else attempt.unready)
     events, reply, absent = _refused(action, now, failure) if failure else _admit(action, now, attempt, standing)
-    return Decided([action.started, *events] if events or type(reply) is Action else [], reply, absent)
+    if events or type(reply) is Action:
+        events = [action.started, *events, *_source(action, now, attempt)]
+    return Decided(events, reply, absent)
 
 
 def retry(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
@@ -137,7 +142,12 @@ def resume(action: Action, now: str, attempt: Attempt, standing: Standing) -> Ad
     if failure := attempt.obstacle or _mismatch(action, now, attempt) or attempt.unready:
         # Nothing is recorded, so the approval stays good for a resume that can use it.
         return Decided([], action.result("cancelled" if failure.code == "cancelled" else "failed", failure))
-    return _admit(action, now, attempt, standing)
+    events, reply, absent = _admit(action, now, attempt, standing)
+    return Decided([*events, *_source(action, now, attempt)] if events else [], reply, absent)
+
+
+def _source(action: Action, now: str, attempt: Attempt) -> list[Event]:
+    return [source_claim(*attempt.source_claim, action.id, now)] if attempt.source_claim else []
 
 
 def _resumable(action: Action, now: str, standing: Standing) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 from ledger._content.reports import Report
 from ledger._domain.action import Action
 from ledger._domain.admission import Deferred, Doubtful
-from ledger._domain.result import CANCELLED, Result
+from ledger._domain.result import CANCELLED, Failure, Result
 from ledger._errors import IllegalTransitionError, OutcomeNotRecorded, StoreError
 from ledger._executor import bodies
 from ledger._executor.bodies import Ended
@@ -161,7 +161,7 @@ class Executor:
             patience -= _POLL_SECONDS
         return patience
 
-    async def _unready(self, prepared: Prepared) -> str | None:
+    async def _unready(self, prepared: Prepared) -> Failure | None:
         command, ready = prepared.command, prepared.tool.ready
         assert ready and prepared.call.tool
         if (command.causes or command.depends_on) and await self.gate.unmet(command.causes, command.depends_on):
@@ -169,10 +169,11 @@ class Executor:
         timeout_ms, cancelled = prepared.call.tool.timeout_ms, self._cancelled(command)
         answer, trouble = await caller().consult(ready, prepared.validated.value(), timeout_ms, cancelled)
         if trouble:
-            return f"the tool's readiness check {trouble}"
+            answer = f"the tool's readiness check {trouble}"
         if answer is True or answer is None:
             return None
-        return answer if isinstance(answer, str) and answer else "the tool is not ready"
+        reason = answer if isinstance(answer, str) and answer else "the tool is not ready"
+        return Failure("not_actionable", reason, "actionability")
 
     async def reconcile(self, prepared: Prepared, action_id: str, cancelled: Callable[[], bool]) -> None:
         """Ask the tool about an action in doubt that had this call's input, and record what it knows."""

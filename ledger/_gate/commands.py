@@ -74,8 +74,8 @@ class Origin(NamedTuple):
     source_key: str | None = None
     key: str | None = None
     """The idempotency key, unless the call or its tool has one."""
-    claim: int | None = None
-    """Claim this version of the source key for the action. If a rival has, `begin` raises `OvertakenError`."""
+    source_claim: tuple[str, int] | None = None
+    """A stream and a version to claim for the action. If a rival has, `begin` raises `OvertakenError`."""
     cwd: str | None = None
     span: Span | None = None
 
@@ -94,7 +94,7 @@ class Begin(NamedTuple):
     span: Span = (None, None)
     refusal: Failure | None = None
     """It cannot run, and is only to be recorded."""
-    unready: str | None = None
+    unready: Failure | None = None
     """Why the tool says that it cannot run now."""
     step: Literal["begin", "retry", "resume"] = "begin"
     outlives_run: bool = False

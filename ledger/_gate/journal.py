@@ -103,8 +103,8 @@ class Journal:
                     # Each observer gets its own copy, as a reader of the store would.
                     content = orjson.dumps({"salt": "", **event.content}) if event.content else None
                     listener(decode(stored.state, content, stored.id))  # type: ignore[arg-type]
-                except KeyboardInterrupt:
-                    raise
+                except KeyboardInterrupt as interrupt:
+                    caller().hold(interrupt)
                 except BaseException:
                     log.exception("an observer failed on %s", stored.topic)
 

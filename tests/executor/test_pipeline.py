@@ -5,6 +5,7 @@ from contextvars import ContextVar
 
 import pytest
 
+import projections
 from ledger import (
     ActionIntent,
     ConfigurationError,
@@ -238,3 +239,30 @@ def test_observers_hear_each_family_after_its_commit_and_cannot_fail_the_call(op
     assert ledger.run(agent="a").execute("double", {"n": 1}).ok
     assert heard == [(name.partition(".")[0], name, name) for name in SUCCESS]
     assert "an observer failed on tool.started" in caplog.text
+
+
+def test_ctrl_c_in_an_observer_waits_until_the_record_is_whole(open_ledger):
+    def impatient(event):
+        if event.type == "tool.started":
+            raise KeyboardInterrupt
+
+    ledger = open_ledger(double, observers=[impatient])
+    run = ledger.run(agent="a")
+
+    with pytest.raises(KeyboardInterrupt):
+        run.execute("double", {"n": 1})
+
+    assert [(row.status, row.effect) for row in projections.receipt(ledger, run.id).tools] == [("cancelled", "none")]
+
+
+def test_a_policy_is_asked_once_for_a_call_whose_input_has_defaults(open_ledger):
+    class Counting:
+        asked = 0
+
+        def decide(self, request):
+            self.asked += 1
+            return Decision.ask()
+
+    ledger = open_ledger(tool(id="pay")(lambda amount=5: None), policy=(policy := Counting()))
+
+    assert (ledger.run(agent="a").execute("pay", idempotency_key="k").status, policy.asked) == ("pending", 1)

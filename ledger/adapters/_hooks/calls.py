@@ -64,8 +64,8 @@ class HookCall:
 
     def _origin(self, regardless: bool) -> Origin:
         """It claims this id for the action, so the gate refuses it if `recorded` has gone stale."""
-        cwd = self._payload.text("cwd")
-        return Origin(observed=True, observe_only=regardless, source_key=self._key, claim=self._claims + 1, cwd=cwd)
+        cwd, claim = self._payload.text("cwd"), (self._key, self._claims + 1)
+        return Origin(observed=True, observe_only=regardless, source_key=self._key, source_claim=claim, cwd=cwd)
 
     def _tool(self) -> ToolSpec:
         given = self._payload.fields.get("tool_input")

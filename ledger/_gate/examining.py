@@ -1,0 +1,145 @@
+"""What the gate finds out before the domain decides on an attempt: the policy's word, and how the record stands."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from ledger import _clock as clock
+from ledger._domain import admission, limits
+from ledger._domain.action import Action, ActionEvent
+from ledger._domain.admission import Attempt, Key, Repeats, Standing
+from ledger._domain.claims import KeyClaimed, SourceClaimed, counter_id
+from ledger._domain.limits import Budget, Demand, LimitCharged, LimitCorrected, corrections_key
+from ledger._domain.result import Failure
+from ledger._domain.run import Reach, closing_events, closure
+from ledger._errors import StoreError
+from ledger._gate.commands import Begin
+from ledger._gate.records import Records
+from ledger._gate.runs import Scope
+from ledger._policy.authority import Authority
+from ledger._policy.protocol import Decision, PolicyRequest
+from ledger._runtime import processes
+from ledger._store import Store
+
+_REPEATS_SEEN = 32
+
+
+class Examiner:
+    def __init__(self, store: Store, records: Records, authority: Authority) -> None:
+        self._store, self._records, self._authority = store, records, authority
+        self._unclear: dict[str, Decision] = {}
+        """For the calls that are about to come back with their meaning, so that no policy is asked twice."""
+
+    def examine(self, command: Begin, scope: Scope, secrets: set[str]) -> tuple[Action, Attempt | None]:
+        """The action as it would start, and the attempt that it asks for. None if the input's meaning is needed."""
+        call, origin, records, marks = command.call, command.origin, self._records, None
+        new = Action(records.started(command, scope.started, secrets))
+        if command.refusal or not (call and call.tool):
+            obstacle = command.refusal and records.failure(command.refusal, secrets)
+            return new, Attempt(clock.new_id(), None, obstacle=obstacle, source_claim=origin.source_claim)
+        decision = self._unclear.pop(command.action_id, None) or self._ask_policy(command, scope)
+        demands = records.demands(decision, secrets) if decision._demands else ()
+        # An adapter's own key knows a call only by the model's id for it, which a repeat does not share.
+        watched = decision.ask_on_repeat and call.idempotency_key == origin.key and not call.tool.repeatable
+        may_ask = decision.verdict == "ask" or watched or (demands and any(one.verdict == "ask" for one in demands))
+        if (may_ask or call.idempotency_key or command.step == "resume") and not (marks := records.marks(call)):
+            self._unclear[command.action_id] = decision
+            return new, None
+        timeout_ms = call.tool.timeout_ms
+        if decision.timeout_ms and not origin.observe_only:
+            timeout_ms = min(timeout_ms, decision.timeout_ms)
+        return new, Attempt(
+            invocation_id=clock.new_id(),
+            ruling=records.ruling(decision, self._authority.digest, secrets),
+            runner=None if origin.observed else processes.identity,
+            timeout_ms=timeout_ms,
+            unready=command.unready and records.failure(command.unready, secrets),
+            marks=marks,
+            cwd=new.started.said("cwd") if marks else None,
+            idempotent=call.tool.idempotent,
+            reconcilable=call.tool.reconcilable,
+            demands=demands,
+            repeats_id=self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
+            source_claim=origin.source_claim,
+        )
+
+    def _ask_policy(self, command: Begin, scope: Scope) -> Decision:
+        call = command.call
+        assert call and call.tool and call.validated
+        request = PolicyRequest(
+            agent=scope.started.agent,
+            tool_id=call.tool_id,
+            input=call.validated.value(),
+            action_class=call.tool.action_class,
+            surface=call.tool.surface,
+            server=call.tool.server,
+            targets=call.targets,
+            ancestors=scope.ancestors,
+            run_id=command.run_id,
+            cwd=command.origin.cwd,
+        )
+        return self._authority.decide(request)
+
+
+def unmet(store: Store, causes: Iterable[str], depends_on: Iterable[str]) -> Failure | None:
+    needs = {id: store.action(id) if isinstance(found := store.latest(id), ActionEvent) else found for id in depends_on}
+    return admission.unmet({id: store.latest(id) for id in causes}, needs, clock.now())
+
+
+def needs_reading(action: Action, attempt: Attempt) -> bool:
+    """Most new calls rest only on their run being open, which their commit checks."""
+    capped = attempt.ruling and attempt.ruling.max_calls
+    return bool(action.started.key_id or capped or attempt.demands or attempt.repeats_id)
+
+
+def standing_of(store: Store, action: Action, reach: Reach, attempt: Attempt | None = None) -> Standing:
+    now, lineage, key_id = clock.now(), store.lineage(action.run_id), action.started.key_id
+    key = _key(store, key_id, now) if key_id and attempt else Key()
+    attempts = (*action.attempts, *(key.holder.attempts if key.holder else ()))
+    alive = [one for one in attempts if processes.may_be_alive(one, now)]
+    standing = Standing(
+        closure(lineage, reach),
+        closing_events(lineage, reach),
+        key,
+        alive=frozenset(one.id for one in alive),
+        dead=frozenset(one.id for one in alive if processes.has_died(one)),
+    )
+    if attempt is None or attempt.ruling is None:
+        return standing
+    return standing._replace(
+        counted=store.version(counter_id(action.run_id)) if attempt.ruling.max_calls else 0,
+        budgets=tuple(budget_of(store, demand, now) for demand in attempt.demands),
+        repeats=_repeats(store, attempt.repeats_id) if attempt.repeats_id else Repeats(),
+    )
+
+
+def _key(store: Store, key_id: str, now: str) -> Key:
+    claims = [event for event in store.stream(key_id) if isinstance(event, KeyClaimed)]
+    version = claims[-1].originator_version if claims else 0
+    for claim in reversed(claims):
+        if admission.holds_key(holder := store.action(claim.action_id), now):
+            return Key(version, claim, holder)
+    return Key(version)
+
+
+def budget_of(store: Store, demand: Demand, now: str) -> Budget:
+    @cache
+    def charge_at(version: int) -> LimitCharged:
+        found = next(store.events.get(demand.budget, gt=version - 1, lte=version), None)
+        if not isinstance(found, LimitCharged):
+            raise StoreError(f"a charge of limit {demand.limit!r} cannot be read; run `ledger verify`")
+        return found
+
+    def corrections_after(position: int) -> list[LimitCorrected]:
+        filed = store.filed(corrections_key(demand.budget), after=position, content=False)
+        return [event for event in filed if isinstance(event, LimitCorrected)]
+
+    version = store.version(demand.budget)
+    return limits.budget(demand, now, charge_at(version) if version else None, charge_at, corrections_after)
+
+
+def _repeats(store: Store, stream: str) -> Repeats:
+    claims = [one for one in store.events.get(stream, desc=True, limit=_REPEATS_SEEN) if isinstance(one, SourceClaimed)]
+    earlier = tuple(map(store.action, dict.fromkeys(claim.subject_id for claim in claims)))
+    unended = (action.attempts[-1] for action in earlier if not action.attempts[-1].over)
+    at_work = frozenset(attempt.id for attempt in unended if processes.is_at_work(attempt))
+    return Repeats(claims[0].originator_version if claims else 0, earlier, at_work)
