@@ -21,6 +21,7 @@ from ledger._domain.invocation import (
     denial_of,
 )
 from ledger._domain.result import ActionClass, Effect, Ending, Failure, Layer, Outcome, Provenance, Result, Status
+from ledger._domain.run import Reach
 from ledger._domain.times import shifted
 from ledger._errors import IllegalTransitionError
 
@@ -112,6 +113,11 @@ class Action(NamedTuple):
     def arguments(self) -> Any:
         """The input as the policy and the tool saw it, less its secrets."""
         return self.started.said("arguments", self.started.said("input"))
+
+    @property
+    def reach(self) -> Reach:
+        """When it is resumed."""
+        return "cancelled" if self.started.compensates else "finished"
 
     @property
     def ran(self) -> bool:

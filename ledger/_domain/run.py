@@ -94,10 +94,6 @@ def is_cancelled(lineage: Lineage) -> bool:
     return any(run.cancellation for run in lineage)
 
 
-def reach_of(undoing: object, resuming: bool) -> Reach:
-    return "cancelled" if undoing else "finished" if resuming else "open"
-
-
 def closure(lineage: Lineage, reach: Reach) -> Failure | None:
     """Why the run takes no more calls, if it does not."""
     if reach != "cancelled" and is_cancelled(lineage):

@@ -64,7 +64,7 @@ class Executor:
         while True:
             found = await self.gate.review(action_id)
             if isinstance(found, Action):
-                again = partial(prepare_again, self.registry, found.started, original, origin, tool)
+                again = partial(prepare_again, self.registry, found, original, origin, tool)
                 answer = await self._perform(await caller().handle(found.started.content, again))
                 if isinstance(answer, Result):
                     return answer
@@ -191,7 +191,7 @@ class Executor:
 
     def _cancelled(self, command: Begin) -> Callable[[], bool]:
         """Tells whether the call's run has been cancelled, which does not stop a compensation."""
-        return lambda: not command.origin.compensates and self.gate.runs.seems_cancelled(command.run_id)
+        return lambda: command.reach != "cancelled" and self.gate.runs.seems_cancelled(command.run_id)
 
     async def _restored(self, result: Result, tool: ToolSpec | None) -> Result:
         """A recorded output comes back in the type that the tool returned, where that can be done."""

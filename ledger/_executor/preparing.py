@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ledger._content.redaction import MASK
 from ledger._content.values import NotStorableError, Snapshot, preview, snapshot
-from ledger._domain.action import ActionStarted
+from ledger._domain.action import Action
 from ledger._domain.result import Failure
 from ledger._domain.text import describe, spelled_out
 from ledger._executor.intent import ActionIntent, ToolRequest
@@ -90,18 +90,29 @@ def prepare(
 
 
 def begin_of(run_id: str, intent: ActionIntent, call: Call | None, origin: Origin, refusal: Failure | None) -> Begin:
-    causes, depends_on = tuple(intent.causes), tuple(intent.depends_on)
-    return Begin(run_id, intent.id, call, intent.description, causes, depends_on, origin, current_span(), refusal)
+    return Begin(
+        run_id,
+        intent.id,
+        call,
+        intent.description,
+        tuple(intent.causes),
+        tuple(intent.depends_on),
+        origin,
+        current_span(),
+        refusal,
+        reach="cancelled" if origin.compensates else "open",
+    )
 
 
 def prepare_again(
     registry: Registry,
-    started: ActionStarted,
+    action: Action,
     original: ToolRequest | None,
     origin: Origin,
     tool: ToolSpec | None = None,
 ) -> Prepared | Refused:
     """For a recorded action. It is refused if its input is neither whole on record nor in the `original` request."""
+    started = action.started
     key = started.said("idempotency_key")
     request = ToolRequest(
         started.tool_id or "",
@@ -112,8 +123,8 @@ def prepare_again(
     )
     causes, depends_on = started.causes or (), started.depends_on or ()
     intent = ActionIntent(id=started.originator_id, causes=causes, depends_on=depends_on, tool=request)
-    prepared = prepare(registry, started.run_id, intent, origin._replace(compensates=started.compensates), tool)
-    command = prepared.command._replace(step="resume", outlives_run=True)
+    prepared = prepare(registry, started.run_id, intent, origin, tool)
+    command = prepared.command._replace(step="resume", reach=action.reach)
     if started.erased:
         missing = "its input has been erased"
     elif original is None and started.said("redacted"):

@@ -24,7 +24,7 @@ async def reconcile(executor: Executor, action: Action, original: ToolRequest | 
     gate, now = executor.gate, clock.now()
     if not action.in_doubt(now) or any(processes.may_be_alive(attempt, now) for attempt in action.attempts):
         return action
-    prepared = prepare_again(executor.registry, action.started, original, DIRECT)
+    prepared = prepare_again(executor.registry, action, original, DIRECT)
     if isinstance(prepared, Refused) or not prepared.tool.reconcile:
         return action
     # An answer about other input would be an answer about another call.

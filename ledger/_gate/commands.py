@@ -13,6 +13,7 @@ from ledger._domain.causes import CauseKind, StepStatus
 from ledger._domain.claims import Marks
 from ledger._domain.event import Content
 from ledger._domain.result import ActionClass, Failure, Outcome, Provenance, Result, Verdict
+from ledger._domain.run import Reach
 
 Span = tuple[str | None, str | None]
 """The ids of a trace and a span."""
@@ -97,8 +98,7 @@ class Begin(NamedTuple):
     unready: Failure | None = None
     """Why the tool says that it cannot run now."""
     step: Literal["begin", "retry", "resume"] = "begin"
-    outlives_run: bool = False
-    """It may go on in a run that has finished, as an approved call does."""
+    reach: Reach = "open"
 
 
 class Started(NamedTuple):

@@ -19,7 +19,6 @@ from ledger._domain.event import Decided, Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.limits import corrected
 from ledger._domain.result import CANCELLED, Failure, Result
-from ledger._domain.run import reach_of
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
 from ledger._gate.commands import Admission, Begin, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
@@ -66,8 +65,7 @@ class Gate:
         return Started(answer.id, invocation_id, len(answer.attempts), deadline, attempt.timeout_ms, (*secrets,))
 
     async def _admit(self, command: Begin, scope: Scope, new: Action, attempt: Attempt) -> admission.Answer:
-        store, fresh, at_work = self.store, command.step == "begin", []
-        reach = reach_of(command.origin.compensates, command.outlives_run)
+        store, reach, fresh, at_work = self.store, command.reach, command.step == "begin", []
 
         def load() -> tuple[Action, Standing]:
             if attempt.source_claim and store.version(attempt.source_claim[0]) >= attempt.source_claim[1]:
@@ -163,7 +161,7 @@ class Gate:
 
         def load() -> tuple[Action, Standing]:
             action = self.store.action(action_id)
-            return action, standing_of(self.store, action, reach_of(action.started.compensates, resuming=True))
+            return action, standing_of(self.store, action, action.reach)
 
         return await self.journal.transact(load, lambda at: admission.review(at[0], clock.now(), clock.new_id(), at[1]))
 

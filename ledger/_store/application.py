@@ -91,8 +91,8 @@ class Store(Application[str]):
         return self.save(events=events, absent=absent, **how)
 
     def _record(self, processing_event: ProcessingEvent[str]) -> list[Recording[str]]:
-        processing_event.events += processing_event.saved_kwargs.pop("events", ())
-        return super()._record(processing_event)
+        how = processing_event.saved_kwargs
+        return self.events.put([*processing_event.events, *how.pop("events", ())], **how)
 
     def blind(self, purpose: str, *parts: str) -> str:
         """An id for personal text, such as a subject or a key, that only this ledger can derive."""

@@ -60,7 +60,7 @@ class HookCall:
     def prepare_as(self, asked: Action) -> Prepared | Refused:
         """This call as the resume of an earlier request."""
         original = ToolRequest("", self.input(regardless=False))
-        return prepare_again(self.session.executor.registry, asked.started, original, self._origin(False), self._tool())
+        return prepare_again(self.session.executor.registry, asked, original, self._origin(False), self._tool())
 
     def _origin(self, regardless: bool) -> Origin:
         """It claims this id for the action, so the gate refuses it if `recorded` has gone stale."""
