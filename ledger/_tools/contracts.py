@@ -1,9 +1,11 @@
 """What a tool takes and returns: from its type hints, or from a JSON Schema."""
 
 import inspect
+import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Context, Decimal, localcontext
 from functools import cached_property, partial
 from itertools import islice
 from typing import Annotated, Any, NotRequired, Protocol, get_args, get_type_hints
@@ -158,6 +160,19 @@ def _at(path: Any, problem: str) -> str:
     return f"{'.'.join(map(str, path))}: {problem}" if path else problem
 
 
+class _Written(Decimal):
+    """A number as JSON spells it. As binary fractions, 19.99 is no multiple of 0.01."""
+
+    __repr__ = Decimal.__str__
+
+
+def _as_written(frozen: Snapshot) -> Any:
+    def number(text: str) -> int | Decimal:
+        return int(exact) if (exact := _Written(text)) == exact.to_integral_value() else exact
+
+    return json.loads(frozen.json, parse_float=number)
+
+
 class SchemaContract:
     def __init__(self, schema: Mapping[str, Any]) -> None:
         import jsonschema
@@ -170,11 +185,12 @@ class SchemaContract:
         except (NotStorableError, TypeError, jsonschema.SchemaError) as error:
             raise ConfigurationError(f"its JSON Schema is invalid: {getattr(error, 'message', error)}") from None
         # With an empty registry, a remote $ref fails instead of being fetched.
-        self._validator = kind(self.schema, registry=referencing.Registry())
+        self._validator = kind(_as_written(snapshot(self.schema)), registry=referencing.Registry())
 
     def check(self, value: Any, frozen: Snapshot) -> Any:
         try:
-            problems = list(islice(self._validator.iter_errors(frozen.value()), 5))
+            with localcontext(Context(prec=700)):  # Enough to divide the largest float by the smallest.
+                problems = list(islice(self._validator.iter_errors(_as_written(frozen)), 5))
         except Exception as error:
             raise BreachError(f"the schema could not be applied: {describe(error)}") from None
         if problems:
