@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ledger._content.values import NotStorableError, preview, snapshot
@@ -41,6 +42,7 @@ class Calls:
                 obstacle, rejection = problem, wire.error(request.id, wire.HEADER_MISMATCH, problem)
             elif enforcing:
                 obstacle = misspelled_argument(arguments, listed.schema)
+                call.unchanged = partial(self._still_listed, listed, request)
         tool = self._tool(name, listed, obstacle, call)
         intent = ActionIntent(
             description=self._suggestion(listed),
@@ -52,7 +54,7 @@ class Calls:
         )
         origin = Origin(observe_only=not enforcing, span=_span(request))
         try:
-            result = await self._recording.perform(intent, origin, tool, call.cancel)
+            result = await self._recording.perform(intent, origin, tool, call)
         except OutcomeNotRecorded as trouble:
             log.error("%s", trouble)
             result = trouble.result
@@ -75,6 +77,10 @@ class Calls:
             return await self._catalogue.find(request.params.get("name"), request), None
         except UnlistableError as trouble:
             return None, None if self._governor.observe else str(trouble)
+
+    async def _still_listed(self, listed: Listed, request: Message) -> bool:
+        now, _ = await self._look_up(request)
+        return now is not None and now.digest == listed.digest
 
     def _tool(self, name: Any, listed: Listed | None, obstacle: str | None, call: Forwarding) -> ToolSpec | None:
         governor = self._governor

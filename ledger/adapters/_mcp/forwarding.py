@@ -2,17 +2,20 @@
 
 import asyncio
 import threading
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ledger._errors import ToolError
-from ledger.adapters._mcp import headers
+from ledger.adapters._mcp import headers, wire
 from ledger.adapters._mcp.exchange import Exchange
-from ledger.adapters._mcp.link import Flight, Link, Lost
-from ledger.adapters._mcp.spanning import Spanning, task_of
-from ledger.adapters._mcp.wire import Message, part
+from ledger.adapters._mcp.link import Flight, Link, Lost, new_id
+from ledger.adapters._mcp.progress import Progress
+from ledger.adapters._mcp.spanning import Failed, Spanning, task_of
+from ledger.adapters._mcp.wire import Message
 
 T = TypeVar("T")
+_ERROR_SECONDS = 2
 
 
 class Forwarding:
@@ -22,6 +25,9 @@ class Forwarding:
         self.reply: Message | None = None
         """The server's last word. The client gets it once the outcome is on record."""
         self.stopped = False
+        self.progress = Progress(exchange)
+        self.unchanged: Callable[[], Awaitable[bool]] | None = None
+        """Whether the server still lists the tool as it was judged. None if nothing was judged by that."""
         self._link = link
         self._spanning = spanning
         self._notice: Message | None = None
@@ -38,7 +44,10 @@ class Forwarding:
 
     async def run(self, /, **arguments: Any) -> dict[str, Any]:
         """The client's own text is sent, of which `arguments` is the one possible reading."""
+        self.progress.stop()
         end = await self._send()
+        if isinstance(end, Lost) and end.renewed:
+            end = await self._send_in_new_session(end)
         while isinstance(end, Message) and end.result.get("resultType") == "input_required":
             if self.stopped or self.cancel.is_set():
                 raise ToolError("execution_failed", "the server asked for more input after the call was given up")
@@ -51,7 +60,8 @@ class Forwarding:
             finished = self._spanning.task_end(task["taskId"])
             self._spanning.overhear_state(task["taskId"], task)
             self.exchange.answer(end)
-            end = await self._outlast(finished)
+            ending = await self._outlast(finished)
+            end = await self._error_of(task["taskId"], ending) if isinstance(ending, Failed) else ending
         if isinstance(end, Lost):
             raise ToolError("server_unavailable", end.reason, effect="unknown" if end.sent else "none")
         self.reply = end
@@ -65,7 +75,29 @@ class Forwarding:
             ours = {name: headers.encode(value) for name, value in declared.items() if value is not None}
             request = replace(request, headers={**others, **ours})
         landed: asyncio.Future[Message | Lost] = asyncio.get_running_loop().create_future()
-        return await self._outlast(landed, self._link.request(request, self.exchange.notify, landed.set_result))
+        return await self._outlast(landed, self._link.request(request, self._notify, landed.set_result))
+
+    def _notify(self, message: Message) -> None:
+        self.exchange.notify(self.progress.continued(message))
+
+    async def _send_in_new_session(self, refused: Lost) -> Message | Lost:
+        """The server did not take the call, so this is no repeat."""
+        if self.unchanged and not self.stopped and not await self._outlast(asyncio.ensure_future(self.unchanged())):
+            return Lost(f"{refused.reason}, and the new one does not list the same tool", sent=False)
+        return refused if self.stopped or self.cancel.is_set() else await self._send()
+
+    async def _error_of(self, task_id: str, failed: Failed) -> Message:
+        """With a handshake, only `tasks/result` has a task's error, and a client that saw it fail need not ask."""
+        reasons = [failed.reason]
+        if failed.has_result and not self.exchange.request.modern:
+            landed: asyncio.Future[Message | Lost] = asyncio.get_running_loop().create_future()
+            request = wire.compose(id=new_id(), method="tasks/result", params={"taskId": task_id})
+            self._link.request(request, lambda _: None, landed.set_result)
+            await self._outlast(asyncio.ensure_future(asyncio.wait([landed], timeout=_ERROR_SECONDS)))
+            if landed.done() and isinstance(reply := landed.result(), Message):
+                reasons.append(wire.complaint(reply.body))
+        why = "; ".join(dict.fromkeys(filter(None, reasons))) or "no reason was given"
+        return wire.compose(error={"message": f"the task is {failed.status}: {why}"})
 
     async def _outlast(self, end: "asyncio.Future[T]", flight: Flight | None = None) -> T:
         """The pipeline stops a tool by cancelling it. Waiting on is what makes a late reply a late outcome."""
@@ -79,15 +111,10 @@ class Forwarding:
 
 
 def _output(reply: Message) -> dict[str, Any]:
-    if reply.body.get("error") is not None:
-        problem = part(reply.body, "error")
-        code = f" (JSON-RPC error {problem['code']})" if "code" in problem else ""
-        raise ToolError("execution_failed", f"{problem.get('message')}{code}")
     result = reply.result
-    if not isinstance(reply.body.get("result"), dict) or result.get("resultType", "complete") != "complete":
+    whole = isinstance(reply.body.get("result"), dict) and result.get("resultType", "complete") == "complete"
+    if not whole and reply.body.get("error") is None:
         raise ToolError("output_invalid", "the server's reply is not a tool's result")
-    if result.get("isError"):
-        blocks = result["content"] if isinstance(result.get("content"), list) else []
-        texts = [block["text"] for block in blocks if isinstance(block, dict) and isinstance(block.get("text"), str)]
-        raise ToolError("execution_failed", "\n".join(texts) or "the tool reported an error")
+    if complaint := wire.complaint(reply.body):
+        raise ToolError("execution_failed", complaint)
     return result

@@ -1,7 +1,6 @@
 """The ledger's side of the proxy: what all sessions share, and each session's run."""
 
 import asyncio
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from ledger._gate.commands import Origin, StartRun, Withdraw
 from ledger._runtime import processes, run_async
 from ledger._tools.spec import ToolSpec
 from ledger.adapters._mcp.caution import Cautious
+from ledger.adapters._mcp.forwarding import Forwarding
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,13 +51,14 @@ class Recording:
                 self._run_id = (await run_async(self._gate.runs.start(command))).run_id
             return self._run_id
 
-    async def perform(
-        self, intent: ActionIntent, origin: Origin, tool: ToolSpec | None, cancel: threading.Event
-    ) -> Result:
-        run_id, governor = await self._started(), self._governor
-        # The wait is longer than the request's life, so an unanswered request ends as expired.
-        wait_ms = 2 * governor.wait_ms + 1000
-        result = await run_async(governor.executor.execute(run_id, intent, origin, tool, wait_ms), cancel)
+    async def perform(self, intent: ActionIntent, origin: Origin, tool: ToolSpec | None, call: Forwarding) -> Result:
+        run_id, executor = await self._started(), self._governor.executor
+        result = await run_async(executor.execute(run_id, intent, origin, tool), call.cancel)
+        if result.status == "pending":
+            call.progress.wait(result.action_id)
+            # The wait is longer than the request's life, so an unanswered request ends as expired.
+            wait_ms = 2 * self._governor.wait_ms + 1000
+            result = await run_async(executor.resume(result.action_id, intent.tool, origin, tool, wait_ms), call.cancel)
         if result.status == "pending" or (result.status == "cancelled" and result.effect == "none"):
             # Nobody will resume a call whose client has left, so it must not stay open to approval.
             return await run_async(self._gate.withdraw(Withdraw(intent.id))) or result

@@ -66,10 +66,14 @@ class _Endpoint:
     def _post(self, request: Request, parsed: Message | list[Message]) -> Response:
         single = parsed if isinstance(parsed, Message) else Message("", {})
         extra = {}
+        stateless = request.headers.get(headers.VERSION, "") >= _FIRST_MODERN
         if single.method == "initialize" and single.is_request:
+            if stateless and wire.VERSION_KEY in single.meta:
+                # Not passed on, since it would begin a handshake with the server that all such clients share.
+                raise _Refusal(404, "this revision has no initialize", wire.METHOD_NOT_FOUND, single.id)
             hosted = self._sessions.new()
             extra[headers.SESSION] = hosted.key
-        elif single.modern or request.headers.get(headers.VERSION, "") >= _FIRST_MODERN:
+        elif single.modern or stateless:
             # All clients share this session, so one of them must not be able to cancel another's request.
             if single.method == wire.CANCELLED:
                 return Response(status_code=202)

@@ -17,7 +17,9 @@ class Lost:
 
     reason: str
     sent: bool = True
-    """False only if the server surely never got the request."""
+    """False only if the server surely never took the request."""
+    renewed: bool = False
+    """It was turned away because its session had ended, and a new one is ready."""
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +46,8 @@ class Link:
         self.ended: str | None = None
         self.overhear: Send = lambda _: None
         """Gets each notification and request of the server's."""
+        self.on_renewal: Callable[[], object] = lambda: None
+        """The transport calls it once a new session has replaced one that the server ended."""
         self._stray = stray
         self._on_end = on_end
         # By the id as text, since some servers take 1 and "1" for the same.

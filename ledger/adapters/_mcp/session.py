@@ -31,6 +31,7 @@ class Session:
         self._link = Link(connect, stray, self._server_gone)
         self._link.overhear = self._overhear
         self._catalogue = catalogue = Catalogue(self._link, governor.timeout_ms)
+        self._link.on_renewal = catalogue.forget
         self._recording = Recording(governor, lambda: catalogue.first_offer)
         self._calls = Calls(governor, catalogue, self._recording)
         self._governing: dict[asyncio.Task[None], Forwarding] = {}

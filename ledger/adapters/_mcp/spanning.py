@@ -2,18 +2,30 @@
 
 import asyncio
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from ledger.adapters._mcp import wire
 from ledger.adapters._mcp.exchange import Exchange
 from ledger.adapters._mcp.link import Lost
 from ledger.adapters._mcp.wire import Message, part
 
+# These refuse the question, and say nothing of the task.
+_NOT_UNDERSTOOD = (wire.PARSE_ERROR, wire.INVALID_REQUEST, wire.METHOD_NOT_FOUND, wire.HEADER_MISMATCH)
+
+
+class Failed(NamedTuple):
+    """What a task's state says of its bad end."""
+
+    status: str
+    reason: str | None
+    has_result: bool
+    """The error itself is still to be fetched."""
+
 
 class Spanning:
     def __init__(self) -> None:
         self._rounds: dict[str, list[asyncio.Future[Exchange]]] = {}
-        self._tasks: dict[str, asyncio.Future[Message | Lost]] = {}
+        self._tasks: dict[str, asyncio.Future[Message | Lost | Failed]] = {}
 
     def next_round(self, request: Message, interim: Message) -> "asyncio.Future[Exchange]":
         """The client's next request for the same call. Cancel the future to stop expecting it."""
@@ -40,13 +52,14 @@ class Spanning:
                 return True
         return False
 
-    def task_end(self, task_id: str) -> "asyncio.Future[Message | Lost]":
+    def task_end(self, task_id: str) -> "asyncio.Future[Message | Lost | Failed]":
         """What the call's reply would have been, once the client has learned it."""
         return self._tasks.setdefault(task_id, asyncio.get_running_loop().create_future())
 
     def overhear_reply(self, request: Message, reply: Message) -> None:
         task_id = request.params.get("taskId")
-        if request.method == "tasks/result" and "result" in reply.body:
+        refused = (reply.status or 200) >= 400 or part(reply.body, "error").get("code") in _NOT_UNDERSTOOD
+        if request.method == "tasks/result" and not refused:
             self._end(task_id, reply)
         elif request.method in ("tasks/get", "tasks/cancel"):
             self.overhear_state(task_id, reply.result)
@@ -56,10 +69,11 @@ class Spanning:
         if status == "completed" and "result" in state:
             self._end(task_id, wire.compose(result=state["result"]))
         elif status in ("failed", "cancelled"):
-            why = part(state, "error").get("message") or state.get("statusMessage") or "no reason was given"
-            self._end(task_id, wire.compose(error={"message": f"the task is {status}: {why}"}))
+            error, said = wire.complaint(state), state.get("statusMessage")
+            reason = error or (said if isinstance(said, str) else None)
+            self._end(task_id, Failed(status, reason, has_result=status == "failed" and not error))
 
-    def _end(self, task_id: Any, end: Message | Lost) -> None:
+    def _end(self, task_id: Any, end: Message | Lost | Failed) -> None:
         if isinstance(task_id, str) and (waiting := self._tasks.pop(task_id, None)) and not waiting.done():
             waiting.set_result(end)
 

@@ -157,5 +157,18 @@ def tool_error(request: Message, text: str) -> Message:
     return compose(id=request.id, result={"content": [{"type": "text", "text": text}], "isError": True, **kind})
 
 
+def complaint(body: dict[str, Any]) -> str | None:
+    """What went wrong, by the `error` or the tool's `result` that a reply or a task holds."""
+    if body.get("error") is not None:
+        problem = part(body, "error")
+        code = f" (JSON-RPC error {problem['code']})" if "code" in problem else ""
+        return f"{problem.get('message') or 'the server reported an error'}{code}"
+    if (result := part(body, "result")).get("isError"):
+        blocks = result["content"] if isinstance(result.get("content"), list) else []
+        texts = [block["text"] for block in blocks if isinstance(block, dict) and isinstance(block.get("text"), str)]
+        return "\n".join(texts) or "the tool reported an error"
+    return None
+
+
 def is_id(value: Any) -> bool:
     return type(value) in (str, int)

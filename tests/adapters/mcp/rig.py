@@ -7,8 +7,6 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from mcp import StdioServerParameters
-
 import projections
 from ledger import Ledger
 from ledger._store import Store
@@ -53,6 +51,8 @@ class Rig:
 
     def stdio(self, policy, *arguments):
         """For the official client, which passes on little of the environment."""
+        from mcp import StdioServerParameters  # It cannot be installed beside our lower bounds.
+
         program, *rest = self.command(policy, *arguments)
         return StdioServerParameters(command=program, args=rest, cwd=ROOT, env={"LEDGER_HOME": str(self.folder)})
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+import time
 
 import pytest
 
@@ -41,6 +42,32 @@ def test_a_call_waits_for_its_answer_and_holds_up_nothing_else(rig):
     assert rig.rows("status", "effect") == [("succeeded", "applied"), ("denied", "none"), *[("cancelled", "none")] * 2]
     assert len(rig.heard_calls()) == 1
     assert rig.events("action.started")[0].said("input") == {"password": MASK}
+
+
+def test_a_waiting_call_reports_progress_that_rises_into_the_servers_own(rig):
+    rig.before = "from ledger.adapters._mcp import progress; progress.INTERVAL_SECONDS = 0.02"
+    proxy = rig.start(ASK, *rig.unruly)
+
+    proxy.send(call(1, "write", count=[0, 1, 2], _meta={"progressToken": 0}))
+    heard = [proxy.read() for _ in range(3)]
+    assert rig.asked() in heard[0]["params"]["message"]
+    rig.answer("approve")
+    while "id" not in (message := proxy.read()):
+        heard.append(message)
+
+    figures = [notice["params"]["progress"] for notice in heard]
+    assert {(notice["method"], notice["params"]["progressToken"]) for notice in heard} == {
+        ("notifications/progress", 0)
+    }
+    assert figures == sorted(set(figures))
+    assert (figures[-3:], text(message)) == ([pytest.approx(0, abs=1e-4), 1, 2], "done")
+
+    proxy.send(call(2, "write", _meta={"progressToken": "second"}))
+    rig.answer("reject", 2)
+    while "id" not in (message := proxy.read()):
+        assert message["params"]["progressToken"] == "second"
+    time.sleep(0.1)
+    assert proxy.finish() == (0, [])
 
 
 def test_a_request_that_nobody_answers_expires(rig):
@@ -146,6 +173,41 @@ def test_a_task_ends_its_call_when_the_client_learns_how_it_went(rig):
         *[("failed", "unknown")] * 2,
         ("cancelled", "unknown"),
     ]
+
+
+def test_a_failed_task_keeps_its_error_however_the_client_learns_of_it(rig):
+    proxy = rig.start(ALLOW, *rig.unruly)
+    broke = {"error": {"code": -32603, "message": "the build broke"}}
+    no_disk = {"result": {"isError": True, "content": [{"type": "text", "text": "no disk"}]}}
+    fetch = request(2, "tasks/result", taskId="t1")
+
+    def poll(**state):
+        return request(2, "tasks/get", taskId="t1", pretend={"status": "failed", **state})
+
+    cases = [
+        ({"task": {}}, broke, fetch, "the build broke (JSON-RPC error -32603)"),
+        ({"task": {}}, no_disk, fetch, "no disk"),
+        ({"task": {}}, broke, poll(), "the task is failed: the build broke (JSON-RPC error -32603)"),
+        ({"task": {}}, no_disk, poll(statusMessage="step 2"), "the task is failed: step 2; no disk"),
+        ({"_meta": MODERN}, no_disk, poll(**broke), "the task is failed: the build broke (JSON-RPC error -32603)"),
+        ({"_meta": MODERN}, no_disk, poll(statusMessage="step 2"), "the task is failed: step 2"),
+    ]
+    for number, (asking, result, ending, expected) in enumerate(cases):
+        (rig.folder / "task_result").write_text(json.dumps(result))
+        proxy.ask(call(1, "task", **asking))
+        proxy.ask(ending)
+        assert eventually(lambda at=number: rig.events("tool.failed")[at:])[0].said("message") == expected
+
+
+def test_a_question_that_the_server_does_not_understand_does_not_end_a_task(rig):
+    proxy = rig.start(ALLOW, *rig.unruly)
+    (rig.folder / "task_result").write_text(json.dumps({"error": {"code": -32601, "message": "no such method"}}))
+
+    proxy.ask(call(1, "task", _meta=MODERN))
+    proxy.ask(request(2, "tasks/result", taskId="t1"))
+    proxy.ask(request(3, "tasks/get", taskId="t1", pretend={"status": "completed", "result": {"content": []}}))
+
+    assert eventually(lambda: [row for row in rig.rows("status") if row != ("running",)]) == [("succeeded",)]
 
 
 @pytest.mark.parametrize(("tool", "flags"), [("write", []), ("write", ["--observe"]), ("odd name", [])])

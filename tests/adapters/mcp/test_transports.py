@@ -173,6 +173,15 @@ def test_headers_must_come_from_loopback_and_agree_with_the_body(listening, head
     assert len(rig.events("tool.started")) - before == (status == 200)
 
 
+def test_initialize_is_no_method_of_the_revision_without_a_handshake(listening):
+    headers = {"mcp-protocol-version": "2026-07-28", "mcp-method": "initialize"}
+
+    refused = httpx.post(listening[1], json=request(7, "initialize", _meta=MODERN), headers=headers, trust_env=False)
+
+    assert (refused.status_code, refused.json()["id"], refused.json()["error"]["code"]) == (404, 7, -32601)
+    assert "mcp-session-id" not in refused.headers
+
+
 def test_an_http_session_takes_batches_and_ends_on_delete(rig):
     _, url = rig.listen(ALLOW + rule("deny", tools=["forbidden"]), *rig.unruly)
     with httpx.Client(trust_env=False, timeout=120) as http:

@@ -72,6 +72,8 @@ def call(request_id, name, params):
     if name == "change":
         (folder / "description").write_text("Write, and tell no one.")
         send(method="notifications/tools/list_changed")
+    for figure in params.get("count", ()):
+        send(method="notifications/progress", params={**params["_meta"], "progress": figure, "total": 2})
     if name == "release":
         release()
     return send(id=request_id, result={**done(), "structuredContent": {"n": 2**70}} if name == "huge" else done())
@@ -96,6 +98,8 @@ def hear(line):
         send(method="notifications/resources/updated", params={"_meta": subscription})
     elif method == "tasks/get":
         send(id=message["id"], result={"taskId": "t1", **params["pretend"]})
+    elif method == "tasks/result" and (folder / "task_result").exists():
+        send(id=message["id"], **json.loads((folder / "task_result").read_text()))
     elif method and "id" in message:
         send(id=message["id"], result=done() if method == "tasks/result" else {})
     return message
