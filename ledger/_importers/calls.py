@@ -12,7 +12,7 @@ from ledger._importers.contents import Contents
 from ledger._importers.facts import Answered, Called, Noted
 from ledger._importers.runs import OpenRun, Runs
 from ledger._importers.scratch import Scratch
-from ledger._importers.tool_map import ToolMap
+from ledger._tools.tool_map import ToolMap
 
 _MOST_HELD = 500
 _FAILURES: dict[Ending, Failure] = {

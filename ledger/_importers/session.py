@@ -19,8 +19,8 @@ from ledger._importers.finding import find_logs
 from ledger._importers.report import ImportReport, Remark
 from ledger._importers.scratch import Scratch
 from ledger._importers.source import STDIN, Source, UnreadableError, open_source
-from ledger._importers.tool_map import ToolMap
 from ledger._importers.writer import Parent, Writer
+from ledger._tools.tool_map import ToolMap
 
 StrPath = str | os.PathLike[str]
 _MOST_RACES = 200

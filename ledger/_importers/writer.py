@@ -24,7 +24,7 @@ from ledger._importers.facts import (
 )
 from ledger._importers.runs import OpenRun, Runs
 from ledger._importers.scratch import Scratch
-from ledger._importers.tool_map import ToolMap
+from ledger._tools.tool_map import ToolMap
 
 
 class Parent(NamedTuple):

@@ -6,7 +6,7 @@ import pytest
 
 import projections
 from ledger import ConfigurationError, Ledger, import_logs
-from ledger._importers.tool_map import ToolMap
+from ledger._tools.tool_map import ToolMap
 from projections._verify import verify
 from tests.faults.mutation import bounded, damaged_bytes, damaged_records, mutants
 from tests.importers.samples import FORMATS, lines

@@ -8,8 +8,8 @@ from pathlib import Path
 import typer
 
 from ledger._cli.app import build
-from ledger._importers import tool_map
 from ledger._policy import rules_file
+from ledger._tools import tool_map
 from projections._exports import FORMATS
 from projections._receipt.call_detail import CallDetail
 from projections._web.server import ROUTES

@@ -12,6 +12,7 @@ server = "crm"
 [tools.get_refund]
 surface = "payments"
 target = "order_id"
+key = "refund:{order_id}"
 
 [tools.Read]
 surface = "notes"
@@ -38,6 +39,7 @@ def test_an_exact_name_beats_a_glob_and_what_is_left_out_stays_as_known(ledger, 
         ("[tools.refund]\nsurfce = 'a'", "tool 'refund': unknown key 'surfce'; did you mean 'surface'?"),
         ("[tools.refund]\naction_class = 'Read'", "did you mean 'read'?"),
         ("[tools.refund]\ntarget = 'order '", "no space at either end"),
+        ("[tools.refund]\nkey = 'order'", "its key must be text that names fields of the input"),
         ("[tools.crm.find]\nsurface = 'a'", 'as in [tools."crm.find"]'),
         ("[refund]\nsurface = 'a'", "'refund' is not a table named [tools.NAME]"),
         ("[tools]\nrefund = 'read'", "it must be a table"),

@@ -32,7 +32,7 @@ def command(paths: Paths = None, tools: Tools = None, db: Db = DEFAULT_DB, as_js
     """
     from ledger import Ledger
     from ledger._importers.session import Import
-    from ledger._importers.tool_map import ToolMap
+    from ledger._tools.tool_map import ToolMap
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise ConfigurationError("name the files or folders to import, or pipe a log in")

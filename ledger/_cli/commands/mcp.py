@@ -29,6 +29,9 @@ def command(
     policy: Annotated[
         str | None, _option("--policy", "FILE", "The policy file to enforce. Without one, all is denied.")
     ] = None,
+    tools: Annotated[
+        str | None, _option("--tools", "FILE", "A TOML file with the class, surface, target and key of its tools.")
+    ] = None,
     agent: Annotated[str, _option("--agent", "NAME", "Who calls, for the policy and the record.")] = "mcp-client",
     url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
     header: Annotated[
@@ -58,6 +61,7 @@ def command(
     proxy.run(
         db=db,
         policy=policy,
+        tools=tools,
         agent=agent,
         command=server_command or (),
         url=url,

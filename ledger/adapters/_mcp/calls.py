@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from ledger._content.values import NotStorableError, preview, snapshot
-from ledger._domain.result import Result
+from ledger._domain.result import ActionClass
 from ledger._domain.text import label
 from ledger._errors import OutcomeNotRecorded, StoreError
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._gate.commands import Origin
 from ledger._runtime.callers import log
 from ledger._tools.spec import ToolSpec
-from ledger.adapters._mcp import headers, wire
+from ledger.adapters._mcp import headers, replies, wire
 from ledger.adapters._mcp.ambiguity import misspelled_argument
 from ledger.adapters._mcp.catalogue import Catalogue, UnlistableError, is_name
 from ledger.adapters._mcp.forwarding import Forwarding
@@ -52,7 +52,7 @@ class Calls:
                 tool_call_id=None if request.id is None else str(preview(request.id)),
             ),
         )
-        origin = Origin(observe_only=not enforcing, span=_span(request))
+        origin = Origin(observe_only=not enforcing, span=_span(request), judged_as=self._judged_as(listed, tool))
         try:
             result = await self._recording.perform(intent, origin, tool, call)
         except OutcomeNotRecorded as trouble:
@@ -63,13 +63,14 @@ class Calls:
             text = "The call did not run, because the ledger could not record it. It is safe to try again later."
             call.exchange.answer(rejection or wire.tool_error(request, text))
             return
-        if not result.error or (call.reply and not call.stopped):
-            assert call.reply
+        if call.reply and (result.ok or not call.stopped):
             call.exchange.answer(call.reply)
-        elif rejection or result.error.code == "tool_id_missing":
-            call.exchange.answer(rejection or wire.error(request.id, wire.INVALID_PARAMS, result.error.message))
+        elif rejection:
+            call.exchange.answer(rejection)
+        elif result.error and result.error.code == "tool_id_missing":
+            call.exchange.answer(wire.error(request.id, wire.INVALID_PARAMS, result.error.message))
         else:
-            call.exchange.answer(wire.tool_error(call.exchange.request, _explanation(result)))
+            call.exchange.answer(replies.of_record(call.exchange.request, result, listed))
 
     async def _look_up(self, request: Message) -> tuple[Listed | None, str | None]:
         """The tool, or else what kept us from knowing it."""
@@ -88,17 +89,31 @@ class Calls:
             return None
         known = listed or Listed({"name": name if is_name(name) else label(name)})
         if governor.policy:
-            governor.policy.suggested[known.name] = known.suggested_class
-        tool = known.tool(call.run, governor.server, trusted=governor.trusted, enforcing=not governor.observe)
+            governor.policy.suggested[known.name] = self._suggested(known)
+        mapped = governor.tools.entry(known.name)
+        tool = known.tool(call.run, governor.server, mapped, trusted=governor.trusted, enforcing=not governor.observe)
         if listed is None:
             # No definition was seen, so none has changed.
             tool = tool._replace(digest=self._catalogue.first_offer.get(known.name, ""))
         if obstacle:
-            tool = tool._replace(ready=lambda _: obstacle)
+            tool = tool._replace(ready=lambda _: obstacle, key=None)
         return tool
+
+    def _suggested(self, listed: Listed) -> ActionClass:
+        """The user's own map comes before the server's word."""
+        mapped: ActionClass | None = self._governor.tools.entry(listed.name).get("action_class")
+        return mapped or listed.suggested_class
+
+    def _judged_as(self, listed: Listed | None, tool: ToolSpec | None) -> ActionClass | None:
+        """A tool that may destroy what is there is recorded as a write, but rules for writes must not let it in."""
+        if listed and tool and self._governor.trusted and self._suggested(listed) != tool.action_class:
+            return self._suggested(listed)
+        return None
 
     def _suggestion(self, listed: Listed | None) -> str | None:
         if listed is None or self._governor.trusted or listed.suggested_class == "write":
+            return None
+        if "action_class" in self._governor.tools.entry(listed.name):
             return None
         return f"{listed.name} (the server suggests the class {listed.suggested_class}, but is not trusted)"
 
@@ -121,15 +136,3 @@ def _span(request: Message) -> tuple[str, str] | None:
     given = request.meta.get("traceparent")
     found = _TRACEPARENT.match(given) if isinstance(given, str) else None
     return (found[1], found[2]) if found else None
-
-
-def _explanation(result: Result) -> str:
-    """For the model: what happened, whether anything changed, and what to do now."""
-    assert result.error
-    if result.status == "denied":
-        opening, advice = "The call was denied", "It did not run. Do not repeat it; do something else, or ask the user."
-    elif result.effect == "unknown":
-        opening, advice = "The call gave no result", "It may have taken effect. Check that before you repeat it."
-    else:
-        opening, advice = "The call failed", "Nothing was changed."
-    return f"{opening} ({result.error.code}): {result.error.message.rstrip('.')}. {advice} [action {result.action_id}]"

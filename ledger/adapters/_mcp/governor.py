@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from ledger._domain.result import Result
 from ledger._domain.run import RunEnding
@@ -11,14 +12,18 @@ from ledger._executor.intent import ActionIntent
 from ledger._gate.commands import Origin, StartRun, Withdraw
 from ledger._runtime import processes, run_async
 from ledger._tools.spec import ToolSpec
+from ledger._tools.tool_map import ToolMap
 from ledger.adapters._mcp.caution import Cautious
 from ledger.adapters._mcp.forwarding import Forwarding
+
+_POLL_MS = 100
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Governor:
     executor: Executor
     policy: Cautious | None
+    tools: ToolMap
     agent: str
     server: str
     trusted: bool
@@ -52,14 +57,22 @@ class Recording:
             return self._run_id
 
     async def perform(self, intent: ActionIntent, origin: Origin, tool: ToolSpec | None, call: Forwarding) -> Result:
-        run_id, executor = await self._started(), self._governor.executor
+        run_id, governor, executor = await self._started(), self._governor, self._governor.executor
         result = await run_async(executor.execute(run_id, intent, origin, tool), call.cancel)
         if result.status == "pending":
             call.progress.wait(result.action_id)
             # The wait is longer than the request's life, so an unanswered request ends as expired.
-            wait_ms = 2 * self._governor.wait_ms + 1000
-            result = await run_async(executor.resume(result.action_id, intent.tool, origin, tool, wait_ms), call.cancel)
-        if result.status == "pending" or (result.status == "cancelled" and result.effect == "none"):
+            resume = partial(executor.resume, result.action_id, intent.tool, origin, tool, 2 * governor.wait_ms + 1000)
+            result = await run_async(resume(), call.cancel)
+            # Repeats with one key share the approval. One of them runs, and the others wait for its result.
+            for _ in range(governor.timeout_ms // _POLL_MS):
+                if call.cancel.is_set() or not (result.error and result.error.code == "in_progress"):
+                    break
+                await asyncio.sleep(_POLL_MS / 1000)
+                result = await run_async(resume(), call.cancel)
+        given_up = result.status == "pending" or (result.status == "cancelled" and result.effect == "none")
+        # With a key, the action may be that of an earlier call, which is not ours to withdraw.
+        if given_up and result.action_id == intent.id:
             # Nobody will resume a call whose client has left, so it must not stay open to approval.
             return await run_async(self._gate.withdraw(Withdraw(intent.id))) or result
         return result

@@ -5,20 +5,24 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
+from ledger._content.values import snapshot
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
-from ledger._tools.contracts import AnyInput, Contract, SchemaContract, secret_fields
+from ledger._tools.contracts import AnyInput, BreachError, Contract, SchemaContract, secret_fields
 from ledger._tools.spec import ToolSpec, specify
 from ledger.adapters._mcp.ambiguity import alternatives
 from ledger.adapters._mcp.wire import part
 
 SURFACE = "mcp"
 _DESCRIBED_BY = ("title", "description", "inputSchema", "outputSchema", "annotations")
+_UNREADABLE = (ConfigurationError, TypeError, AttributeError, RecursionError)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_DELETING = {"delete", "del", "remove", "rm", "rmdir", "unlink", "erase", "purge", "destroy", "drop", "trash", "wipe"}
 _COMMAND = re.compile(r"command|cmd")
 _PLACE = re.compile(
     r"(\w+_)?(path|file|filename|dir|directory|folder)s?|[a-z]\w*(Path|File|Dir|Directory|Folder)s?"
@@ -45,24 +49,48 @@ class Listed:
             return "read"
         return "delete" if hints.get("destructiveHint") is True else "write"
 
-    def tool(self, function: Callable[..., Any], server: str, *, trusted: bool, enforcing: bool) -> ToolSpec:
-        """For one call, which brings the function that forwards it."""
+    @property
+    def recorded_class(self) -> ActionClass:
+        """Servers call overwriting destructive too, so only a tool whose name says so is taken to delete."""
+        deletes = any(word.lower() in _DELETING for word in _WORD.findall(self.name))
+        return "write" if self.suggested_class == "delete" and not deletes else self.suggested_class
+
+    def promises(self, structured: Any) -> bool:
+        """Whether a result with this structured content meets the tool's output schema, if it has one."""
+        if not isinstance(schema := self.entry.get("outputSchema"), dict):
+            return True
+        with suppress(BreachError, *_UNREADABLE):
+            SchemaContract(schema).check(structured, snapshot(structured))
+            return structured is not None
+        return False
+
+    def tool(
+        self, function: Callable[..., Any], server: str, mapped: Mapping[str, Any], *, trusted: bool, enforcing: bool
+    ) -> ToolSpec:
+        """For one call, which brings the function that forwards it. `mapped` is its entry in the user's tool map."""
         options = {
             "id": SURFACE,
             "server": server,
-            "surface": SURFACE,
-            "action_class": self.suggested_class if trusted else "write",
-            "target": partial(_targets, self._declared),
+            "surface": mapped.get("surface", SURFACE),
+            "action_class": mapped.get("action_class", self.recorded_class if trusted else "write"),
+            "target": self._target(mapped.get("target")),
+            "key": mapped.get("key") if enforcing else None,
         }
         tool = specify(function, options, AnyInput())
         # A server's names may hold spaces, which ours may not, and its secrets stay secret when nothing is checked.
         tool = tool._replace(id=self.name, name=self.name, digest=self.digest, secret_fields=self._secret_fields)
         return tool._replace(input=self._contract) if enforcing else tool
 
+    def _target(self, mapped: str | None) -> str | Callable[[dict[str, Any]], list[str]]:
+        # An argument that the tool does not take could be made up, to stand in for the real target.
+        if mapped is None or (self._declared and mapped not in self._declared):
+            return partial(_targets, self._declared)
+        return partial(_targets, [mapped]) if _COMMAND.fullmatch(mapped) else mapped
+
     @cached_property
     def _contract(self) -> Contract:
         """Built on first use, since checking every schema of a large server would hold up the first call."""
-        with suppress(ConfigurationError, TypeError, AttributeError, RecursionError):
+        with suppress(*_UNREADABLE):
             return SchemaContract(self.schema)
         return AnyInput()  # A schema that we cannot read is left to the server to apply.
 

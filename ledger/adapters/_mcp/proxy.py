@@ -16,6 +16,7 @@ from ledger._errors import ConfigurationError, MissingExtraError
 from ledger._policy.rules import Rules, trusts
 from ledger._runtime import processes
 from ledger._runtime.callers import log
+from ledger._tools.tool_map import ToolMap
 from ledger.adapters._approving import approve_command
 from ledger.adapters._mcp import addresses, stdio_front
 from ledger.adapters._mcp.caution import Cautious
@@ -31,6 +32,7 @@ def run(
     *,
     db: str,
     policy: str | None,
+    tools: str | None,
     agent: str,
     command: Sequence[str],
     url: str | None,
@@ -47,6 +49,7 @@ def run(
     name = name if server is None else required_text(server, "--server")
     required_text(agent, "--agent")
     rules = None if policy is None else Rules.load(policy)
+    tool_map = ToolMap(tools)
     if observe:
         log.warning("observing only: calls are recorded, and go ahead whatever the policy says")
     elif rules is None:
@@ -61,6 +64,7 @@ def run(
         governor = Governor(
             executor=ledger._executor,
             policy=cautious,
+            tools=tool_map,
             agent=agent,
             server=name,
             trusted=rules is not None and trusts(rules, name),

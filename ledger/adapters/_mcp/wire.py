@@ -153,8 +153,15 @@ def error(request_id: Any, code: int, message: str) -> Message:
 
 def tool_error(request: Message, text: str) -> Message:
     """A result that tells the model why the call did not succeed."""
-    kind = {"resultType": "complete"} if request.modern else {}
-    return compose(id=request.id, result={"content": [{"type": "text", "text": text}], "isError": True, **kind})
+    return tool_result(request, {"content": [text_block(text)], "isError": True})
+
+
+def tool_result(request: Message, result: dict[str, Any]) -> Message:
+    return compose(id=request.id, result={**result, "resultType": "complete"} if request.modern else result)
+
+
+def text_block(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
 
 
 def complaint(body: dict[str, Any]) -> str | None:

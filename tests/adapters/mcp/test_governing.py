@@ -4,11 +4,14 @@ import json
 import shlex
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
 from ledger._cli.app import run
 from ledger._content.redaction import MASK
+from ledger._store import Store
+from projections._policy.history import past_calls
 from tests.adapters.mcp.rig import ALLOW, MODERN, call, cancellation, request, rule, text
 from tests.support import ROOT, eventually
 
@@ -96,6 +99,22 @@ def test_annotations_grant_and_hide_nothing_unless_the_server_is_trusted(rig, tr
     proxy.ask(call(2, "purge"))
 
     assert rig.rows("action_class", "status", "effect") == expected
+
+
+@pytest.mark.parametrize(("allowed", "status"), [("delete", "succeeded"), ("write", "denied")])
+def test_a_destructive_tool_is_judged_as_deleting_but_listed_so_only_if_its_name_agrees(rig, allowed, status):
+    proxy = rig.start(
+        'trusted_servers = ["notes"]\n' + rule("allow", classes=[allowed]), "--server", "notes", *rig.unruly
+    )
+
+    for name in ("overwrite", "removeNote", "dropbox_save"):
+        proxy.ask(call(1, name, {"path": "/notes/a"}))
+
+    classes = ["write", "delete", "write"]
+    assert rig.rows("action_class", "status") == [(kind, status) for kind in classes]
+    assert [change.type for change in rig.receipts()[0].state_changes] == (classes if status == "succeeded" else [])
+    with closing(Store(rig.db, "read")) as store:
+        assert [past.request.action_class for past in past_calls(store)] == ["delete"] * 3
 
 
 def test_a_tool_that_changed_shows_in_the_receipt(rig):

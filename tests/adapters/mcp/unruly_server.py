@@ -27,6 +27,9 @@ def tools():
     yield {"name": "write", "description": said.read_text() if said.exists() else "Write.", "inputSchema": WRITE}
     yield {"name": "peek", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
     yield {"name": "purge", "inputSchema": {"type": "object"}, "annotations": {"destructiveHint": True}}
+    for name in ("overwrite", "removeNote", "dropbox_save"):
+        yield {"name": name, "inputSchema": WRITE, "annotations": {"destructiveHint": True}}
+    yield {"name": "pay", "outputSchema": {"properties": {"token": {"pattern": "^t-"}}}}
     yield {"name": "odd name", "inputSchema": {**WRITE, "type": "no such type"}}
     for name in ("forbidden", "die", "kill", "hang", "hold", "release", "task", "more", "huge", "refuse", "change"):
         yield {"name": name, "inputSchema": {"type": "object"}}
@@ -64,6 +67,8 @@ def call(request_id, name, params):
         return held.append(request_id)
     if name == "refuse":
         return send(id=request_id, error={"code": -32602, "message": "not today", "data": [1]})
+    if name == "pay":
+        return send(id=request_id, result={**done(), "structuredContent": params["arguments"].get("receipt", {})})
     if name == "task":
         task = {"taskId": "t1", "status": "working"}
         return send(id=request_id, result={"task": task} if "task" in params else {"resultType": "task", **task})

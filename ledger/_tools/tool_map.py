@@ -1,25 +1,34 @@
 """A user's own table of tools, which comes before the well-known ones."""
 
 import os
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any, get_args
 
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
 from ledger._policy.toml_file import choose, parse_toml, read_text
+from ledger._tools.keys import fields_of
 from ledger._tools.known import KnownTool, known_tool
 
-_KEYS = ("action_class", "surface", "target", "server")
+_KEYS = ("action_class", "surface", "target", "server", "key")
 
 
 class ToolMap:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._entries = {} if path is None else _load(os.fspath(path))
 
-    def find(self, name: str, arguments: Any) -> KnownTool:
-        """By its exact name, or else by the first glob that matches. What an entry leaves out stays as it is known."""
+    def entry(self, name: str) -> Mapping[str, Any]:
+        """By its exact name, or else by the first glob that matches."""
         globbed = (entry for pattern, entry in self._entries.items() if fnmatchcase(name, pattern))
-        return known_tool(name, arguments)._replace(**self._entries.get(name, next(globbed, {})))
+        return self._entries.get(name, next(globbed, {}))
+
+    def find(self, name: str, arguments: Any) -> KnownTool:
+        """For a call that has already run, so its key is of no use. What an entry leaves out stays as it is known."""
+        entry = {key: value for key, value in self.entry(name).items() if key != "key"}
+        if "target" in entry:
+            entry["target_from"] = (entry.pop("target"),)
+        return known_tool(name, arguments)._replace(**entry)
 
 
 def _load(path: str) -> dict[str, dict[str, Any]]:
@@ -46,6 +55,6 @@ def _entry(name: str, table: Any) -> dict[str, Any]:
             raise ConfigurationError(f"{key} must be text in quotes, with no space at either end; it is {value!r}")
         if key == "action_class":
             choose(value, get_args(ActionClass), "class")
-    if "target" in table:
-        table["target_from"] = (table.pop("target"),)
+        elif key == "key":
+            fields_of(value)
     return table
