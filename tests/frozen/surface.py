@@ -9,10 +9,10 @@ import typer
 
 from ledger._cli.app import build
 from ledger._policy import rules_file
+from ledger._server.server import ROUTES
 from ledger._tools import tool_map
 from projections._exports import FORMATS
 from projections._receipt.call_detail import CallDetail
-from projections._web.server import ROUTES
 from tests.frozen import outputs, python_names
 from tests.frozen.python_names import parts
 from tests.support import ROOT

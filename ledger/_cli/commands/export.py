@@ -35,7 +35,7 @@ def command(
     """
     from ledger._store import Store
     from projections._exports.destination import refuse_the_ledger, replacing
-    from projections._exports.extract import Extract, select
+    from projections._extract import Extract, select
 
     path = None if output == "-" else output
     given = {"--run": run, "--agent": agent, "--tool": tool, "--since": since, "--until": until}
@@ -53,6 +53,10 @@ def command(
         if path is not None:
             refuse_the_ledger(store, path)
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
+        if chosen.seals:
+            from ledger._proof.sealer import Sealer
+
+            Sealer(store).seal_for_bundle()
         extract = Extract(store, selection)
         advance = stack.enter_context(progress("Exporting", wanted=not on_screen))
         extract.progress = lambda position: advance(position, extract.head)

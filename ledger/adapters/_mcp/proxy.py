@@ -20,10 +20,10 @@ from ledger._tools.tool_map import ToolMap
 from ledger.adapters._approving import approve_command
 from ledger.adapters._mcp import addresses, stdio_front
 from ledger.adapters._mcp.caution import Cautious
+from ledger.adapters._mcp.conversation import Connect
 from ledger.adapters._mcp.governor import Governor
 from ledger.adapters._mcp.pipes import settle
 from ledger.adapters._mcp.process import Process
-from ledger.adapters._mcp.session import Connect
 
 Front = Callable[[Governor, Connect, "asyncio.Future[None]"], Coroutine[Any, Any, None]]
 

@@ -1,0 +1,98 @@
+"""What each character of a shell command is to the shell. Importing this loads the parser."""
+
+import re
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+_BASH = Language(tree_sitter_bash.language())
+_LONGEST = 256 * 1024
+_MOST_HEREDOCS = 20  # The grammar's stack of them is small.
+# On some texts that are not shell, the parser's time grows with the square of their tokens, or it reads them over
+# and over. So its work is counted, and not timed: every process must come to the same answer.
+_MOST_ROUNDS = 100  # About a thousand words. A here-document is one.
+_CHUNK = 256
+_QUOTED = {"string": (1, 1), "raw_string": (1, 1), "ansi_c_string": (2, 1), "heredoc_body": (0, 0), "comment": (1, 0)}
+_CONTENT = ("string_content", "heredoc_content", '"', "$")
+_WORDS = ("word", "number", "regex", "extglob_pattern")
+# These run their arguments, or what they read, as commands. A shell that is given a file runs only that.
+_SHELL = re.compile(rb"(?:\S*/)?(?:(?:ba|z|da|k|a|fi|pw)?sh(?! +[\w./])|eval|crontab|at)(?![\w.-])")
+# These run only what comes after them.
+_RUNNER = re.compile(rb"(?:.*/)?(?:ssh|su|watch|trap|alias|tmux|screen|parallel|script|flock|env|xargs)")
+
+
+class Script:
+    CODE = 0
+    """An operator, a quote, a substitution, a space, or the name of a program or of a redirect's file."""
+    BARE = 1
+    QUOTED = 2
+    ASSIGNED = 3
+    """Quoted, as the value of a variable."""
+
+    def __init__(self, source: bytes, root: Node, *, command: bool) -> None:
+        self.roles = bytearray(len(source))
+        self.evaluated_from = len(source)
+        """From here on, quoted text may be run as a command."""
+        nodes = [(root, self.QUOTED)]
+        while nodes:
+            node, quoted = nodes.pop()
+            kind, start, end = node.type, node.start_byte, node.end_byte
+            if kind in _WORDS:
+                self._paint(start, end, self.BARE if quoted else self.CODE)
+                if (shell := _SHELL.match(source, start, end + 8)) and shell.end() == end:
+                    self.evaluated_from = 0
+                elif _RUNNER.fullmatch(source, start, end):
+                    self.evaluated_from = min(self.evaluated_from, end)
+            elif kind in _QUOTED:
+                opening, closing = _QUOTED[kind]
+                self._paint(start + opening, end - closing, quoted)
+            elif kind in _CONTENT:
+                continue
+            elif kind == "simple_expansion" and not command:
+                # In other text, as in "Pa$$w0rd", a dollar may be just that. The caller knows variables by their names.
+                self._paint(start, end, self.roles[start] or self.BARE)
+                continue
+            else:
+                self._paint(start, end, self.CODE)
+                if kind in ("command_name", "file_redirect"):
+                    # PowerShell's assignment is a name to bash.
+                    quoted = self.CODE if command and not source.startswith(b"$env:", start) else self.QUOTED
+                elif kind == "variable_assignment":
+                    quoted = self.ASSIGNED
+                elif kind == "command":
+                    quoted = self.QUOTED
+            for index, child in enumerate(node.children):
+                # The grammar hangs a command's later arguments on its redirect.
+                nodes.append((child, self.QUOTED if kind == "file_redirect" and index > 2 else quoted))
+
+    def _paint(self, start: int, end: int, role: int) -> None:
+        self.roles[start:end] = bytes([role]) * (end - start)
+
+    def literal_end(self, start: int, end: int) -> int:
+        """Where the literal at `start` ends, or `end` if that is sooner."""
+        role = self.roles[start]
+        return end - len(self.roles[start:end].lstrip(bytes([role]))) if role else start
+
+
+def read(text: str, *, command: bool) -> Script | None:
+    """None if the text is not shell, or is too much to parse quickly."""
+    if len(text) > _LONGEST or text.count("<<") > _MOST_HEREDOCS:
+        return None
+    source = text.encode("ascii", "replace")  # One byte for each character. Only ASCII means anything to a shell.
+    rounds, reads = _MOST_ROUNDS, 50 + 8 * len(source) // _CHUNK
+
+    def chunk(at: int, _: object) -> bytes:
+        nonlocal reads
+        reads -= 1
+        return source[at : at + _CHUNK] if reads >= 0 else b""
+
+    def gives_up(_: int, has_error: bool) -> bool:
+        nonlocal rounds
+        rounds -= 1
+        return has_error or rounds < 0
+
+    try:
+        root = Parser(_BASH).parse(chunk, progress_callback=gives_up).root_node
+    except ValueError:  # It gave up.
+        return None
+    return None if root.has_error or reads < 0 else Script(source, root, command=command)
