@@ -50,6 +50,8 @@ class ActionStarted(ActionEvent):
     observe_only: bool | None = None
     """The call went ahead whatever the policy said."""
     action_class: ActionClass | None = None
+    judged_as: ActionClass | None = None
+    """The class that the policy saw, if it was another."""
     surface: str | None = None
     server: str | None = None
     idempotent: bool | None = None

@@ -78,6 +78,8 @@ class Origin(NamedTuple):
     """Claim this version of the source key for the action. If a rival has, `begin` raises `OvertakenError`."""
     cwd: str | None = None
     span: Span | None = None
+    judged_as: ActionClass | None = None
+    """The class that the policy sees, if it is not the tool's."""
 
 
 DIRECT = Origin()

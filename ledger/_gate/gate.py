@@ -135,7 +135,7 @@ class Gate:
             agent=scope.started.agent,
             tool_id=call.tool_id,
             input=call.validated.value(),
-            action_class=call.tool.action_class,
+            action_class=command.origin.judged_as or call.tool.action_class,
             surface=call.tool.surface,
             server=call.tool.server,
             targets=call.targets,

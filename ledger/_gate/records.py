@@ -82,6 +82,7 @@ class Records:
             provenance="observed" if origin.observed or origin.observe_only else "enforced",
             observe_only=origin.observe_only or None,
             action_class=tool and tool.action_class,
+            judged_as=origin.judged_as,
             surface=tool and tool.surface and label(tool.surface),
             server=tool and tool.server and label(tool.server),
             idempotent=(tool and tool.idempotent) or None,

@@ -91,7 +91,9 @@ def test_after_a_kill_the_repeat_is_told_of_the_doubt_and_then_of_its_resolution
 
     refused = second.ask(call(2, "hold", A1))
     with Ledger(rig.db, seal=False) as ledger:
-        ledger.resolve(rig.events("tool.started")[0].action_id, "applied", by="reviewer", evidence="the bank says so")
+        ledger.resolve(
+            rig.events("tool.started")[0].action_id, effect="applied", by="reviewer", evidence="the bank says so"
+        )
     settled = second.ask(call(3, "hold", A1))
 
     assert refused["result"]["isError"] and "did not run again (in_doubt)" in text(refused)
