@@ -80,7 +80,7 @@ def test_a_key_replays_the_same_call_and_refuses_another_or_one_without_its_fiel
     assert len(rig.heard_calls()) == 1
 
 
-def test_after_a_kill_the_repeat_is_told_of_the_doubt_and_then_of_its_resolution(rig):
+def test_after_a_kill_the_repeat_is_told_of_the_doubt(rig):
     flags = [*mapped(rig, KEYED), "--timeout", "10m", *rig.unruly]
     first, second = rig.start(ALLOW, *flags), rig.start(ALLOW, *flags)
     first.send(call(1, "hold", A1))
@@ -90,13 +90,20 @@ def test_after_a_kill_the_repeat_is_told_of_the_doubt_and_then_of_its_resolution
     first.wait()
 
     refused = second.ask(call(2, "hold", A1))
-    with Ledger(rig.db, seal=False) as ledger:
-        ledger.resolve(
-            rig.events("tool.started")[0].action_id, effect="applied", by="reviewer", evidence="the bank says so"
-        )
-    settled = second.ask(call(3, "hold", A1))
 
     assert refused["result"]["isError"] and "did not run again (in_doubt)" in text(refused)
+    assert len(rig.heard_calls()) == 1
+
+
+def test_a_doubt_that_was_resolved_as_applied_is_told_as_done(rig):
+    proxy = rig.start(ALLOW, *mapped(rig, KEYED), *rig.unruly)
+    assert "error" in proxy.ask(call(1, "refuse", A1))
+    assert "in_doubt" in text(proxy.ask(call(2, "refuse", A1)))
+
+    with Ledger(rig.db, seal=False) as ledger:
+        ledger.resolve(rig.events("tool.started")[0].action_id, effect="applied", by="reviewer", evidence="it is paid")
+    settled = proxy.ask(call(3, "refuse", A1))
+
     assert "isError" not in settled["result"] and "already done" in text(settled)
     assert len(rig.heard_calls()) == 1
 
