@@ -91,7 +91,8 @@ def test_after_a_kill_the_repeat_is_told_of_the_doubt(rig):
 
     refused = second.ask(call(2, "hold", A1))
 
-    assert refused["result"]["isError"] and "did not run again (in_doubt)" in text(refused)
+    assert refused["result"]["isError"]
+    assert all(words in text(refused) for words in ("did not run again", "died", "may have taken effect"))
     assert len(rig.heard_calls()) == 1
 
 
