@@ -489,8 +489,12 @@ def _unanswered(action: Action, now: str, verb: str) -> Invocation:
 def resolve(action: Action, now: str, effect: Literal["applied", "none"], content: Content | None) -> list[Event]:
     """Say what an unknown effect turned out to be."""
     if not action.in_doubt(now):
-        running = action.status(now) == "running"
-        why = "it is still running" if running else f"its effect is known to be {action.effect!r}"
+        why, started = f"its effect is known to be {action.effect!r}", action.latest and action.latest.started
+        if action.status(now) == "running":
+            until = (
+                f", or may be until {shifted(started.deadline, GRACE_SECONDS)}" if started and started.deadline else ""
+            )
+            why = f"it is still running{until}"
         raise IllegalTransitionError(f"cannot resolve action {action.id}: {why}")
     unknown = (attempt for attempt in action.attempts if attempt.effect == "unknown")
     return [invocation.resolve(attempt, now, effect, content) for attempt in unknown]

@@ -3,6 +3,7 @@
 A schema's name may come to mean another ledger at any time, so each read, append and transaction checks the id.
 """
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -58,6 +59,7 @@ class PostgresDatabase(Database):
         self._url = postgres_url.parse(url)
         self.location, self._schema = self._url.shown, self._url.schema
         self._route = Route()
+        self._within: dict[int, Transaction] = {}
         self._ledger_id: str | None = None
         self._identify: list[Command] = []
         self._appender: Appender | None = None
@@ -108,6 +110,9 @@ class PostgresDatabase(Database):
         return self.access != "read" and self.query(_MAY_APPEND, (self._schema,)) == [(True,)]
 
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        # On a second connection, this would wait for ever in a pool whose connections are all in such transactions.
+        if self._within and (open_one := self._within.get(threading.get_ident())):
+            return open_one.execute(statement, parameters)
         patience = Patience(self.patience)
         while True:
             try:
@@ -168,7 +173,11 @@ class PostgresDatabase(Database):
     @contextmanager
     def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
         with self._transaction(_LOCK, (lock,), wait) as transaction:
-            yield transaction
+            self._within[threading.get_ident()] = transaction
+            try:
+                yield transaction
+            finally:
+                self._within.clear()
 
     @contextmanager
     def _transaction(self, locking: str, lock: Sequence[str], wait: float) -> Iterator[Transaction]:

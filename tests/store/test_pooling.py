@@ -26,7 +26,7 @@ def stranger(pool, url):
     return psycopg.connect(pool.route(url).partition("?")[0], autocommit=True, prepare_threshold=None)
 
 
-@pytest.mark.parametrize(("mode", "size"), [("transaction", 2), ("session", 6)])
+@pytest.mark.parametrize(("mode", "size"), [("transaction", 1), ("session", 6)])
 def test_tenants_that_share_a_pool_keep_to_their_own_ledgers(start_pool, postgres_url, mode, size):
     def work(tenant):
         with shop(pool.route(f"{postgres_url}_{tenant}"), paid := []) as ledger:
