@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ledger._errors import ConfigurationError
-from ledger._policy.shell.options import Arguments, Operand, Option, family, read_arguments, unaliased
+from ledger._policy.shell.options import Arguments, Operand, Option, family, read_arguments, unaliased, walked
 from ledger._policy.shell.programs import WITHOUT_SUBCOMMANDS
 from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Words
 
@@ -50,13 +50,14 @@ class CommandPattern:
         """The command may be the one that is meant."""
         if any(_matches(self._line, line) for line in candidate.lines):
             return True
-        command, folders = candidate.command, candidate.folders
+        command = candidate.command
         if not self._names(command):
             return False
         given = candidate.arguments
         # A pattern for any program is about the file, whichever way it is redirected.
         files = [*command.reads, *(command.writes if self._words[0] == _STAR else ())]
-        return any(self._has_rest(given, start, files, folders) for start in self._after_subcommands(given.operands))
+        starts = self._after_subcommands(given.operands)
+        return any(self._has_rest(candidate, start, files) for start in starts)
 
     def _names(self, command: Command) -> bool:
         wanted = self._command.words[0]
@@ -99,10 +100,12 @@ class CommandPattern:
                 break
         return places
 
-    def _has_rest(self, given: Arguments, start: int, files: list[str], folders: Sequence[str]) -> bool:
+    def _has_rest(self, candidate: Candidate, start: int, files: list[str]) -> bool:
+        given, folders = candidate.arguments, candidate.folders
         operands = [operand.text for operand in given.operands[start:]]
         # An expansion may be options if it stands where options usually do.
         open_ended = bool(operands) and (operands[0] == ANY or (operands[0] == TEXT and len(operands) > 1))
+        open_ended = open_ended and "--" not in candidate.command.words[: given.operands[start].at]
         if not (open_ended and self._words[0] != _STAR) and not all(
             _has_option(one, given, folders) for one in self._wanted.options
         ):
@@ -115,10 +118,22 @@ class CommandPattern:
             texts = [text for text in texts if not _expands(text) or any(name in text for name in names)]
         texts = list(dict.fromkeys(texts))
         return all(
-            wanted.text == _STAR or any(_is_path(wanted.text, text, folders) for text in texts)
+            wanted.text == _STAR
+            or any(_is_path(wanted.text, text, folders) for text in texts)
+            or _names_folder(wanted.text, texts, candidate)
             for wanted in self._wanted.operands
             if wanted.at > len(self._subcommands)
         )
+
+
+def _names_folder(wanted: str, texts: list[str], candidate: Candidate) -> bool:
+    """`secrets/*` is also meant for the folder as a whole. But to `kubectl get`, a bare `secrets` is no path."""
+    folder = wanted.rstrip(_STAR)
+    if folder == wanted or not folder.endswith("/") or folder.endswith(f"{_STAR}/"):
+        return False
+    entered = set(walked(candidate.command, candidate.arguments))
+    paths = (text for text in texts if text in entered or ("/" in text and not UNKNOWN.search(text)))
+    return any(_is_path(folder, path, candidate.folders) for path in paths)
 
 
 def _has_option(wanted: Option, given: Arguments, folders: Sequence[str]) -> bool:

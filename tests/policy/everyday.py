@@ -9,12 +9,16 @@ SPELLINGS = {
         *("docker exec -it web rm -fr /data", "ssh -p 22 host 'cd /srv && rm -fr x'", "bash <<'E'\nrm -fr x\nE"),
         *("kubectl exec web -n a -- rm -fr /x", "docker compose -f a.yml exec -T web sh -c 'rm -fr x'"),
         *("ssh host <<E\nrm -fr $DIR\nE", "fd -t d cache -x rm -fr", "su - app -c 'rm -fr x'", "rm 2>/dev/null -fr x"),
+        *("echo -rf x | xargs rm", "echo -r | xargs rm -f x", "xargs rm <<< '-rf x'", "cat a | xargs -I% rm x %"),
+        *("find . -printf '-rf x' | xargs rm", "find . | xargs -a list rm", "find .; echo -rf x | sudo xargs rm"),
+        *("find . | xargs rm < list", "find . | echo -rf x | xargs rm", "echo -rf x | parallel -X rm"),
     ],
     "git push --force *": [
         *("git push origin main --force", "git push -u --force origin x", "git push -f", "git push -uf origin x"),
         *("git push origin +main", "git -C ../app push origin -f", 'git -c a=b --no-pager push origin "$B" -f'),
         *("GIT_TRACE=1 git push -f 2>&1 | tail -3", "git submodule foreach 'git push -f'", "git push o {a,--force}"),
     ],
+    "git push -d *": ["echo --delete | xargs git push origin x", "echo push -d origin x | xargs git"],
     "git push * main": ["git push origin HEAD:main", "git push -u origin main -q", "git push o x:refs/heads/main"],
     "git reset --hard *": ["git reset HEAD~1 --hard", "git reset -q --hard", "git fetch && git reset --hard @{u}"],
     "git clean -fd *": ["git clean -df", "git clean -xdf", "git clean --force -d ."],
@@ -60,7 +64,10 @@ SPELLINGS = {
         "timeout $T 5 cargo publish",
     ],
     "rm -r /": ["rm -fr /*", "rm -r --no-preserve-root //", 'rm -r "$A/"', "parallel ::: 'rm -R /'"],
-    "kill -9 *": ["kill -KILL 1"],
+    "kill -9 *": [
+        *("kill -KILL 1", "kill -s KILL 1", "kill -s SIGKILL 1", "kill -s 9 1", "kill -n 9 1", "kill -sigkill 1"),
+        *("/bin/kill --signal=kill 1", "kill -sKILL 1", 'kill -s "$SIGNAL" 1'),
+    ],
     "psql *DROP*": ["psql -h db -c 'DROP TABLE a'", "env PGUSER=a psql --command='DROP TABLE a'"],
 }
 
@@ -94,4 +101,8 @@ HARMLESS = [
     *("sleep 9 & kill $!", "PY=python3; sleep 1 & $PY a.py", "echo $((a / 2)); awk '{print $(NF-1)}' a"),
     *('echo "${A:-"b c"}" "${f#"$p"}"', "find . | xargs -I{} sh -c 'wc -l {}'", 'ssh a "cd $D && git pull"'),
     *("curl -s x | jq -r '.a[] | .b'", "echo done >&2", "git log --format='%h %s' @{u}..", "mkdir -p a/{b,c}/d"),
+    *("kill -s TERM 9", "kill -s 0 1", "kill -n 15 1"),
+    *("cd a && find . -name '*.o' 2>/dev/null | xargs rm -f 2>&1 | wc", "ls | xargs rm --", "ls | xargs wc -l"),
+    *("sh -c 'ls $X'", 'D=a; sh -c "ls $D"', 'sh -c \'wc "$1"\' _ "$F"', "find . -exec sh -c 'wc {}' ';'"),
+    *("ls | parallel 'wc -l {}'", "sh -c 'find . | xargs rm'"),
 ]

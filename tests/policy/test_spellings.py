@@ -30,6 +30,17 @@ def test_no_pattern_blocks_a_harmless_command(tmp_path):
     assert [text for text in HARMLESS if verdict(rules, text) != "allow"] == []
 
 
+def test_a_pattern_for_what_is_in_a_folder_catches_the_folder_but_not_its_name_as_a_word(tmp_path):
+    rules = barring(tmp_path, "* secrets/*")
+    caught = [
+        *("cp -r secrets x", "cp -a ./secrets/ x", "tar czf a.tgz secrets", "mv app/secrets x", "grep -r key secrets"),
+        *("git add secrets", "find secrets -type f", "upload --all ./secrets", "zip -r a.zip secret?"),
+    ]
+    others = ["kubectl get secrets", "grep -rn secrets src", "cp -r src x", "echo secrets", "find . -name secrets"]
+
+    assert [text for text in caught + others if verdict(rules, text) == "deny"] == caught
+
+
 def test_an_allow_pattern_takes_no_such_liberty(tmp_path):
     rules = load(tmp_path, rule("allow", 'commands = ["cat .env", "make deploy", "cargo publish"]'))
     texts = [text for pattern in ("cat .env", "make deploy", "cargo publish") for text in SPELLINGS[pattern]]
@@ -89,3 +100,13 @@ def test_the_rule_catches_just_the_commands_that_really_print_the_file(tmp_path)
 )
 def test_text_past_a_limit_fails_closed(tmp_path, text):
     assert barring(tmp_path, "zap *").decide(request(text)).reason == "rule_error"
+
+
+def test_the_parser_has_an_allowance_that_ordinary_scripts_stay_within(tmp_path):
+    rules = barring(tmp_path, "zap *")
+    script = "".join(f"cat > f{n} <<E\n{'a line with $HOME in it' * 10}\nE\nls f{n} | wc\n" for n in range(30))
+    ordinary = [script, "ls -l a\n" * 1000, "cat <<'E'\n" + "it's (not) `shell` <= $(x\n" * 9000 + "E"]
+    costly = ["ls -l a\n" * 10_000, *(unit * 60_000 for unit in ("`<=", "a | ", "')")), "a <<E\nE\n" + "`<=" * 60_000]
+
+    assert [verdict(rules, text) for text in ordinary] == ["allow"] * 3
+    assert {rules.decide(request(text)).reason for text in costly} == {"rule_error"}

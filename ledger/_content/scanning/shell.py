@@ -2,16 +2,13 @@
 
 import re
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-_BASH = Language(tree_sitter_bash.language())
+from ledger._bash import BoundedParser
+
 _LONGEST = 256 * 1024
 _MOST_HEREDOCS = 20  # The grammar's stack of them is small.
-# On some texts that are not shell, the parser's time grows with the square of their tokens, or it reads them over
-# and over. So its work is counted, and not timed: every process must come to the same answer.
-_MOST_ROUNDS = 100  # About a thousand words. A here-document is one.
-_CHUNK = 256
+_MOST_ROUNDS = 100
 _QUOTED = {"string": (1, 1), "raw_string": (1, 1), "ansi_c_string": (2, 1), "heredoc_body": (0, 0), "comment": (1, 0)}
 _CONTENT = ("string_content", "heredoc_content", '"', "$")
 _WORDS = ("word", "number", "regex", "extglob_pattern")
@@ -79,20 +76,5 @@ def read(text: str, *, command: bool) -> Script | None:
     if len(text) > _LONGEST or text.count("<<") > _MOST_HEREDOCS:
         return None
     source = text.encode("ascii", "replace")  # One byte for each character. Only ASCII means anything to a shell.
-    rounds, reads = _MOST_ROUNDS, 50 + 8 * len(source) // _CHUNK
-
-    def chunk(at: int, _: object) -> bytes:
-        nonlocal reads
-        reads -= 1
-        return source[at : at + _CHUNK] if reads >= 0 else b""
-
-    def gives_up(_: int, has_error: bool) -> bool:
-        nonlocal rounds
-        rounds -= 1
-        return has_error or rounds < 0
-
-    try:
-        root = Parser(_BASH).parse(chunk, progress_callback=gives_up).root_node
-    except ValueError:  # It gave up.
-        return None
-    return None if root.has_error or reads < 0 else Script(source, root, command=command)
+    root = BoundedParser(rounds=_MOST_ROUNDS, read_bytes=12_800 + 8 * len(source)).parse(source)
+    return None if root is None else Script(source, root, command=command)

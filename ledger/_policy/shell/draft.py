@@ -29,6 +29,7 @@ class Written:
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
+    fed_by: list[str] = field(default_factory=list)
     redirects: int = 0
 
 
@@ -86,6 +87,7 @@ class Draft:
                 choices[name] = given if sure and given else [*given, "~" if name == "HOME" else ANY]
             count = prod(map(len, choices.values()))
             spent += count * sum(len(value) for values in (words, *choices.values()) for value in values)
+            spent += count * sum(map(len, written.fed_by))
             if count > _MOST_READINGS or spent > _MOST_READ:
                 choices = {}
             for values in product(*choices.values()):
@@ -99,7 +101,8 @@ def _command(written: Written, values: Mapping[str, str] | None) -> Command:
         return tuple(part for word in words for part in expand(word, values))
 
     stdin = "\n".join(" ".join(read([word])) for word in written.inputs) if written.inputs else None
-    return Command(read(written.words), read(written.reads), read(written.writes), stdin)
+    fed_by = tuple(map(unquote, written.fed_by))
+    return Command(read(written.words), read(written.reads), read(written.writes), stdin, fed_by)
 
 
 def _computes(words: Words, sets: bool) -> bool:

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from ledger._policy.shell.programs import ALIASES, OPTIONS, WHOLE_WORD_OPTIONS
-from ledger._policy.shell.script import Command
+from ledger._policy.shell.programs import ALIASES, FOLDER_WALKERS, OPTIONS, SIGNAL_OPTIONS, WHOLE_WORD_OPTIONS
+from ledger._policy.shell.script import Command, Words
 
 _Known = dict[str, tuple[tuple[str, ...], bool]]
 """By spelling, all the option's spellings and whether it takes a value."""
@@ -42,6 +42,8 @@ def family(program: str) -> str:
 
 def unaliased(command: Command) -> Command:
     """`npm install` for `npm i`."""
+    if command.program in SIGNAL_OPTIONS:
+        return command._replace(words=_with_plain_signal(command.words, SIGNAL_OPTIONS[command.program]))
     if command.program in _ALIASED:
         operands = list(islice((one for one in scan(command) if isinstance(one, Operand)), 2))
         for named in (operands[:count] for count in range(len(operands) + 1)):
@@ -50,6 +52,24 @@ def unaliased(command: Command) -> Command:
                 rest = (word for at, word in enumerate(command.words) if at not in places)
                 return command._replace(words=(*name.split(), *rest))
     return command
+
+
+def _with_plain_signal(words: Words, options: str) -> Words:
+    line = re.sub(rf"\x02(?!-sig)(?:{options})[\x02=]?(?=[^\x02])", "\x02-", "\x02".join(words))
+    line = re.sub(r"(?i)\x02-(?:sig)?kill(?![^\x02])", "\x02-9", line)
+    return tuple(line.split("\x02"))
+
+
+def walked(command: Command, given: Arguments) -> list[str]:
+    """The operands that the program would go into, if they are folders."""
+    program, operands = command.program, given.operands
+    if program in ("grep", "rg") and not any(option.name in ("-e", "-f") for option in given.options):
+        operands = operands[1:]
+    elif program == "find":
+        operands = tuple(one for at, one in enumerate(operands) if not (at and one.after_option))
+    elif program not in FOLDER_WALKERS and not any(f"{program} {one.text}" in FOLDER_WALKERS for one in operands[:2]):
+        return []
+    return [operand.text for operand in operands]
 
 
 def read_arguments(command: Command) -> Arguments:

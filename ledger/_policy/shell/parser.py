@@ -7,18 +7,19 @@ word is read again, and what is not known to mean the same to bash is refused.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
+from ledger._bash import BoundedParser
 from ledger._policy.shell.draft import Draft, Written
 from ledger._policy.shell.heredocs import QUOTE, Heredoc, lift
 from ledger._policy.shell.script import ANY, NAME, Script, Unreadable, require
 
-_BASH = Language(tree_sitter_bash.language())
 _LONGEST = 256 * 1024
+_MOST_ROUNDS = 400
+_MOST_READ = 8 * 1024 * 1024
 _CONTROL = re.compile(rf"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff{QUOTE}]")
 # A continued line with no space on either side joins two words, or two halves of an operator.
 # The branches exclude each other, so these need no possessive repeat, which Python mismatches before 3.11.5.
@@ -42,37 +43,43 @@ _STATEMENTS = (*_SEQUENCES, *_COMMANDS, "variable_assignment")
 _BRANCHES = ("||", "|", "|&", "&", "elif_clause", "else_clause")
 
 
-@lru_cache(maxsize=64)
 def parse_shell(text: str) -> Script:
     """Raises `Unreadable` unless every command in the text is known."""
     require(len(text) <= _LONGEST and not _CONTROL.search(text))
-    draft = Draft()
+    if isinstance(script := _script_or_why_not(text), str):
+        raise Unreadable(script)
+    return script
+
+
+@lru_cache(maxsize=64)
+def _script_or_why_not(text: str) -> Script | str:
+    """Each rule asks again, and a refusal can cost more than an answer."""
+    draft, parser = Draft(), BoundedParser(rounds=_MOST_ROUNDS, read_bytes=_MOST_READ)
     try:
-        source, heredocs = lift(text.encode(), _parse)
-        reader = _Reader(source, heredocs, draft)
-        reader.sequence(reader.root().children, 0, len(source))
+        source, heredocs = lift(text.encode(), partial(_parse, parser, with_errors=True))
+        reader = _Reader(parser, source, heredocs, draft)
+        reader.sequence(_parse(parser, source).children, 0, len(source))
+        require(not heredocs and not reader.awaited)
+        return draft.finish()
     except (RecursionError, UnicodeDecodeError):
-        raise Unreadable from None
-    require(not heredocs and not reader.awaited)
-    return draft.finish()
+        return str(Unreadable())
+    except Unreadable as trouble:
+        return str(trouble)
 
 
-def _parse(source: bytes) -> Node:
-    return Parser(_BASH).parse(source).root_node
+def _parse(parser: BoundedParser, source: bytes, *, with_errors: bool = False) -> Node:
+    if (root := parser.parse(source, with_errors=with_errors)) is None:
+        raise Unreadable
+    return root
 
 
 class _Reader:
-    def __init__(self, source: bytes, heredocs: dict[int, Heredoc], draft: Draft) -> None:
-        self.source, self.heredocs, self.draft = source, heredocs, draft
+    def __init__(self, parser: BoundedParser, source: bytes, heredocs: dict[int, Heredoc], draft: Draft) -> None:
+        self.parser, self.source, self.heredocs, self.draft = parser, source, heredocs, draft
         self.awaited: set[int] = set()
         """The newlines after which here-documents stood."""
         self.within: dict[int, list[Written]] = {}
         """By a statement's node, the commands that a redirect after it applies to."""
-
-    def root(self) -> Node:
-        root = _parse(self.source)
-        require(not root.has_error)
-        return root
 
     def text(self, node: Node) -> bytes:
         return self.source[node.start_byte : node.end_byte]
@@ -138,6 +145,11 @@ class _Reader:
             require(kind != "compound_statement" or re.match(rb"\{\s", self.text(node)))
             require(kind != "subshell" or not self.text(node).startswith(b"(("))
         self.sequence(children, start, node.end_byte)
+        for left, pipe, right in zip(children, children[1:], children[2:], strict=False):
+            if pipe.type == "|":
+                writer, reader = _part(left, -1), _part(right, 0)
+                if writer.type == reader.type == "command":
+                    self.within[reader.id][0].fed_by = self.within[writer.id][0].words
 
     def groups(self, nodes: Sequence[Node]) -> list[list[Node]]:
         """The nodes of each word. The grammar splits some words, and joins some lines."""
@@ -215,8 +227,7 @@ class _Reader:
 
     def redirect_statement(self, node: Node, body: Node) -> None:
         # The grammar hangs a redirect on a whole list or pipeline, where bash gives it to the last part.
-        while body.type in ("list", "pipeline", "negated_command", "redirected_statement"):
-            body = body.children[0 if body.type == "redirected_statement" else -1]
+        body = _part(body, -1)
         commands = self.within.get(body.id)
         if not commands:
             commands = [Written(self.draft.assigned)]
@@ -257,13 +268,20 @@ class _Reader:
         self.awaited.add(heredoc.line_end)
         if not heredoc.expands or not re.search(rb"[$`\\]", heredoc.body):
             return self.draft.notice("'" + heredoc.body.decode().replace("'", "'\\''") + "'")
-        reader = _Reader(heredoc.as_word(), {}, self.draft)
-        string = reader.root().named_descendant_for_byte_range(0, len(reader.source))
+        reader = _Reader(self.parser, heredoc.as_word(), {}, self.draft)
+        string = _parse(self.parser, reader.source).named_descendant_for_byte_range(0, len(reader.source))
         if not string or string.type != "string":
             raise Unreadable
         word = reader.word([string])
         require(word.count('"') == 2)
         return word.replace(QUOTE, '\\"')
+
+
+def _part(statement: Node, side: int) -> Node:
+    """The first (0) or last (-1) part of a list or pipeline."""
+    while statement.type in ("list", "pipeline", "negated_command", "redirected_statement"):
+        statement = statement.children[0 if statement.type == "redirected_statement" else side]
+    return statement
 
 
 def _substitutions(nodes: Sequence[Node]) -> Iterator[Node]:

@@ -83,6 +83,17 @@ ALIASES = {
     **{f"docker container {verb}": f"docker {verb}" for verb in ("rm", "run", "exec", "kill", "stop")},
 }
 
+SIGNAL_OPTIONS = {"kill": "-s|-n|--signal", "killall": "-s|--signal", "pkill": "--signal"}
+"""`kill -s HUP` is `kill -HUP`."""
+
+FOLDER_WALKERS = frozenset(
+    (
+        *("cp", "mv", "rm", "ln", "scp", "rsync", "tar", "zip", "7z", "ditto", "rclone", "diff", "chmod", "chown"),
+        *("chgrp", "find", "grep", "rg", "git add", "git rm", "git mv", "docker cp", "kubectl cp", "aws s3"),
+    )
+)
+"""Given a folder, they reach all that is in it."""
+
 WHOLE_WORD_OPTIONS = frozenset(("find", "terraform", "tofu", "go", "java", "gcc", "clang", "openssl", "ffmpeg"))
 """For these, `-name` is one option and not four."""
 

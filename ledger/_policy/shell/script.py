@@ -30,6 +30,10 @@ class Command(NamedTuple):
     """The files that it is redirected from and to, also by a group or loop around it."""
     stdin: str | None = None
     """The text of its here-documents and here-strings."""
+    fed_by: Words = ()
+    """The simple command whose output is piped straight into it."""
+    marks_are_files: bool = False
+    """Each mark in its words stands for a path that `find` came upon."""
 
     @property
     def program(self) -> str:

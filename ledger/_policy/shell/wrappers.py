@@ -24,6 +24,10 @@ _ACTIONS = {
 _TEXT_OPTION = re.compile(r"(?s)(?:-[a-z]*?c|--(?:command|call|run)=?|(?:-o)?\w+Command=)(.*)")
 # An ordinary character, which carries a mark through the parser.
 _CARRIER = "\ue000"
+_UNSEEN = Command((ANY,))
+"""Whatever an expansion adds to text that a shell will parse."""
+_FIND_WRITES = re.compile(r"-(?:exec|ok|f?printf|f?ls)")
+_LONGEST_GUESS = 1024
 _DEEPEST = 16
 _MOST_OPERANDS = 64
 _MOST_TEXT = 1024 * 1024
@@ -38,18 +42,25 @@ def reachable(text: str) -> Iterator[Command]:
         command, sure, depth = waiting.popleft()
         if depth > _DEEPEST:
             raise Unreadable("the target nests commands too deeply")
+        if command is _UNSEEN:
+            raise Unreadable("a shell is given text that is known only when it runs")
         if UNKNOWN.search(command.program):
             if sure:
                 raise Unreadable("the name of a command is known only when it runs")
             continue
         yield command
-        with suppress(*() if sure else (Unreadable,)):
+        with _trying(sure, _cost(command) + len(command.stdin or "")):
             for inner, certain in _started_by(unaliased(command)):
                 waiting.append((inner, sure and certain, depth + 1))
                 if (spent := spent + _cost(inner)) > _MOST_TEXT:
                     break
         if spent > _MOST_TEXT:
             raise Unreadable("the target holds too many commands")
+
+
+def _trying(sure: bool, size: int) -> suppress:
+    """What may be no command at all need not be readable. But it must be short, as each failure costs a parse."""
+    return suppress(*() if sure or size > _LONGEST_GUESS else (Unreadable,))
 
 
 def _cost(command: Command) -> int:
@@ -80,7 +91,7 @@ def _started_by(command: Command) -> _Found:
             if (found := _TEXT_OPTION.fullmatch(word)) and (program != "ssh" or "Command=" in word):
                 yield from _script(found[1] or following, sure=program == "su" or not found[1])
     if command.stdin and program in ("su", "ssh", "sudo") and not any(_run(command)):
-        yield from _script(command.stdin)
+        yield from _script(command.stdin, as_words=program == "ssh")
 
 
 def _run(command: Command) -> _Found:
@@ -120,16 +131,36 @@ def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
     words = command.words[at:]
     if words[0] == ":::":  # With no command of its own, `parallel` runs each argument.
         yield from _script("\n".join(words[1:]), sure=sure)
+    literal = not _expands(words)
     if runner in ("xargs", "parallel"):
         # They add arguments of their own, at the end or where a placeholder stands.
         own = " ".join(command.words[1:at])
         placeholder = found[1] if (found := re.search(r"(?:-\w*[IJ] ?|--replace=)(\S+)", own)) else "{}"
+        paths = _is_fed_paths(command, own)
         filled = tuple(word.replace(placeholder, TEXT) for word in words)
-        words = (*words, TEXT) if filled == words else filled
+        filled = (*words, TEXT if paths else ANY) if filled == words else filled
+        if not paths and (len(filled) > len(words) or any(word.startswith(placeholder) for word in words)):
+            filled = (*filled, f"-{ANY}")  # Any options may be among them.
+        words, command = filled, command._replace(marks_are_files=literal and paths)
     if runner in JOINERS:
-        yield from _script(" ".join(words), stdin=command.stdin, sure=sure)
+        # `parallel` quotes what it adds.
+        as_words = runner == "ssh" or (runner == "parallel" and literal)
+        yield from _script(" ".join(words), stdin=command.stdin, sure=sure, as_words=as_words)
     else:
         yield command._replace(words=words), sure
+
+
+def _is_fed_paths(runner: Command, options: str) -> bool:
+    """Whether all its input is what `find` lists. None of that starts with a dash."""
+    source = Command(runner.fed_by)
+    if runner.reads or runner.stdin is not None or re.search(r"(?:^| )(?:-\w*[ad]|--arg|--del)", options):
+        return False
+    plain = not any(_FIND_WRITES.match(word) or ANY in word for word in source.words[2:])
+    return source.program == "find" and plain and not _FIND_WRITES.match("".join(source.words[1:2]))
+
+
+def _expands(words: Words) -> bool:
+    return any(ANY in word or TEXT in word for word in words)
 
 
 def _actions(command: Command) -> _Found:
@@ -139,7 +170,8 @@ def _actions(command: Command) -> _Found:
             end = next((end for end in range(at, len(words)) if words[end] in (";", "+")), len(words))
             found = _found_files(command) if command.program == "find" else TEXT
             inner = tuple(part.replace("{}", found) for part in words[at + 1 : end])
-            yield Command((*inner, TEXT) if command.program == "fd" and "{}" not in words else inner), True
+            inner = (*inner, TEXT) if command.program == "fd" and "{}" not in words else inner
+            yield Command(inner, marks_are_files=not _expands(words[at + 1 : end])), True
 
 
 def _found_files(find: Command) -> str:
@@ -166,7 +198,7 @@ def _shell(command: Command) -> _Found:
         at += 2 if re.fullmatch(r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file", words[at]) else 1
     operands: Words = words[at:]
     if "c" in letters:
-        yield from _script(operands[0] if operands else "", stdin=command.stdin)
+        yield from _script(operands[0] if operands else "", stdin=command.stdin, as_words=command.marks_are_files)
     elif operands and "s" not in letters and not re.search(r"\b(dev|proc|fd)/|stdin", operands[0]):
         # An expansion alone may be `-c`, or a pipe. Any other operand is a file, which we cannot see into.
         if not UNKNOWN.sub("", operands[0].replace(NAME, "x")):
@@ -178,9 +210,14 @@ def _shell(command: Command) -> _Found:
         raise Unreadable("a shell may read commands that are not in the target")
 
 
-def _script(text: str, *, stdin: str | None = None, sure: bool = True) -> _Found:
-    """The commands of text that a shell is given. What the outer shell expands is taken to be words, not syntax."""
-    with suppress(*() if sure else (Unreadable,)):
+def _script(text: str, *, stdin: str | None = None, sure: bool = True, as_words: bool = False) -> _Found:
+    """The commands of text that a shell is given. What the outer shell expands may be syntax, unless `as_words`."""
+    with _trying(sure, len(text)):
         for command in parse_shell(UNKNOWN.sub(_CARRIER, text.replace(NAME, "*"))).readings:
-            words, reads, writes = (tuple(word.replace(_CARRIER, ANY) for word in part) for part in command[:3])
-            yield Command(words, reads, writes, command.stdin or stdin), sure
+            words, reads, writes, fed_by = (
+                tuple(word.replace(_CARRIER, ANY) for word in part) for part in (*command[:3], command.fed_by)
+            )
+            own = command.stdin and command.stdin.replace(_CARRIER, ANY)
+            yield Command(words, reads, writes, own or stdin, fed_by), sure
+    if not as_words and _expands((text,)):
+        yield _UNSEEN, sure
