@@ -1,7 +1,8 @@
 """The CEL expressions of a policy file, in which no comparison crosses types. A `when` must give true or false."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from ledger._errors import ConfigurationError
 from ledger._policy.cel_functions import FAILURES, FUNCTIONS, GETTERS
@@ -11,6 +12,9 @@ from ledger._policy.expression import bound_names, depth_bound, input_fields, to
 from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
 from ledger._policy.toml_file import suggestion
+
+if TYPE_CHECKING:
+    from cel import Program
 
 _VARIABLES = {
     "input": "input",
@@ -31,6 +35,7 @@ _FUNCTIONS = (
 )
 # The library recurses on the native stack, where an overflow would end the process.
 _DEEPEST = 200
+_TOO_DEEP = "it nests too many comparisons, conversions or sums of times"
 
 
 class Expression:
@@ -58,12 +63,16 @@ class Expression:
         _check_patterns(tokens)
         self.variables = frozenset(written.variables()) & _VARIABLES.keys()
         self.fields = input_fields(tokens)
-        self._program = compiled(rewritten(tokens))
-        self._functions = {name: FUNCTIONS[name] for name in self._program.functions() if name in FUNCTIONS}
         self._tokens = tokens
+        self._program: Program | None = None
+        # What we add can take an expression that is valid as written past the depth that the library parses.
+        with suppress(ConfigurationError):
+            self._program = compiled(rewritten(tokens, bound))
+            self._functions = {name: FUNCTIONS[name] for name in self._program.functions() if name in FUNCTIONS}
 
     def warnings(self) -> list[str]:
-        return list(_bad_literals(self._tokens))
+        deep = [] if self._program else [f"`when` fails closed for every call: {_TOO_DEEP}; split it"]
+        return [*deep, *_bad_literals(self._tokens)]
 
     def needs(self, request: PolicyRequest, gaps: Gaps) -> bool:
         return any(map(gaps.field, self.fields)) or (gaps.targets and bool(self.variables & {"target", "targets"}))
@@ -74,6 +83,8 @@ class Expression:
         return self._evaluate({name: getattr(request, _VARIABLES[name]) for name in self.variables})
 
     def _evaluate(self, context: dict[str, Any]) -> Any:
+        if self._program is None:
+            raise CannotTell(_TOO_DEEP)
         try:
             return self._program.execute({**context, **self._functions})
         except (KeyboardInterrupt, SystemExit):

@@ -4,6 +4,7 @@ import pytest
 
 from ledger import Ledger, tool
 from ledger._policy import cel_library
+from ledger._policy.rules import warnings_of
 from tests.policy.files import ALLOW_ALL, load, request, rule, verdict
 from tests.support import spawn
 
@@ -58,6 +59,7 @@ def test_what_the_definition_makes_true_is_true(tmp_path, source):
         ("timestamp(input.v) - timestamp(0)", "9999-01-01T00:00:00Z"),
         ("duration('1h').getHours(input.v)", "UTC"),
         ("size(input.v)", 5),
+        *((source, 5) for source in ("timestamp(0) + input.v", "input.v - duration('1s')", "timestamp(0) == input.v")),
     ],
 )
 def test_what_the_definition_makes_an_error_fails_closed_in_silence(tmp_path, caplog, source, value):
@@ -68,6 +70,31 @@ def test_what_the_definition_makes_an_error_fails_closed_in_silence(tmp_path, ca
     assert (denial.verdict, denial.reason) == ("deny", "rule_error")
     assert verdict(load(tmp_path, when("allow", test)), input={"v": value}) == "deny"
     assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "duration('1s') > duration('0s') && " + " + ".join(["input.size"] * 90) + " == 180",
+        "timestamp(60).getMinutes() + " + " + ".join(["1"] * 150) + " == 151",
+        "int(" * 49 + "1" + ")" * 49 + " == 1",
+        "duration('1s') > duration('0s')" + " == true" * 45,
+        "[duration('1h')].all(d, [timestamp(0)].all(t, int(d + t) == 3600))",
+    ],
+    ids=len,
+)
+def test_a_long_expression_loads_and_is_judged(tmp_path, source):
+    assert verdict(load(tmp_path, when("allow", source)), input=INPUT) == "allow"
+
+
+def test_what_is_too_deep_to_correct_loads_with_a_warning_and_fails_closed(tmp_path):
+    source = "duration(" * 49 + "'1s'" + ")" * 49 + " > duration('0s')"
+    assert verdict(load(tmp_path, when("allow", source))) == "deny"
+
+    rules = load(tmp_path, ALLOW_ALL, when("deny", source.replace(">", "<")))
+
+    assert rules.decide(request()).reason == "rule_error"
+    assert ["fails closed for every call" in warning for warning in warnings_of(rules)] == [True]
 
 
 def test_the_public_package_serves_if_its_native_module_has_moved():
