@@ -200,13 +200,10 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
 def over_history(action: Action, now: str, ruling: Ruling, standing: Standing) -> Ruling:
     """The ruling, made stricter by any limit that the call does not fit, and by a twin whose effect is in doubt."""
     asked = (action.attempts[-1].escalated or action.unspent_approval(now)) if action.approved(now) else None
-    over = [budget for budget in _budgets(action, standing) if not budget.fits]
-    for budget in over:
-        # Whoever approved the call was not told of a limit that has filled up since.
-        if budget.demand.verdict == "deny" or (asked and budget.demand.limit not in (asked.limits or ())):
-            return _because(ruling, "deny", [budget])
-    if over:
-        ruling = _because(ruling, "ask", over)
+    verdict, over = limits.objections(_budgets(action, standing), (asked.limits or ()) if asked else None)
+    ruling = _because(ruling, verdict, over) if over else ruling
+    if verdict == "deny":
+        return ruling
     for earlier in standing.repeats.earlier:
         if earlier.id != action.id and _is_doubt(earlier, standing.repeats):
             said = f"it repeats action {earlier.id}, which may already have taken effect"

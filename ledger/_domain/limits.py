@@ -84,6 +84,18 @@ class Budget(NamedTuple):
         return f"limit {limit!r} is reached: {self.used:f} is used and this call adds {amount:f}; {words}"
 
 
+def objections(
+    budgets: Iterable[Budget], told: Sequence[str] | None = None
+) -> tuple[Literal["allow", "ask", "deny"], list[Budget]]:
+    """What the limits say of a call, and which say so. `told` are those that its approver knew of, if it has one."""
+    over = [budget for budget in budgets if not budget.fits]
+    for budget in over:
+        # Whoever approved the call was not told of a limit that has filled up since.
+        if budget.demand.verdict == "deny" or (told is not None and budget.demand.limit not in told):
+            return "deny", [budget]
+    return "ask" if over else "allow", over
+
+
 def budget(
     demand: Demand,
     now: str,

@@ -1,6 +1,8 @@
 """Reading what the domain needs to know of the rest of the record before it admits an attempt."""
 
+from bisect import bisect_left
 from functools import cache
+from math import inf
 
 from ledger import _clock as clock
 from ledger._domain import admission, limits
@@ -52,7 +54,9 @@ def _key(store: Store, key_id: str, now: str) -> Key:
     return Key(version)
 
 
-def budget_of(store: Store, demand: Demand, now: str) -> Budget:
+def budget_of(store: Store, demand: Demand, now: str, before: int | None = None) -> Budget:
+    """With `before`, as it stood before that position."""
+
     @cache
     def charge_at(version: int) -> LimitCharged:
         found = next(store.events.get(demand.budget, gt=version - 1, lte=version), None)
@@ -62,9 +66,11 @@ def budget_of(store: Store, demand: Demand, now: str) -> Budget:
 
     def corrections_after(position: int) -> list[LimitCorrected]:
         filed = store.filed(corrections_key(demand.budget), after=position, content=False)
-        return [event for event in filed if isinstance(event, LimitCorrected)]
+        return [one for one in filed if isinstance(one, LimitCorrected) and (one.position or 0) < (before or inf)]
 
     version = store.version(demand.budget)
+    if before is not None:
+        version = bisect_left(range(1, version + 1), before, key=lambda version: charge_at(version).position or 0)
     return limits.budget(demand, now, charge_at(version) if version else None, charge_at, corrections_after)
 
 

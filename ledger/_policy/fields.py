@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ledger._policy.condition import Condition
 from ledger._policy.judging import FieldPath
 from ledger._policy.protocol import ToolFacts
 from ledger._policy.rule import Rule
@@ -11,8 +12,8 @@ from ledger._policy.toml_file import suggestion
 Schema = Mapping[str, Any]
 
 
-def misfit(rule: Rule, tools: Mapping[str, ToolFacts]) -> str | None:
-    """Why the rule cannot work with these tools, if it cannot."""
+def misfit(rule: Rule, tools: Mapping[str, ToolFacts], guard: Condition | None = None) -> str | None:
+    """Why the rule cannot work with these tools, if it cannot. Only calls that pass `guard` come to its `when`."""
     assert rule.when
     schemas = {
         tool_id: facts.input_schema
@@ -20,10 +21,11 @@ def misfit(rule: Rule, tools: Mapping[str, ToolFacts]) -> str | None:
         if not rule.excluded_by(tools=tool_id, classes=facts.action_class, surfaces=facts.surface, servers=facts.server)
     }
     fields = rule.when.fields
-    tells_tools_apart = bool(rule.when.variables & {"tool", "action_class", "surface", "server"})
+    tests = [test for test in (rule.when, guard) if test]
+    tells_tools_apart = any(test.variables & {"tool", "action_class", "surface", "server"} for test in tests)
     for path in fields:
         lacking = {tool_id: gap for tool_id, schema in schemas.items() if (gap := _gap(schema, path))}
-        guarded = tells_tools_apart or any(fields.get(path[: end + 1]) for end in range(len(path)))
+        guarded = tells_tools_apart or any(one.fields.get(path[: end + 1]) for one in tests for end in range(len(path)))
         for tool_id, (name, known) in lacking.items():
             # An allow rule over many tools just does not apply to those without the field.
             harmless = rule.decision == "allow" and tool_id not in rule.globs.get("tools", ())

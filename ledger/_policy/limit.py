@@ -4,19 +4,29 @@ import json
 import math
 import re
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ledger._domain.limits import Demand
 from ledger._errors import ConfigurationError
-from ledger._policy.judging import CannotTell
+from ledger._policy.judging import NO_GAPS, CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
-from ledger._policy.rule import Rule
+from ledger._policy.rule import Finding, Rule
 
 if TYPE_CHECKING:
     from ledger._policy.condition import Expression
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LONGEST_WINDOW = 100 * 365 * 86400
+
+
+class Share(NamedTuple):
+    """What a call asks of a limit, as far as its record tells. Of a live call all is known."""
+
+    demand: Demand
+    applies: Literal[True] | None
+    """None if that depends on a gap in the record."""
+    amount_known: bool
+    owner_known: bool
 
 
 class Limit(NamedTuple):
@@ -27,26 +37,36 @@ class Limit(NamedTuple):
     per: "Expression | None" = None
     window: str | None = None
 
-    def covers(self, request: PolicyRequest) -> bool:
+    def covers(self, action_class: str) -> bool:
         """A read changes nothing, so only a limit that names tools or classes is meant for it."""
-        return request.action_class != "read" or not self.rule.globs.keys().isdisjoint(("tools", "classes"))
+        return action_class != "read" or not self.rule.globs.keys().isdisjoint(("tools", "classes"))
 
-    def demand(self, request: PolicyRequest) -> Demand:
-        """Of a call that it applies to. What cannot be computed fails closed."""
+    def judge(self, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> Finding:
+        if self.covers(request.action_class):
+            return self.rule.judge(request, gaps)
+        return Finding(self.rule, False, "a read counts only under a limit that names `tools` or `classes`")
+
+    def share(self, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> Share | None:
+        """None if it does not apply. What cannot be computed fails closed."""
+        if (applies := self.judge(request, gaps).applies) is False:
+            return None
+        amount_known, owner_known = (not (one and one.needs(request, gaps)) for one in (self.sum, self.per))
         span = f" in {self.window}" if self.window else ""
         amount: Decimal | None = None
         whose, words = "", self.rule.message or f"the most is {self.max:f}{'' if self.sum else ' calls'}{span}"
+        key = "per"
         try:
-            whose = _owner(self.per.value(request)) if self.per else ""
-            amount = _amount(self.sum.value(request)) if self.sum else Decimal(1)
+            whose = _owner(self.per.value(request)) if self.per and owner_known else ""
+            key = "sum"
+            if amount_known:
+                amount = _amount(self.sum.value(request)) if self.sum else Decimal(1)
         except CannotTell as trouble:
-            words = f"its `{'per' if self.per and not whose else 'sum'}` cannot be computed, as {trouble}"
+            amount_known, words = True, f"its `{key}` cannot be computed, as {trouble}"
         budget = json.dumps([self.rule.id, "sum" if self.sum else "count", whose])
-        verdict = self.rule.decision
+        verdict, seconds = self.rule.decision, seconds_of(self.window) if self.window else None
         assert verdict != "allow"
-        return Demand(
-            self.rule.id, budget, amount, self.max, seconds_of(self.window) if self.window else None, verdict, words
-        )
+        demand = Demand(self.rule.id, budget, amount, self.max, seconds, verdict, words)
+        return Share(demand, applies, amount_known, owner_known)
 
 
 def seconds_of(window: object) -> int:

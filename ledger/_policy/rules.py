@@ -14,7 +14,7 @@ from ledger._policy.rules_file import RulesFile, parse
 from ledger._policy.toml_file import read_text, suggestion
 
 if TYPE_CHECKING:
-    from ledger._policy.limit import Limit
+    from ledger._policy.limit import Share
 
 STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
@@ -70,15 +70,18 @@ class Rules:
             max_calls=file.max_calls,
             approval_ttl_ms=file.approval_ttl_ms,
             ask_on_repeat=file.ask_on_repeat,
-            _demands=tuple(limit.demand(request) for limit in file.limits if _is_limited(file, limit, request)),
+            _demands=tuple(share.demand for share in shares(self, request)) if file.limits else (),
         )
 
     def _check_tools(self, tools: Mapping[str, ToolFacts]) -> None:
         """Refuse a `when` that reads a field which the rule's tools do not have, and log what is merely suspect."""
+        limits = {limit.rule.id: limit for limit in self._file.limits}
         for key, rule in _expressions(self._file):
             from ledger._policy.fields import misfit
 
-            if problem := misfit(rule, tools):
+            limit = limits.get(rule.id)
+            covered = {name: facts for name, facts in tools.items() if not limit or limit.covers(facts.action_class)}
+            if problem := misfit(rule, covered, limit.rule.when if limit else None):
                 raise ConfigurationError(f"{rule.place}: {problem.replace('`when`', f'`{key}`')}")
         for warning in warnings_of(self, tools):
             import logging
@@ -139,9 +142,15 @@ def _as_each(file: RulesFile, request: PolicyRequest) -> dict[str, PolicyRequest
     return asked
 
 
-def _is_limited(file: RulesFile, limit: "Limit", request: PolicyRequest) -> bool:
-    """A confined child spends from its ancestors' budgets too."""
-    return limit.covers(request) and any(limit.rule.judge(call).applies for call in _as_each(file, request).values())
+def shares(rules: Rules, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> list["Share"]:
+    """What the call asks of each budget. A confined child spends from its ancestors' budgets too."""
+    found: dict[str, Share] = {}
+    for limit in rules._file.limits:
+        for call in _as_each(rules._file, request).values():
+            if share := limit.share(call, gaps):
+                first = found.setdefault(share.demand.budget, share)
+                found[share.demand.budget] = first if first.applies else share
+    return list(found.values())
 
 
 def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decision:

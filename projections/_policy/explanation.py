@@ -2,21 +2,28 @@
 
 import json
 from contextlib import suppress
-from typing import Any
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from ledger import _clock as clock
 from ledger._domain.action import Action
+from ledger._domain.limits import EXACT
 from ledger._domain.policy_text import policy_id
-from ledger._errors import ConfigurationError, LedgerError
+from ledger._errors import ConfigurationError, LedgerError, NoLedgerError
+from ledger._gate.loading import budget_of
 from ledger._policy.authority import text_digest
 from ledger._policy.judging import NO_GAPS, Gaps
+from ledger._policy.limit import Limit, Share
 from ledger._policy.protocol import PolicyRequest, Verdict
-from ledger._policy.rules import Rules, findings, restore
+from ledger._policy.rules import Rules, contents, findings, restore, shares
 from ledger._store import Store
 from projections._history.fold import said
+from projections._policy.budgets import Usage, limited
 from projections._policy.history import VERDICTS, request_of
-from projections._policy.replay import outcome
+from projections._policy.replay import REPEAT, outcome
 from projections._query.ids import resolve
 from projections._query.source import Source, opened
 
@@ -31,6 +38,20 @@ class RuleResult(BaseModel, frozen=True):
     why: str
 
 
+class LimitResult(BaseModel, frozen=True):
+    """Amounts are decimal text. What does not apply, cannot be computed or is not on record is None."""
+
+    limit: str
+    decision: Verdict
+    applies: bool | None
+    amount: str | None = None
+    used: str | None = None
+    max: str
+    window: str | None
+    fits: bool | None = None
+    why: str
+
+
 class Explanation(BaseModel, frozen=True):
     """What one policy makes of one call. Only a policy file can be judged again."""
 
@@ -40,6 +61,10 @@ class Explanation(BaseModel, frozen=True):
     rule: str | None = None
     why: str
     rules: list[RuleResult] = []
+    limits: list[LimitResult] = []
+    """A limit has a row for each budget that the call would spend from, which is one unless it is confined."""
+    budgets_at: str | None = None
+    """When the budgets stood so. None if the policy has no limits, or there is no ledger and so nothing is used."""
 
 
 class RecordedDecision(BaseModel, frozen=True):
@@ -61,21 +86,75 @@ class PastDecision(BaseModel, frozen=True):
     policies: list[Explanation]
 
 
-def explain(rules: Rules, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> Explanation:
-    found = findings(rules, request, gaps)
-    verdicts, rule, why = outcome(found)
+class _Then(NamedTuple):
+    """The point in a ledger's history at which a call is judged."""
+
+    store: Store
+    time: str
+    position: int | None = None
+    told: tuple[str, ...] | None = None
+    """For a call that was resumed, the limits that its approver knew of."""
+    repeat: bool = False
+    replayed: bool = False
+    """The call got an earlier one's result, so no limit had a say."""
+
+
+def explain(rules: Rules, request: PolicyRequest, source: Source) -> Explanation:
+    """Of a call that is made now. The ledger is opened only for limits, and need not exist."""
+    with suppress(NoLedgerError):
+        if contents(rules).limits:
+            with opened(source) as store:
+                return _explain(rules, request, NO_GAPS, _Then(store, clock.now()))
+    return _explain(rules, request, NO_GAPS, None)
+
+
+def _explain(rules: Rules, request: PolicyRequest, gaps: Gaps, then: _Then | None) -> Explanation:
+    file, found = contents(rules), findings(rules, request, gaps)
+    usages = [_usage(share, then) for share in shares(rules, request, gaps)]
+    result = limited(outcome(found), () if then and then.replayed else usages, then.told if then else None)
+    if file.ask_on_repeat and then and then.repeat:
+        result = result.or_stricter(["ask"], None, REPEAT)
     return Explanation(
         policy_digest=text_digest(rules.text),
         text=rules.text,
-        verdict=verdicts.pop() if len(verdicts) == 1 else None,
-        rule=rule,
-        why=why,
+        verdict=min(result.verdicts) if len(result.verdicts) == 1 else None,
+        rule=result.rule,
+        why=result.why,
         rules=[
             RuleResult(rule=one.rule.id, decision=one.rule.decision, agent=agent, applies=one.applies, why=one.why)
             for agent, own in found.items()
             for one in own
         ],
+        limits=[row for limit in file.limits for row in _limit_rows(limit, usages, request, gaps)],
+        budgets_at=then.time if then and file.limits else None,
     )
+
+
+def _usage(share: Share, then: _Then | None) -> Usage:
+    if not share.owner_known:
+        return Usage(share, Decimal(0), EXACT.add(share.demand.max, 1))
+    if then is None:
+        return Usage(share, Decimal(0), Decimal(0))
+    # The gate works out the exact use only for a call that does not fit, and one with no amount never does.
+    demand = share.demand._replace(budget=then.store.blind("limit", share.demand.budget), amount=None)
+    used = budget_of(then.store, demand, then.time, then.position).used
+    return Usage(share, used, used)
+
+
+def _limit_rows(limit: Limit, usages: list[Usage], request: PolicyRequest, gaps: Gaps) -> list[LimitResult]:
+    rule = limit.rule
+    row = partial(LimitResult, limit=rule.id, decision=rule.decision, max=f"{limit.max:f}", window=limit.window)
+    return [
+        row(
+            applies=usage.share.applies,
+            amount=None if usage.share.demand.amount is None else f"{usage.share.demand.amount:f}",
+            used=f"{usage.least:f}" if usage.share.owner_known else None,
+            fits=usage.fits,
+            why="the call fits" if usage.fits else usage.why,
+        )
+        for usage in usages
+        if usage.share.demand.limit == rule.id
+    ] or [row(applies=False, why=limit.judge(request, gaps).why)]
 
 
 def explain_recorded(
@@ -93,15 +172,28 @@ def explain_recorded(
         if call.started.observe_only:
             digests.append(lineage[0].policy_digest)
         texts = {} if rules else _texts(store, list(filter(None, digests)))
-    kept = [_explain_text(digest, text, request, gaps) for digest, text in texts.items()]
+        then = _when_judged(store, call)
+        kept = [_explain_text(digest, text, request, gaps, then) for digest, text in texts.items()]
+        policies = [_explain(rules, request, gaps, then)] if rules else kept
     return PastDecision(
         action_id=call.id,
         agent=request.agent,
         tool=request.tool_id,
         targets=list(request.targets),
         decisions=decisions,
-        policies=[explain(rules, request, gaps)] if rules else kept,
+        policies=policies,
     )
+
+
+def _when_judged(store: Store, call: Action) -> _Then:
+    """When a limit refused the call, even if that was after an approval or an attempt. Otherwise, when it was made."""
+    decisions = [decision for attempt in call.attempts for decision in attempt.decisions]
+    if (last := call.latest) and (denied := last.denied) and denied.reason == "limit_reached":
+        told = (last.escalated.limits or ()) if last.escalated else None
+        return _Then(store, denied.timestamp, denied.position, told)
+    first = decisions[0] if decisions else call.started
+    repeat = bool(decisions) and decisions[0].reason == "repeat_in_doubt"
+    return _Then(store, first.timestamp, first.position, repeat=repeat, replayed=call.replay_of is not None)
 
 
 def _decisions(call: Action) -> list[RecordedDecision]:
@@ -132,7 +224,7 @@ def _texts(store: Store, digests: list[str]) -> dict[str, str | None]:
     return texts
 
 
-def _explain_text(digest: str, text: str | None, request: PolicyRequest, gaps: Gaps) -> Explanation:
+def _explain_text(digest: str, text: str | None, request: PolicyRequest, gaps: Gaps, then: _Then) -> Explanation:
     if text is None:
         return Explanation(policy_digest=digest, text=None, why="the ledger no longer holds this policy's text")
     if isinstance(grants := _as_json(text).get("grants"), dict):
@@ -140,7 +232,7 @@ def _explain_text(digest: str, text: str | None, request: PolicyRequest, gaps: G
         why = f"the agent is {'' if granted else 'not '}granted this tool"
         return Explanation(policy_digest=digest, text=text, verdict="allow" if granted else "deny", why=why)
     with suppress(ConfigurationError):
-        return explain(restore(text, digest[:12]), request, gaps)
+        return _explain(restore(text, digest[:12]), request, gaps, then)
     return Explanation(policy_digest=digest, text=text, why="this is not a policy file, so it cannot be judged again")
 
 

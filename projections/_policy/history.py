@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from ledger._content.redaction import MASK
-from ledger._domain.action import Action, ActionStarted
+from ledger._domain.action import Action, ActionStarted, evolve
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolAuthorized, ToolDecision, ToolDenied, ToolEscalated, ToolEvent, ToolStarted
+from ledger._domain.limits import counts
 from ledger._domain.run import RunStarted
 from ledger._policy.judging import FieldPath, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
@@ -17,6 +18,20 @@ from projections._history.fold import time_of
 
 VERDICTS: dict[type[Event], Verdict] = {ToolAuthorized: "allow", ToolEscalated: "ask", ToolDenied: "deny"}
 _FATE = ("tool.authorized", "tool.escalated", "tool.denied", "tool.started")
+
+
+_EFFECTS = (
+    *("action.started", "tool.succeeded", "tool.failed", "tool.timed_out", "tool.cancelled"),
+    *("tool.late_outcome", "tool.resolved"),
+)
+
+
+class Moment(NamedTuple):
+    """A point at which a call met the gate, began to count against limits, ceased to, or counted after all."""
+
+    time: str
+    position: int
+    kind: Literal["judged", "charged", "freed", "recounted"]
 
 
 @dataclass(slots=True)
@@ -32,6 +47,11 @@ class Fate:
     """It got an earlier call's result, for which nobody is asked even if a rule says so."""
     starts: int = 0
     refused: bool = False
+    repeat: bool = False
+    """It was asked about only because it repeats a call in doubt."""
+    doubtful: bool = False
+    """Its effect was unknown at some time after it had stopped, or it never reported."""
+    moments: list[Moment] = field(default_factory=list)
 
     def note(self, event: ToolEvent) -> None:
         self.starts += isinstance(event, ToolStarted)
@@ -40,6 +60,20 @@ class Fate:
         if isinstance(event, ToolDecision) and not self.decided:
             self.verdict, self.rule = VERDICTS[type(event)], event.rule
             self.decided, self.replayed = event.decision_id is not None, event.reason == "replay"
+            self.repeat = event.reason == "repeat_in_doubt"
+
+    def follow(self, action: Action, event: ToolEvent) -> None:
+        """`action` is as the event left it."""
+        at = event.source_time or action.started.source_time or event.timestamp, event.position or 0
+        if not self.moments:
+            self.moments.append(Moment(*at, "judged"))
+        if not action.ran or isinstance(event, ToolAuthorized | ToolEscalated):
+            return
+        last, started = self.moments[-1], isinstance(event, ToolStarted)
+        self.doubtful |= not started and action.effect == "unknown"
+        if counts(action) != (counted := last.kind in ("charged", "recounted")):
+            kind: Any = "freed" if counted else "charged" if started else "recounted"
+            self.moments.append(Moment(max(at[0], last.time), at[1], kind))
 
     @property
     def ran(self) -> bool:
@@ -52,21 +86,41 @@ class PastCall(NamedTuple):
     gaps: Gaps
     fate: Fate
 
+    @property
+    def timed(self) -> bool:
+        """An imported call may lack a time."""
+        return time_of(self.started, self.started.provenance) is not None
+
     def within(self, agent: str | None, since: str | None, until: str | None) -> bool:
         time = time_of(self.started, self.started.provenance) or self.started.timestamp
         return agent in (None, self.request.agent) and (since or "") <= time and (until is None or time < until)
 
 
-def past_calls(store: Store, *, cwd: str | None = None) -> Iterator[PastCall]:
-    """Every call that got as far as authorization or was reported to us, in the order that they started."""
+def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -> Iterator[PastCall]:
+    """Every call that got as far as authorization or was reported to us, in the order that they started.
+
+    Only with `effects` do their fates have `moments` and `doubtful`.
+    """
     head = store.head()
     fates: dict[str, Fate] = {}
     lineages: dict[str | None, tuple[str, ...]] = {}
-    for event in store.read(0, head, topics=("run.started", *_FATE)):
+    unsettled: dict[str, Action] = {}
+    for event in store.read(0, head, topics=("run.started", *_FATE, *(_EFFECTS if effects else ()))):
         if isinstance(event, RunStarted):
             lineages[event.run_id] = (event.agent, *lineages.get(event.parent_run_id, ()))
+        elif isinstance(event, ActionStarted) and event.tool_id is not None:
+            unsettled[event.action_id] = Action(event)
         elif isinstance(event, ToolEvent):
-            fates.setdefault(event.action_id, Fate()).note(event)
+            if event.type in _FATE:
+                fates.setdefault(event.action_id, Fate()).note(event)
+            if (fate := fates.get(event.action_id)) and (action := unsettled.pop(event.action_id, None)):
+                fate.follow(action := evolve(action, event), event)
+                # A long history must fit in memory, and nothing follows these.
+                if event.type not in ("tool.succeeded", "tool.denied") or action.effect == "unknown":
+                    unsettled[action.id] = action
+    for action in unsettled.values():
+        if action.ran and action.effect == "unknown":
+            fates[action.id].doubtful = True
     for event in store.read(0, head, topics=("action.started",), content=True):
         if isinstance(event, ActionStarted) and (fate := fates.pop(event.action_id, None)):
             yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)

@@ -232,3 +232,22 @@ def test_a_hook_keeps_a_limit_and_honours_its_approval(tmp_path, sqlite_path):
 def test_a_limit_that_is_not_understood_is_refused_with_its_place(limited, change, problem):
     with pytest.raises(ConfigurationError, match=problem):
         limited(**change)
+
+
+@pytest.mark.parametrize("agents", [None, ["a"]])
+def test_a_budget_for_each_agent_is_not_renewed_by_starting_a_confined_child(limited, agents):
+    ledger, pay = limited(rules=f"confine_children = true\n{ALLOW}", per="agent", agents=agents)
+    pay(200)
+
+    assert not ledger.run(agent="helper", parent=ledger.run(agent="a")).execute("refund", {"amount": 200}).ok
+
+
+@pytest.mark.parametrize(
+    ("action_class", "when"), [("read", None), ("write", "has(input.amount)"), ("write", "tool == 'refund'")]
+)
+def test_a_tool_that_a_limit_leaves_out_need_not_have_its_fields(limited, action_class, when):
+    other = tool(id="other", action_class=action_class)(lambda: None)
+
+    ledger, pay = limited(refund, other, tools=None, per=None, when=when)
+
+    assert (ledger.run(agent="a").execute("other", {}).ok, pay(251).ok) == (True, False)

@@ -29,19 +29,25 @@ def check(file: File, as_json: Json = False) -> None:
         rules = Rules.load(file)
     except ConfigurationError as error:
         if as_json:
-            print_json({"ok": False, "error": str(error), "rules": [], "policy_digest": None, "warnings": []})
+            nothing: dict[str, object] = {"rules": [], "limits": [], "policy_digest": None, "warnings": []}
+            print_json({"ok": False, "error": str(error), **nothing})
         complain(str(error))
         raise typer.Exit(1) from None
-    loaded, digest = contents(rules).rules, text_digest(rules.text)
+    loaded, limits, digest = contents(rules).rules, contents(rules).limits, text_digest(rules.text)
     warnings = list(warnings_of(rules))
     for warning in warnings:
         complain(f"warning: {warning}")
     if as_json:
         listed = [{"id": rule.id, "decision": rule.decision} for rule in loaded]
-        print_json({"ok": True, "error": None, "rules": listed, "policy_digest": digest, "warnings": warnings})
+        budgets = [
+            {"id": limit.rule.id, "decision": limit.rule.decision, "max": f"{limit.max:f}", "window": limit.window}
+            for limit in limits
+        ]
+        found = {"rules": listed, "limits": budgets, "policy_digest": digest, "warnings": warnings}
+        print_json({"ok": True, "error": None, **found})
         return
     counts = ", ".join(f"{sum(rule.decision == kind for rule in loaded)} {kind}" for kind in ("allow", "ask", "deny"))
-    print(f"{plain(file)} is valid. Rules: {counts}. Digest: {digest}")
+    print(f"{plain(file)} is valid. Rules: {counts}. {f'Limits: {len(limits)}. ' if limits else ''}Digest: {digest}")
     if all(rule.decision == "deny" for rule in loaded):
         print("No rule allows or asks, so every call is denied.")
 
@@ -67,7 +73,7 @@ def explain(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Show how each rule judges one call.
+    """Show how each rule and limit judges one call.
 
     Describe the call with FILE, --agent and --tool, or name a recorded one with --action. Nothing runs.
     """
@@ -93,7 +99,7 @@ def explain(
         ancestors=tuple(ancestor or ()),
         cwd=_folder(cwd),
     )
-    explanation = policy_explanation.explain(rules, request)
+    explanation = policy_explanation.explain(rules, request, db)
     print_json(explanation.model_dump(exclude={"text"})) if as_json else view.print_explanation(explanation)
 
 
