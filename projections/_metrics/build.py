@@ -12,12 +12,12 @@ import orjson
 from ledger import _clock as clock
 from ledger._domain.run import RunStarted
 from ledger._store import Store
-from ledger._store.mapper import decode
 from projections._history.fold import RunStatus, verdict
 from projections._index import Index, consult
 from projections._index.rows import TABLES, CallRow, GoalRow, Row, RunRow
-from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, Metrics, ToolCounts
+from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, ToolCounts
 from projections._metrics.statistics import Buckets, Durations, pass_k
+from projections._metrics.view import Metrics
 from projections._query.names import named
 from projections._query.period import Period, Time, period
 from projections._query.source import Source, all_opened
@@ -124,7 +124,7 @@ class _Tally:
 
     def _add_call(self, agent: str, call: CallRow) -> None:
         self.actions["started"] += 1
-        self.in_doubt += call.effect == "unknown" and call.status != "running"
+        self.in_doubt += call.in_doubt
         if call.ended:
             self.actions["completed" if call.status == "succeeded" else "failed"] += 1
             if call.error_code and call.layer:
@@ -167,8 +167,7 @@ class _Tally:
 def _agents(store: Store, run_ids: set[str]) -> dict[str, str]:
     if not run_ids:
         return {}
-    clause = f"WHERE e.originator_version = 1 AND e.originator_id IN ({', '.join('?' * len(run_ids))})"
-    starts = (decode(row.state, None, row.id) for row in store.recorder.select(clause, list(run_ids), content=False))
+    starts = store.search.events(streams=run_ids, versions=(1, 1))
     return {started.run_id: started.agent for started in starts if isinstance(started, RunStarted)}
 
 

@@ -13,7 +13,7 @@ from ledger._domain.action import Action
 from ledger._domain.limits import EXACT
 from ledger._domain.policy_text import policy_id
 from ledger._errors import ConfigurationError, LedgerError, NoLedgerError
-from ledger._gate.loading import budget_of
+from ledger._gate.examining import budget_of
 from ledger._policy.authority import text_digest
 from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.limit import Limit, Share

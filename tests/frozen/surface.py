@@ -10,9 +10,9 @@ import typer
 from ledger._cli.app import build
 from ledger._importers import tool_map
 from ledger._policy import rules_file
+from ledger._server.server import ROUTES
 from projections._exports import FORMATS
 from projections._receipt.call_detail import CallDetail
-from projections._web.server import ROUTES
 from tests.frozen import outputs, python_names
 from tests.frozen.python_names import parts
 from tests.support import ROOT
@@ -91,6 +91,7 @@ def _choices(parameter):
 
 def _file_keys():
     tables = {"policy": rules_file._FILE_KEYS, "policy/rule": rules_file._RULE_KEYS, "tool-map": tool_map._KEYS}
+    tables["policy/limit"] = (*rules_file._RULE_KEYS, *rules_file._LIMIT_KEYS)
     return (f"file:{name} takes {key}" for name, keys in tables.items() for key in keys)
 
 
