@@ -136,9 +136,9 @@ def _first_after(start: str, latest: LimitCharged, charge_at: Callable[[int], Li
 
 
 def charges(action: Action, now: str, budgets: Sequence[Budget]) -> list[LimitCharged]:
-    """For an attempt that starts. Two policies may name the same budget, which is charged once."""
+    """For an attempt that starts. A budget that two policies name is charged once, with the larger amount."""
     made: dict[str, LimitCharged] = {}
-    for demand, latest, since, _ in budgets:
+    for demand, latest, since, _ in sorted(budgets, key=lambda budget: budget.demand.amount or 0):
         if demand.amount is not None:
             made[demand.budget] = LimitCharged(
                 originator_id=demand.budget,

@@ -169,6 +169,7 @@ def test_a_deny_rule_leaves_other_commands_alone(denying, text):
         *('sh -c "ls $X"', "bash -c 'ls '\"$(cat f)\"", "bash <<E\nls $X\nE", 'su -c "ls $X"', 'watch "ls $X"'),
         *('trap "ls $X" EXIT', 'sudo --new a sh -c "ls $X"', "cat f | xargs -I{} sh -c 'ls {}'", 'parallel "ls $X"'),
         *('find . -exec sh -c "ls {} $X" ";"', 'find . | xargs -I{} sh -c "ls {} $X"', "ssh h \"sh <<< 'ls $X'\""),
+        *('ssh h "ls $X"', 'ssh h "cd $D;$X"', "cat f | xargs ssh h ls", 'sudo --new a eval "$X"'),
     ],
 )
 def test_an_expansion_in_text_for_a_shell_may_hold_any_command(denying, text):

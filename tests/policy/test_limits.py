@@ -11,6 +11,7 @@ from freezegun import freeze_time
 
 import projections
 from ledger import ConfigurationError, Retry, Rules, ToolContext, ToolError, tool
+from tests.policy.files import load
 from tests.support import cli, eventually, spawn, stored_bytes
 
 ALLOW = '[[rule]]\nid = "all"\ndecision = "allow"\n'
@@ -251,3 +252,10 @@ def test_a_tool_that_a_limit_leaves_out_need_not_have_its_fields(limited, action
     ledger, pay = limited(refund, other, tools=None, per=None, when=when)
 
     assert (ledger.run(agent="a").execute("other", {}).ok, pay(251).ok) == (True, False)
+
+
+def test_a_second_policy_with_the_same_limit_cannot_lower_a_charge(open_ledger, tmp_path):
+    policies = [load(tmp_path, text_of({**DAILY, "sum": amount})) for amount in ("input.amount", "1")]
+    run = open_ledger(refund, policy=policies).run(agent="a")
+
+    assert [run.execute("refund", {"amount": 200}).ok for _ in range(2)] == [True, False]

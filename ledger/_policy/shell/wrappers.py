@@ -27,6 +27,7 @@ _CARRIER = "\ue000"
 _UNSEEN = Command((ANY,))
 """Whatever an expansion adds to text that a shell will parse."""
 _FIND_WRITES = re.compile(r"-(?:exec|ok|f?printf|f?ls)")
+_CD = re.compile(r"\bcd [^\s;&|]+")
 _LONGEST_GUESS = 1024
 _DEEPEST = 16
 _MOST_OPERANDS = 64
@@ -73,7 +74,7 @@ def _started_by(command: Command) -> _Found:
         yield from _shell(command)
     elif program == "eval":
         if any(UNKNOWN.search(word) for word in arguments):
-            raise Unreadable("a shell is given text that is known only when it runs")
+            yield _UNSEEN, True
         yield from _script(" ".join(arguments[arguments[:1] == ("--",) :]))
     elif program == "trap":
         yield from _script(next((word for word in arguments if not word.startswith("-")), ""))
@@ -91,7 +92,7 @@ def _started_by(command: Command) -> _Found:
             if (found := _TEXT_OPTION.fullmatch(word)) and (program != "ssh" or "Command=" in word):
                 yield from _script(found[1] or following, sure=program == "su" or not found[1])
     if command.stdin and program in ("su", "ssh", "sudo") and not any(_run(command)):
-        yield from _script(command.stdin, as_words=program == "ssh")
+        yield from _script(command.stdin)
 
 
 def _run(command: Command) -> _Found:
@@ -143,9 +144,10 @@ def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
             filled = (*filled, f"-{ANY}")  # Any options may be among them.
         words, command = filled, command._replace(marks_are_files=literal and paths)
     if runner in JOINERS:
-        # `parallel` quotes what it adds.
-        as_words = runner == "ssh" or (runner == "parallel" and literal)
-        yield from _script(" ".join(words), stdin=command.stdin, sure=sure, as_words=as_words)
+        text = " ".join(words)
+        # `parallel` quotes what it adds, and `ssh host "cd $DIR && …"` is too usual to refuse.
+        as_words = literal if runner == "parallel" else runner == "ssh" and not _expands((_CD.sub("", text),))
+        yield from _script(text, stdin=command.stdin, sure=sure, as_words=as_words)
     else:
         yield command._replace(words=words), sure
 
