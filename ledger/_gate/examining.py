@@ -1,19 +1,14 @@
 """What the gate finds out before the domain decides on an attempt: the policy's word, and how the record stands."""
 
-from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cache
-from math import inf
 
 from ledger import _clock as clock
-from ledger._domain import admission, limits
+from ledger._domain import admission
 from ledger._domain.action import Action, ActionEvent
 from ledger._domain.admission import Attempt, Key, Repeats, Standing
 from ledger._domain.claims import KeyClaimed, SourceClaimed, counter_id
-from ledger._domain.limits import Budget, Demand, LimitCharged, LimitCorrected, corrections_key
 from ledger._domain.result import Failure
 from ledger._domain.run import Reach, closing_events, closure
-from ledger._errors import StoreError
 from ledger._gate.commands import Begin
 from ledger._gate.records import Records
 from ledger._gate.runs import Scope
@@ -21,6 +16,7 @@ from ledger._policy.authority import Authority
 from ledger._policy.protocol import Decision, PolicyRequest
 from ledger._runtime import processes
 from ledger._store import Store
+from ledger._store.budgets import budget_of
 
 _REPEATS_SEEN = 32
 
@@ -121,26 +117,6 @@ def _key(store: Store, key_id: str, now: str) -> Key:
         if admission.holds_key(holder := store.action(claim.action_id), now):
             return Key(version, claim, holder)
     return Key(version)
-
-
-def budget_of(store: Store, demand: Demand, now: str, before: int | None = None) -> Budget:
-    """With `before`, as it stood before that position."""
-
-    @cache
-    def charge_at(version: int) -> LimitCharged:
-        found = next(store.events.get(demand.budget, gt=version - 1, lte=version), None)
-        if not isinstance(found, LimitCharged):
-            raise StoreError(f"a charge of limit {demand.limit!r} cannot be read; run `ledger verify`")
-        return found
-
-    def corrections_after(position: int) -> list[LimitCorrected]:
-        filed = store.filed(corrections_key(demand.budget), after=position, content=False)
-        return [one for one in filed if isinstance(one, LimitCorrected) and (one.position or 0) < (before or inf)]
-
-    version = store.version(demand.budget)
-    if before is not None:
-        version = bisect_left(range(1, version + 1), before, key=lambda version: charge_at(version).position or 0)
-    return limits.budget(demand, now, charge_at(version) if version else None, charge_at, corrections_after)
 
 
 def _repeats(store: Store, stream: str) -> Repeats:

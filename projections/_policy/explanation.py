@@ -13,13 +13,13 @@ from ledger._domain.action import Action
 from ledger._domain.limits import EXACT
 from ledger._domain.policy_text import policy_id
 from ledger._errors import ConfigurationError, LedgerError, NoLedgerError
-from ledger._gate.examining import budget_of
 from ledger._policy.authority import text_digest
 from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.limit import Limit, Share
 from ledger._policy.protocol import PolicyRequest, Verdict
 from ledger._policy.rules import Rules, contents, findings, restore, shares
 from ledger._store import Store
+from ledger._store.budgets import budget_of
 from projections._history.fold import said
 from projections._policy.budgets import Usage, limited
 from projections._policy.history import VERDICTS, request_of
