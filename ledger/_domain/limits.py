@@ -84,6 +84,18 @@ class Budget(NamedTuple):
         return f"limit {limit!r} is reached: {self.used:f} is used and this call adds {amount:f}; {words}"
 
 
+def objections(
+    budgets: Iterable[Budget], told: Sequence[str] | None = None
+) -> tuple[Literal["allow", "ask", "deny"], list[Budget]]:
+    """What the limits say of a call, and which say so. `told` are those that its approver knew of, if it has one."""
+    over = [budget for budget in budgets if not budget.fits]
+    for budget in over:
+        # Whoever approved the call was not told of a limit that has filled up since.
+        if budget.demand.verdict == "deny" or (told is not None and budget.demand.limit not in told):
+            return "deny", [budget]
+    return "ask" if over else "allow", over
+
+
 def budget(
     demand: Demand,
     now: str,
@@ -124,9 +136,9 @@ def _first_after(start: str, latest: LimitCharged, charge_at: Callable[[int], Li
 
 
 def charges(action: Action, now: str, budgets: Sequence[Budget]) -> list[LimitCharged]:
-    """For an attempt that starts. Two policies may name the same budget, which is charged once."""
+    """For an attempt that starts. A budget that two policies name is charged once, with the larger amount."""
     made: dict[str, LimitCharged] = {}
-    for demand, latest, since, _ in budgets:
+    for demand, latest, since, _ in sorted(budgets, key=lambda budget: budget.demand.amount or 0):
         if demand.amount is not None:
             made[demand.budget] = LimitCharged(
                 originator_id=demand.budget,
