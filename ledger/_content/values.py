@@ -4,6 +4,7 @@ Encoders do not do this for us: they turn NaN into null, merge the keys 1 and "1
 """
 
 import dataclasses
+import gc
 import math
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
@@ -13,7 +14,7 @@ from enum import Enum
 from itertools import islice
 from json import dumps
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from uuid import UUID
 
 import orjson
@@ -111,19 +112,17 @@ def unconverted(value: Any) -> Any:
 
 
 def is_large(value: object) -> bool:
-    """Whether handling it would take more than a few milliseconds. Finding out does not."""
+    """Whether handling it would take more than a few milliseconds. Finding out runs none of the value's own code."""
     if type(value) is bytes or value is None:
         return value is not None and len(value) >= _LARGE
     room, waiting = _LARGE, [value]
     while waiting and room > 0:
-        item = waiting.pop()
-        if isinstance(item, (str, bytes)):
-            room -= len(item)
-        elif isinstance(item, (dict, list, tuple, set, frozenset)):
-            if (room := room - 32 * len(item)) > 0:
-                waiting += item.values() if isinstance(item, dict) else item
-        elif _is_container(item):
-            return True  # Looking inside would run its own code.
+        kind = type(item := waiting.pop())
+        if kind is str or kind is bytes:
+            room -= len(cast(str, item))
+        elif issubclass(kind, (dict, list, tuple, set, frozenset, BaseModel)) or dataclasses.is_dataclass(kind):
+            waiting += (members := gc.get_referents(item))
+            room -= 32 * len(members)
     return room <= 0
 
 

@@ -1,7 +1,7 @@
 """The Action aggregate: one thing that an agent set out to do, with its attempts if it has a tool.
 
 Its events, its state, and the decisions that it makes alone. Whether an attempt may start also depends on the run,
-a key and a cap, so that is in `admission`. The gate and every reader judge a call by this one state.
+a key, a cap and limits, so that is in `admission`. The gate and every reader judge a call by this one state.
 """
 
 from collections.abc import Collection, Iterable
@@ -486,8 +486,12 @@ def _unanswered(action: Action, now: str, verb: str) -> Invocation:
     raise IllegalTransitionError(f"cannot {verb} action {action.id}: {problem}")
 
 
-def resolve(action: Action, now: str, effect: Literal["applied", "none"], content: Content | None) -> list[Event]:
-    """Say what an unknown effect turned out to be."""
+def resolve(
+    action: Action, now: str, effect: Literal["applied", "none"], content: Content | None, attempts: int | None = None
+) -> list[Event]:
+    """Say what an unknown effect turned out to be. `attempts` is how many the action had when that was found out."""
+    if attempts is not None and attempts != len(action.attempts):
+        raise IllegalTransitionError(f"cannot resolve action {action.id}: it has been tried again since")
     if not action.in_doubt(now):
         why, started = f"its effect is known to be {action.effect!r}", action.latest and action.latest.started
         if action.status(now) == "running":

@@ -93,6 +93,8 @@ class Doubtful(NamedTuple):
     """Ask the tool what became of this earlier action with the same key, and then begin again."""
 
     action_id: str
+    attempts: int
+    """How many it has had. What the tool says is no answer for any later one."""
 
 
 Answer = Action | Result | Deferred | Doubtful
@@ -314,7 +316,7 @@ def _answer_by_key(action: Action, now: str, attempt: Attempt, ruling: Ruling, s
         return _refused(action, now, still_running(holder, standing.dead))
     alive = any(earlier.id in standing.alive for earlier in holder.attempts)
     if holder.effect == "unknown" and attempt.reconcilable and not alive:
-        return Decided([], Doubtful(holder.id))
+        return Decided([], Doubtful(holder.id, len(holder.attempts)))
     earlier = holder.recorded_result(now)
     if earlier.ok or holder.effect == "applied":
         return _replayed(action, now, attempt, ruling, earlier)

@@ -1,4 +1,4 @@
-"""The executor: prepare, begin, run the body, settle. It does what the gate answers, and decides nothing."""
+"""The executor: prepare, begin, run the body, settle. Whether anything may run is for the gate to say."""
 
 import random
 from collections import deque
@@ -43,7 +43,8 @@ class Executor:
     ) -> Result:
         """Perform a new action, and wait for an answer if it needs one and the caller has the time."""
         assert intent.tool
-        prepared = await caller().handle(intent.tool.input, prepare, self.registry, run_id, intent, origin, tool)
+        # Before anything is awaited, so that the caller cannot change the input any more.
+        prepared = prepare(self.registry, run_id, intent, origin, tool)
         answer = await self._perform(prepared)
         if isinstance(answer, Result) and (answer.status != "pending" or wait_ms is None):
             return answer
@@ -64,8 +65,7 @@ class Executor:
         while True:
             found = await self.gate.review(action_id)
             if isinstance(found, Action):
-                again = partial(prepare_again, self.registry, found, original, origin, tool)
-                answer = await self._perform(await caller().handle(found.started.content, again))
+                answer = await self._perform(prepare_again(self.registry, found, original, origin, tool))
                 if isinstance(answer, Result):
                     return answer
             elif found.status == "pending" and patience > 0 and not caller().interrupted:
@@ -93,17 +93,18 @@ class Executor:
         command = prepared.command
         if isinstance(prepared, Prepared):
             if prepared.tool.ready and command.step != "retry":
-                command = command._replace(unready=await self._unready(prepared))
+                command = await self._with_readiness(prepared)
             if caller().interrupted:
                 command = command._replace(refusal=CANCELLED)
         while isinstance(answer := await self.gate.begin(command), (Unclear, Doubtful)):
             assert isinstance(prepared, Prepared) and command.call and command.call.tool
+            ticket: str | None
             if isinstance(answer, Unclear):
-                call = command.call._replace(meaning=await caller().handle(command.call.given.json, prepared.meaning))
+                call, ticket = command.call._replace(meaning=prepared.meaning()), answer.ticket
             else:
-                await self.reconcile(prepared, answer.action_id, self._cancelled(command))
-                call = command.call._replace(tool=command.call.tool._replace(reconcilable=False))
-            command = command._replace(call=call)
+                await self.reconcile(prepared, answer, self._cancelled(command))
+                call, ticket = command.call._replace(tool=command.call.tool._replace(reconcilable=False)), None
+            command = command._replace(call=call, ticket=ticket)
         return answer
 
     async def _attempt(self, prepared: Prepared, started: Started) -> Settled:
@@ -161,23 +162,23 @@ class Executor:
             patience -= _POLL_SECONDS
         return patience
 
-    async def _unready(self, prepared: Prepared) -> Failure | None:
+    async def _with_readiness(self, prepared: Prepared) -> Begin:
         command, ready = prepared.command, prepared.tool.ready
         assert ready and prepared.call.tool
-        if (command.causes or command.depends_on) and await self.gate.unmet(command.causes, command.depends_on):
-            return None  # The check may count on what the action depends on.
+        if unmet := await self.gate.unmet(command):
+            return command._replace(refusal=unmet)  # The check may count on what the action depends on.
         timeout_ms, cancelled = prepared.call.tool.timeout_ms, self._cancelled(command)
         answer, trouble = await caller().consult(ready, prepared.validated.value(), timeout_ms, cancelled)
         if trouble:
             answer = f"the tool's readiness check {trouble}"
         if answer is True or answer is None:
-            return None
+            return command
         reason = answer if isinstance(answer, str) and answer else "the tool is not ready"
-        return Failure("not_actionable", reason, "actionability")
+        return command._replace(unready=Failure("not_actionable", reason, "actionability"))
 
-    async def reconcile(self, prepared: Prepared, action_id: str, cancelled: Callable[[], bool]) -> None:
+    async def reconcile(self, prepared: Prepared, doubtful: Doubtful, cancelled: Callable[[], bool]) -> None:
         """Ask the tool about an action in doubt that had this call's input, and record what it knows."""
-        tool, call = prepared.tool, prepared.call
+        tool, call, (action_id, attempts) = prepared.tool, prepared.call, doubtful
         assert tool.reconcile and call.tool
         doubt = Doubt(action_id=action_id, input=prepared.validated.value(), idempotency_key=call.idempotency_key)
         answer, trouble = await caller().consult(tool.reconcile, doubt, call.tool.timeout_ms, cancelled)
@@ -185,9 +186,9 @@ class Executor:
             self.gate.records.input(call, secrets := set[str]())
             log.warning("the reconcile function of %s %s", tool.id, self.gate.records.message(trouble, secrets))
         elif isinstance(answer, str) and answer in ("applied", "none"):
-            with suppress(IllegalTransitionError):  # Someone else settled it first.
+            with suppress(IllegalTransitionError):  # Someone else settled it first, and may have tried again.
                 by, evidence = f"reconcile:{tool.id}", "the tool's reconcile function said so"
-                await self.gate.resolve(action_id, "applied" if answer == "applied" else "none", by, evidence)
+                await self.gate.resolve(action_id, "applied" if answer == "applied" else "none", by, evidence, attempts)
 
     def _cancelled(self, command: Begin) -> Callable[[], bool]:
         """Tells whether the call's run has been cancelled, which does not stop a compensation."""

@@ -8,6 +8,7 @@ from ledger import _clock as clock
 from ledger._content.redaction import MASK
 from ledger._content.values import Snapshot
 from ledger._domain.action import Action, fold_actions, still_in_doubt, still_running
+from ledger._domain.admission import Doubtful
 from ledger._domain.result import Failure, Result
 from ledger._domain.text import describe
 from ledger._executor.executor import Executor
@@ -30,7 +31,7 @@ async def reconcile(executor: Executor, action: Action, original: ToolRequest | 
     # An answer about other input would be an answer about another call.
     if gate.records.input(prepared.call, set()).get("input") != action.started.said("input"):
         return action
-    await executor.reconcile(prepared, action.id, lambda: False)
+    await executor.reconcile(prepared, Doubtful(action.id, len(action.attempts)), lambda: False)
     return await caller().blocking(partial(gate.store.action, action.id))
 
 

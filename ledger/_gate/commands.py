@@ -101,6 +101,8 @@ class Begin(NamedTuple):
     """Why the tool says that it cannot run now."""
     step: Literal["begin", "retry", "resume"] = "begin"
     reach: Reach = "open"
+    ticket: str | None = None
+    """From `Unclear`. It spares this one call a second question to the policy."""
 
 
 class Started(NamedTuple):
@@ -116,10 +118,12 @@ class Started(NamedTuple):
 
 
 class Unclear(NamedTuple):
-    """The input must be fingerprinted. Begin again with the call's `meaning`."""
+    """The input must be fingerprinted. Begin again with the call's `meaning`, and this ticket."""
+
+    ticket: str
 
 
-Admission = Started | Result | Deferred | Doubtful | Unclear
+Begun = Started | Result | Deferred | Doubtful | Unclear
 
 
 class Settle(NamedTuple):

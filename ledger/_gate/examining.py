@@ -24,23 +24,51 @@ _REPEATS_SEEN = 32
 class Examiner:
     def __init__(self, store: Store, records: Records, authority: Authority) -> None:
         self._store, self._records, self._authority = store, records, authority
-        self._unclear: dict[str, Decision] = {}
-        """For the calls that are about to come back with their meaning, so that no policy is asked twice."""
+        self._decided: dict[str, Decision | None] = {}
 
-    def examine(self, command: Begin, scope: Scope, secrets: set[str]) -> tuple[Action, Attempt | None]:
+    def ask(self, command: Begin, scope: Scope) -> Decision | None:
+        """The policy's word, unless the call cannot run whatever it says."""
+        call = command.call
+        if command.refusal or not (call and call.tool):
+            return None
+        assert call.validated
+        if command.unready and command.step == "begin" and not call.idempotency_key:
+            return None  # With a key, it might still be answered from the record.
+        if command.ticket and (decision := self._decided.pop(command.ticket, None)):
+            return decision
+        request = PolicyRequest(
+            agent=scope.started.agent,
+            tool_id=call.tool_id,
+            input=call.validated.value(),
+            action_class=command.origin.judged_as or call.tool.action_class,
+            surface=call.tool.surface,
+            server=call.tool.server,
+            targets=call.targets,
+            ancestors=scope.ancestors,
+            run_id=command.run_id,
+            cwd=command.origin.cwd,
+        )
+        return self._authority.decide(request)
+
+    def ticket_for(self, decision: Decision | None) -> str:
+        self._decided[ticket := clock.new_id()] = decision
+        return ticket
+
+    def examine(
+        self, command: Begin, scope: Scope, decision: Decision | None, secrets: set[str]
+    ) -> tuple[Action, Attempt | None]:
         """The action as it would start, and the attempt that it asks for. None if the input's meaning is needed."""
         call, origin, records, marks = command.call, command.origin, self._records, None
         new = Action(records.started(command, scope.started, secrets))
-        if command.refusal or not (call and call.tool):
-            obstacle = command.refusal and records.failure(command.refusal, secrets)
+        if decision is None or not (call and call.tool):
+            failure = command.refusal or command.unready
+            obstacle = failure and records.failure(failure, secrets)
             return new, Attempt(clock.new_id(), None, obstacle=obstacle, source_claim=origin.source_claim)
-        decision = self._unclear.pop(command.action_id, None) or self._ask_policy(command, scope)
         demands = records.demands(decision, secrets) if decision._demands else ()
         # An adapter's own key knows a call only by the model's id for it, which a repeat does not share.
         watched = decision.ask_on_repeat and call.idempotency_key == origin.key and not call.tool.repeatable
         may_ask = decision.verdict == "ask" or watched or (demands and any(one.verdict == "ask" for one in demands))
         if (may_ask or call.idempotency_key or command.step == "resume") and not (marks := records.marks(call)):
-            self._unclear[command.action_id] = decision
             return new, None
         timeout_ms = call.tool.timeout_ms
         if decision.timeout_ms and not origin.observe_only:
@@ -59,23 +87,6 @@ class Examiner:
             repeats_id=self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
             source_claim=origin.source_claim,
         )
-
-    def _ask_policy(self, command: Begin, scope: Scope) -> Decision:
-        call = command.call
-        assert call and call.tool and call.validated
-        request = PolicyRequest(
-            agent=scope.started.agent,
-            tool_id=call.tool_id,
-            input=call.validated.value(),
-            action_class=command.origin.judged_as or call.tool.action_class,
-            surface=call.tool.surface,
-            server=call.tool.server,
-            targets=call.targets,
-            ancestors=scope.ancestors,
-            run_id=command.run_id,
-            cwd=command.origin.cwd,
-        )
-        return self._authority.decide(request)
 
 
 def unmet(store: Store, causes: Iterable[str], depends_on: Iterable[str]) -> Failure | None:

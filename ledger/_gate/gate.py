@@ -21,7 +21,7 @@ from ledger._domain.limits import corrected
 from ledger._domain.result import CANCELLED, Failure, Result
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
-from ledger._gate.commands import Admission, Begin, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
+from ledger._gate.commands import Begin, Begun, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.examining import Examiner, needs_reading, standing_of, unmet
 from ledger._gate.journal import Journal, Listener, Observer
 from ledger._gate.records import Records
@@ -45,16 +45,17 @@ class Gate:
         self._running: dict[str, Action] = {}
         """The actions whose bodies run in this process, so that settling them needs no read."""
 
-    async def begin(self, command: Begin) -> Admission:
+    async def begin(self, command: Begin) -> Begun:
         """Authorize an attempt and commit its start. Unless this answers `Started`, the tool must not run."""
         scope = self.runs.scopes.get(command.run_id) or await self.runs.scope(command.run_id)
         if (command.causes or command.depends_on) and not command.refusal and command.step != "retry":
-            command = command._replace(refusal=await self.unmet(command.causes, command.depends_on))
-        secrets: set[str] = set()
+            command = command._replace(refusal=await self.unmet(command))
+        # A policy is the user's code, so it is asked on the caller's thread, however large the input.
+        decision, secrets = self._examiner.ask(command, scope), set[str]()
         given = command.call and command.call.given.json
-        new, attempt = await caller().handle(given, self._examiner.examine, command, scope, secrets)
+        new, attempt = await caller().handle(given, self._examiner.examine, command, scope, decision, secrets)
         if attempt is None:
-            return Unclear()
+            return Unclear(self._examiner.ticket_for(decision))
         answer = await self._admit(command, scope, new, attempt)
         if not isinstance(answer, Action):
             return answer
@@ -137,17 +138,19 @@ class Gate:
 
         return await self.journal.transact(partial(self.store.action, command.action_id), decide)
 
-    async def unmet(self, causes: Iterable[str], depends_on: Iterable[str]) -> Failure | None:
-        """Why an action with these causes and dependencies is not actionable, if it is not."""
-        return await caller().blocking(partial(unmet, self.store, causes, depends_on))
+    async def unmet(self, command: Begin) -> Failure | None:
+        """Why its causes and dependencies make an action not actionable, if they do."""
+        if not (command.causes or command.depends_on):
+            return None
+        return await caller().blocking(partial(unmet, self.store, command.causes, command.depends_on))
 
     async def preview(self, command: Begin) -> Preview:
         """Nothing is recorded, and nothing is granted."""
         scope, call = await self.runs.scope(command.run_id), command.call
         if call and call.validated and call.meaning is None:
             # Only a hook compares the marks, and its inputs are their own meaning.
-            call = call._replace(meaning=Meaning(whole=True, unstable=False))
-        new, attempt = self._examiner.examine(command._replace(call=call), scope, set())
+            command = command._replace(call=(call := call._replace(meaning=Meaning(whole=True, unstable=False))))
+        new, attempt = self._examiner.examine(command, scope, self._examiner.ask(command, scope), set())
         if not (call and attempt and attempt.ruling):
             return Preview(None, False, new, None, None)
         verdict = attempt.ruling.verdict
@@ -186,13 +189,15 @@ class Gate:
         content = self.records.signed(by, message=reason or "the request was rejected")
         await self.runs.amend(action_id, lambda action: actions.reject(action, clock.now(), clock.new_id(), content))
 
-    async def resolve(self, action_id: str, effect: Literal["applied", "none"], by: str, evidence: object) -> None:
+    async def resolve(
+        self, action_id: str, effect: Literal["applied", "none"], by: str, evidence: object, attempts: int | None = None
+    ) -> None:
         if effect not in ("applied", "none"):
             raise ConfigurationError(f"effect must be 'applied' or 'none', not {effect!r}")
         content = self.records.signed(by, evidence=evidence)
 
         def decide(action: Action) -> list[Event]:
             now = clock.now()
-            return corrected(action, now, actions.resolve(action, now, effect, content))
+            return corrected(action, now, actions.resolve(action, now, effect, content, attempts))
 
         await self.runs.amend(action_id, decide)

@@ -75,8 +75,9 @@ class Runs:
 
     async def scope(self, run_id: str) -> Scope:
         if (scope := self.scopes.get(run_id)) is None:
-            scope = self._keep(await caller().blocking(partial(self._store.lineage, run_id)))
+            lineage = await caller().blocking(partial(self._store.lineage, run_id))
             await self._record_policy()
+            scope = self._keep(lineage)
         return scope
 
     def _keep(self, lineage: Lineage) -> Scope:

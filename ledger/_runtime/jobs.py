@@ -7,7 +7,6 @@ import inspect
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -36,32 +35,28 @@ class Job:
         self._lock = threading.Lock()
 
     def start_in_thread(self, on_done: Callable[[], object]) -> None:
-        self.ready(on_done)
+        self._ready(on_done)
         try:
             in_background(self._run_as_caller, self._finish)
         except RuntimeError as error:
-            self._give_up(error)
+            self.error = NotStartedError(str(error))
+            self._finish()
 
     def start_anywhere(self, on_done: Callable[[], object]) -> None:
         """For our own work, which had better block its caller than not be done."""
-        self.ready(on_done)
+        self._ready(on_done)
         try:
             in_background(self._run_as_caller, self._finish)
         except RuntimeError:
             self._run_as_caller()
             self._finish()
 
-    def ready(self, on_done: Callable[[], object]) -> None:
+    def _ready(self, on_done: Callable[[], object]) -> None:
         """On the caller's thread, whose context variables the function is to see."""
         self._on_done, self._variables = on_done, copy_context()
 
     def _run_as_caller(self) -> None:
         self._variables.run(self._run)
-
-    def _give_up(self, error: RuntimeError) -> None:
-        """No thread could be started, so the function did not run."""
-        self.error = NotStartedError(str(error))
-        self._finish()
 
     def _run(self) -> None:
         began = time.perf_counter_ns()
@@ -130,34 +125,6 @@ class Job:
         with self._lock:
             self._on_done = on_done
             return not self.done
-
-
-def start_all(jobs: deque[Job]) -> None:
-    """Run jobs that are ready, waking only as many threads as they keep busy. None waits for another to end."""
-    helper_coming = False
-
-    def call_helper() -> None:
-        nonlocal helper_coming
-        helper_coming = True
-        try:
-            in_background(work)
-        except RuntimeError as error:
-            with suppress(IndexError):
-                while True:
-                    jobs.popleft()._give_up(error)
-
-    def work() -> None:
-        nonlocal helper_coming
-        helper_coming = False
-        with suppress(IndexError):
-            while True:
-                job = jobs.popleft()
-                if jobs and not helper_coming:
-                    call_helper()
-                job._run_as_caller()
-                job._finish()
-
-    call_helper()
 
 
 class NotStartedError(Exception):

@@ -1,4 +1,4 @@
-"""A caller on an event loop. What the loop's tasks ask for in the same turn is done for all of them at once."""
+"""A caller on an event loop. The tasks that commit in the same turn of the loop share one transaction."""
 
 import asyncio
 import threading
@@ -11,7 +11,7 @@ from typing import Any
 
 from ledger._content.values import is_large
 from ledger._runtime.callers import Caller, Item, T
-from ledger._runtime.jobs import Job, start_all
+from ledger._runtime.jobs import Job
 
 Wake = Callable[[], object]
 
@@ -29,36 +29,14 @@ class _Shared:
             wake()
 
 
-class _Alarm:
-    """One timer, for the tasks that wait equally long."""
-
-    def __init__(self, seconds: float) -> None:
-        self.rung = False
-        self.sleepers: set[Wake] = set()
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._ring)
-
-    def _ring(self) -> None:
-        self.rung = True
-        for wake in self.sleepers:
-            wake()
-
-    def leave(self, wake: Wake) -> None:
-        self.sleepers.remove(wake)
-        if not self.sleepers:
-            self.rung = True
-            self._timer.cancel()
-
-
 class _Mailbox:
     """One loop's traffic with other threads. Each hand-over costs more than a call's own work, so they are shared."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = weakref.ref(loop)
         self._mail: deque[Wake] = deque()
-        self._rung = self._gathering = False
-        self._jobs: deque[Job] = deque()
+        self._rung = False
         self._shared: dict[object, _Shared] = {}
-        self._alarms: dict[float, _Alarm] = {}
 
     def post(self, deliver: Wake) -> None:
         """From any thread: call `deliver` on the loop."""
@@ -73,32 +51,14 @@ class _Mailbox:
         while self._mail:
             self._mail.popleft()()
 
-    def start(self, job: Job, wake: Wake) -> None:
-        self._gather()
-        job.ready(partial(self.post, wake))
-        self._jobs.append(job)
-
     def share(self, function: Callable[[list[Any]], list[Any]]) -> _Shared:
-        self._gather()
-        return self._shared.get(function) or self._shared.setdefault(function, _Shared(function))
-
-    def alarm(self, seconds: float) -> _Alarm:
-        self._gather()
-        if (alarm := self._alarms.get(seconds)) is None or alarm.rung:
-            alarm = self._alarms[seconds] = _Alarm(seconds)
-        return alarm
-
-    def _gather(self) -> None:
-        if not self._gathering:
-            self._gathering = True
+        if not self._shared:
             asyncio.get_running_loop().call_soon(self._send)
+        return self._shared.get(function) or self._shared.setdefault(function, _Shared(function))
 
     def _send(self) -> None:
         """The tasks that were ready have had their turn."""
-        jobs, shared = self._jobs, self._shared
-        self._gathering, self._jobs, self._shared, self._alarms = False, deque(), {}, {}
-        if jobs:
-            start_all(jobs)
+        shared, self._shared = self._shared, {}
         for call in shared.values():
             call.job.start_anywhere(partial(self.post, call.wake))
 
@@ -159,9 +119,13 @@ class LoopCaller(Caller):
             if job.is_async:
                 job.start_on_loop(wake)
             else:
-                self._mailbox.start(job, wake)
-        alarm = self._mailbox.alarm(seconds)
-        alarm.sleepers.add(wake)
-        while not (alarm.rung or (job and job.done) or (self.held and not held)):
+                job.start_in_thread(partial(self._mailbox.post, wake))
+
+        def ring() -> None:
+            timer.cancel()
+            wake()
+
+        timer = self._loop.call_later(seconds, ring)
+        while not (timer.cancelled() or (job and job.done) or (self.held and not held)):
             await self._sleep()
-        alarm.leave(wake)
+        timer.cancel()
