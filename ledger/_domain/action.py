@@ -127,10 +127,10 @@ class Action(NamedTuple):
 
     @property
     def charges(self) -> tuple[Charge, ...]:
-        """Against limits. An attempt is charged only if the ones before it no longer count."""
+        """Against limits, as the last attempt that started names them."""
         for attempt in reversed(self.attempts):
-            if attempt.started and attempt.started.charges:
-                return attempt.started.charges
+            if attempt.started:
+                return attempt.started.charges or ()
         return ()
 
     @property

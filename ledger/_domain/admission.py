@@ -219,6 +219,9 @@ def over_history(action: Action, now: str, ruling: Ruling, standing: Standing) -
     for earlier in standing.repeats.earlier:
         if earlier.id != action.id and _is_doubt(earlier, standing.repeats):
             said = f"it repeats action {earlier.id}, which may already have taken effect"
+            if asked and earlier.id not in (asked.said("message") or ""):
+                said += ", and whoever approved it was not told so"
+                return ruling._replace(verdict="deny", reason="repeat_in_doubt", rule=None, message=said)
             if ruling.verdict == "ask":
                 return ruling._replace(message="; ".join(filter(None, [ruling.message, said])))
             return ruling._replace(verdict="ask", reason="repeat_in_doubt", rule=None, message=said)
@@ -261,6 +264,8 @@ def _start(
     deadline = shifted(now, attempt.timeout_ms / 1000) if attempt.runner else None
     charged = limits.charges(action, now, _budgets(action, standing)) if standing.budgets else ()
     charges = tuple((one.originator_id, one.originator_version, one.amount) for one in charged) if charged else None
+    if action.attempts and action.charges and limits.counts(action):
+        charges = action.charges
     started = invocation.start(opened, now, attempt.runner, deadline, charges, verdict)
     return invocation.evolve(opened, started), [started, *charged]
 

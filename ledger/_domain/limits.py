@@ -1,7 +1,8 @@
 """Budgets: what the calls under one limit have used within its window.
 
 A budget is a stream of charges. Each goes into the commit that starts its call, so rivals cannot both take the last
-of it. Each holds the running total, so the sum over a window is one subtraction. Amounts are decimal text, and exact.
+of it. Each says how much was then used, so the next call reads only what has happened since. If that seems to leave no
+room, the window is summed anew, by subtracting two running totals. Amounts are decimal text, and exact.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -29,7 +30,10 @@ class LimitCharged(Event):
     counted_at: str
     """Its time, but never before that of the charge before, whatever the hosts' clocks say."""
     since: int
-    """The first version that lay within the window. The next search starts there."""
+    """The first version that lay within the window when it was last summed."""
+    used: str
+    """By the charges from `since` to this one, less those that were corrected up to the position `seen`."""
+    seen: int
 
 
 class LimitCorrected(Event):
@@ -71,6 +75,7 @@ class Budget(NamedTuple):
     since: int = 1
     used: Decimal = Decimal(0)
     """Exact whenever the demand does not fit. Otherwise it may be too high."""
+    seen: int = 0
 
     @property
     def fits(self) -> bool:
@@ -106,28 +111,35 @@ def budget(
     """Where a budget stands, from a few of its charges, by version, and its corrections after a position."""
     if latest is None:
         return Budget(demand)
-    since = (
-        1 if demand.window_seconds is None else _first_after(shifted(now, -demand.window_seconds), latest, charge_at)
-    )
+    start = "" if demand.window_seconds is None else shifted(now, -demand.window_seconds)
+    # The window was made longer, or this clock is behind.
+    widened = latest.since > 1 and charge_at(latest.since - 1).counted_at > start
+    found = _less(Budget(demand, latest, latest.since, Decimal(latest.used), latest.seen), corrections_after)
+    if found.fits and not widened:
+        return found
+    low, high = (0, latest.since - 1) if widened else (latest.since - 1, latest.originator_version + 1)
+    if (since := _first_after(start, low, high, charge_at)) == found.since:
+        return found
     if since > latest.originator_version:
-        return Budget(demand, latest, since)
+        return found._replace(since=since, used=Decimal(0))
     first = charge_at(since)
     used = EXACT.add(EXACT.subtract(Decimal(latest.total), Decimal(first.total)), Decimal(first.amount))
-    if Budget(demand, used=used).fits:
-        return Budget(demand, latest, since, used)
-    for correction in {one.charge: one for one in corrections_after(first.position or 0)}.values():
-        if since <= correction.charge <= latest.originator_version and not correction.counts:
-            used = EXACT.subtract(used, Decimal(correction.amount))
-    return Budget(demand, latest, since, used)
+    return _less(Budget(demand, latest, since, used, first.position or 0), corrections_after)
 
 
-def _first_after(start: str, latest: LimitCharged, charge_at: Callable[[int], LimitCharged]) -> int:
+def _less(budget: Budget, corrections_after: Callable[[int], Iterable[LimitCorrected]]) -> Budget:
+    """With the corrections that it has not seen. Those of one charge take turns in freeing it and taking it back."""
+    _, latest, since, used, seen = budget
+    for correction in corrections_after(seen):
+        seen = correction.position or seen
+        if latest and since <= correction.charge <= latest.originator_version:
+            used = (EXACT.add if correction.counts else EXACT.subtract)(used, Decimal(correction.amount))
+    return budget._replace(used=used, seen=seen)
+
+
+def _first_after(start: str, low: int, high: int, charge_at: Callable[[int], LimitCharged]) -> int:
     """The window has mostly moved by a charge or two, so look near where it was, in steps that double."""
-    if latest.counted_at <= start:
-        return latest.originator_version + 1
-    low, high, step = latest.since - 1, latest.originator_version, 1
-    if low and charge_at(low).counted_at > start:  # The window was made longer, or this clock is behind.
-        low, high = 0, low
+    step = 1
     while high - low > 1:
         probe = min(low + step, (low + high) // 2)
         low, high = (low, probe) if charge_at(probe).counted_at > start else (probe, high)
@@ -138,7 +150,7 @@ def _first_after(start: str, latest: LimitCharged, charge_at: Callable[[int], Li
 def charges(action: Action, now: str, budgets: Sequence[Budget]) -> list[LimitCharged]:
     """For an attempt that starts. A budget that two policies name is charged once, with the larger amount."""
     made: dict[str, LimitCharged] = {}
-    for demand, latest, since, _ in sorted(budgets, key=lambda budget: budget.demand.amount or 0):
+    for demand, latest, since, used, seen in sorted(budgets, key=lambda budget: budget.demand.amount or 0):
         if demand.amount is not None:
             made[demand.budget] = LimitCharged(
                 originator_id=demand.budget,
@@ -150,6 +162,8 @@ def charges(action: Action, now: str, budgets: Sequence[Budget]) -> list[LimitCh
                 total=f"{EXACT.add(Decimal(latest.total if latest else 0), demand.amount):f}",
                 counted_at=max(now, latest.counted_at) if latest else now,
                 since=since,
+                used=f"{EXACT.add(used, demand.amount):f}",
+                seen=seen,
             )
     return list(made.values())
 

@@ -72,7 +72,9 @@ class Records:
             content["cwd"] = self.message(cwd, secrets)
         if key := call and call.idempotency_key:
             # A key that was made from the input may hold its secrets, and can be made again.
-            content["idempotency_key"] = storable(_without(secrets, key) if call and call.key_from_input else key)
+            content["idempotency_key"] = storable(
+                self._redactor.text(_without(secrets, key)) if call and call.key_from_input else key
+            )
         trace_id, span_id = origin.span or command.span
         return action_started(
             originator_id=command.action_id,

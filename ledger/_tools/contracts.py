@@ -145,6 +145,12 @@ class HintedOutput(_Hinted):
         with suppress(Exception):
             self._adapter.validator.validate_python(value, strict=True)
             return True
+        with suppress(Exception):
+            # Strict mode knows only the built-in kinds of mapping and sequence.
+            if isinstance(value, Mapping | range):
+                plain = dict(value) if isinstance(value, Mapping) else list(value[:1])
+                self._adapter.validator.validate_python(plain, strict=True)
+                return True
         return False
 
     def restore(self, recorded: Any) -> Any:

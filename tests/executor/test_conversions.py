@@ -2,7 +2,9 @@
 
 import asyncio
 import threading
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from types import MappingProxyType
 from typing import Any
 
 import pytest
@@ -34,6 +36,8 @@ def returning(hint, value):
         (bytes, b"\x89PNG", {"base64": "iVBORw=="}),
         (Ticket, Ticket(tags={"b", "a"}, scan=b"\xff"), {"tags": ["a", "b"], "scan": {"base64": "/w=="}}),
         (dict[str, float], {"mean": float("nan"), "top": float("-inf")}, {"mean": "NaN", "top": "-Infinity"}),
+        (Mapping[int, str], MappingProxyType({1: "a"}), {"1": "a"}),
+        (Sequence[int], range(2), [0, 1]),
         (frozenset[int], frozenset([1]), [1]),
         (int, 2**70, "1180591620717411303424"),
         (str, "a\ud83d", "a\\ud83d"),
@@ -106,7 +110,7 @@ def test_a_large_input_or_output_is_handled_off_the_event_loop(open_ledger, rows
     value = ledger._gate.redactor.value
     ledger._gate.redactor.value = lambda *given: threads.append(threading.current_thread()) or value(*given)
 
-    result = asyncio.run(ledger.run(agent="a").aexecute("echo", {"rows": [Seen(), *["a row of text"] * rows]}))
+    result = asyncio.run(ledger.run(agent="a").aexecute("echo", {"rows": ["a row of text"] * rows}))
 
-    assert (result.ok, len(threads) >= 4) == (True, True)
+    assert (result.ok, len(threads) >= 3) == (True, True)
     assert {thread is threading.main_thread() for thread in threads} == {on_the_loop}

@@ -158,7 +158,8 @@ def test_a_confined_child_spends_its_parents_budget(limited):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_sliding_window_agrees_with_a_plain_sum(limited, seed):
-    chance, now, counted = random.Random(seed), datetime(2030, 1, 1, tzinfo=UTC), []
+    chance, now, counted = random.Random(seed), datetime(2030, 1, 1, tzinfo=UTC), {}
+    ledger, doubts = limited()[0], []
     windows = {hours: limited(window=f"{hours}h")[1] for hours in (1, 6)}
 
     with freeze_time(now, ignore=["_pytest"]) as clock:
@@ -166,11 +167,42 @@ def test_a_sliding_window_agrees_with_a_plain_sum(limited, seed):
             clock.move_to(now := now + timedelta(minutes=chance.choice([0, 1, 5, 10, 30, 30, 60, 200])))
             hours, amount = chance.choice(list(windows)), chance.randrange(1, 12000) / 100
             effect = chance.choice([None, None, "unknown", "none"])
-            used = sum(size for at, size in counted if at > now - timedelta(hours=hours))
+            used = sum(size for at, size in counted.values() if at > now - timedelta(hours=hours))
             fits = used + Decimal(str(amount)) <= 250
 
-            assert (windows[hours](amount, effect=effect).status != "denied") == fits
-            counted += [(now, Decimal(str(amount)))] * (fits and effect != "none")
+            result = windows[hours](amount, effect=effect)
+            assert (result.status != "denied") == fits
+            if fits and effect != "none":
+                counted[result.action_id] = (now, Decimal(str(amount)))
+                doubts += [result.action_id] * (effect == "unknown")
+            if doubts and chance.random() < 0.15:
+                ledger.resolve(freed := doubts.pop(chance.randrange(len(doubts))), effect="none", by="bank")
+                del counted[freed]
+
+
+def test_calls_that_had_no_effect_are_not_read_again_and_again(limited, monkeypatch):
+    ledger, pay = limited()
+    filed, read = ledger._store.filed, []
+    monkeypatch.setattr(ledger._store, "filed", lambda *a, **k: read.append(found := list(filed(*a, **k))) or found)
+
+    assert {pay(100, effect="none").status for _ in range(20)} == {"failed"}
+    assert [pay(100).status for _ in range(4)] == ["succeeded", "succeeded", "denied", "denied"]
+    assert sum(map(len, read)) == 20
+
+
+def test_a_retry_under_no_limit_does_not_free_the_first_charge_twice(limited, open_ledger, tmp_path):
+    _, pay = limited()
+    policies = [Rules.load(tmp_path / "policy.toml"), load(tmp_path, ALLOW)]
+
+    class Reloaded:
+        def decide(self, request):
+            return policies.pop(0).decide(request)
+
+    run = open_ledger(refund, policy=Reloaded()).run(agent="a")
+    run.execute("refund", {"amount": 200, "effect": "none"}, retry=Retry(attempts=2, backoff_ms=1))
+
+    assert policies == []
+    assert [pay(200).status for _ in range(2)] == ["succeeded", "denied"]
 
 
 def test_sixteen_processes_never_exceed_one_budget(limited, location, tmp_path):

@@ -237,6 +237,26 @@ def test_an_approval_outlasts_a_crash_that_is_found_to_have_had_no_effect(open_l
     assert verify(ledgers[0]).problems == []
 
 
+def test_a_tools_answer_about_one_attempt_does_not_settle_the_next(open_ledger, location):
+    def look_up(doubt):
+        # While the tool is being asked, someone else settles the doubt and tries again.
+        ledger.resolve(action_id, effect="none", by="reviewer")
+        tried.append(ledger.resume(action_id).effect)
+        return "none"
+
+    @tool(reconcile=look_up)
+    def refund(amount: int):
+        raise ConnectionError("hung up")
+
+    action_id, tried = spawn(ASKER, location, "unused", "ask").communicate()[0].strip(), []
+    ledger = open_ledger(refund, policy=AskAlways())
+    ledger.approve(action_id, by="reviewer")
+    spawn(ASKER, location, "unused", "tool.started", action_id).communicate()
+
+    with freeze_time(datetime.now(UTC) + timedelta(seconds=36), tick=True):
+        assert (ledger.reconcile(action_id), tried) == ("unknown", ["unknown"])
+
+
 def test_a_cap_on_calls_holds_between_rivals(open_ledger, refund, paid):
     class Capped:
         def decide(self, request):

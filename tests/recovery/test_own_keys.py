@@ -103,3 +103,31 @@ def test_nobody_is_asked_after_a_known_effect_a_resolution_or_beside_a_running_t
     release.set()
     assert projections.approvals(ledger) == []
     eventually(lambda: len(list(projections.events(ledger, types="action.completed"))) == 3)
+
+
+def test_an_approval_from_before_a_doubt_does_not_cover_the_repeat(open_ledger):
+    paid = []
+
+    @tool
+    def pay() -> None:
+        paid.append(1)
+        raise ConnectionError("hung up")
+
+    ledger = open_ledger(pay, policy=AskAlways(ask_on_repeat=True))
+    asked = [ledger.run(agent="a").execute("pay").action_id for _ in range(2)]
+    for action_id in asked:
+        ledger.approve(action_id, by="lead")
+    first, second = map(ledger.resume, asked)
+
+    assert (first.effect, second.status, second.error.reason, paid) == ("unknown", "denied", "repeat_in_doubt", [1])
+    told = ledger.run(agent="a").execute("pay").action_id
+    ledger.approve(told, by="lead")
+    ledger.resume(told)
+    assert paid == [1, 1]
+
+
+def test_a_key_keeps_no_secret_that_was_found_in_the_input(open_ledger):
+    ledger = open_ledger(tool(id="sh", key="sh:{command}")(lambda command: None))
+
+    assert ledger.run(agent="a").execute("sh", {"command": "cd /; mysql -u root -psunshine shop"}).ok
+    assert b"sunshine" not in stored_bytes(ledger)

@@ -43,7 +43,10 @@ class Catalogue:
                 raise ConfigurationError(f"tool {name!r}: its options must be a mapping, not {options!r}")
             if unknown := options.keys() - set(_DECLARABLE):
                 raise ConfigurationError(f"tool {name!r}: {min(unknown)!r} is not one of {', '.join(_DECLARABLE)}")
-            self._known[tool_id(name)] = specify(_unbound, {**options, "id": tool_id(name)})
+            # Saying something else of a tool must not make it pay twice, or store its secrets.
+            registered = registry.tools.get(id := tool_id(name))
+            tool = specify(_unbound, {"key": registered and registered.key, **options, "id": id})
+            self._known[id] = tool._replace(secret_fields=registered.secret_fields) if registered else tool
 
     def tool(self, name: str, description: str | None, schema: dict[str, Any], coerce: Coerce = dict) -> ToolSpec:
         """`coerce` gives the input as the tool will get it, or raises."""

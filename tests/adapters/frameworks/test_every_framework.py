@@ -250,6 +250,21 @@ def test_a_value_without_a_json_form_is_still_a_success(driver, open_ledger):
     assert "urgent" in agent.heard[0]
 
 
+def test_a_map_that_names_no_key_keeps_the_registered_tools(driver, open_ledger):
+    paid = []
+
+    def pay(order: str) -> str:
+        """Pay."""
+        paid.append(order)
+        return "paid"
+
+    ledger = open_ledger(tool(pay, key="pay:{order}"))
+    for call_id in "12":
+        driver(ledger, [pay], [[(call_id, "pay", {"order": "A"})]], tools={"pay": {"timeout_ms": 5000}}).start()
+
+    assert paid == ["A"]
+
+
 def test_a_registered_tool_lends_its_declaration_and_timeout(driver, open_ledger):
     release = threading.Event()
 
