@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
-from ledger._executor.jobs import Job
-
 from ledger._executor import bodies
+from ledger._runtime.jobs import Job
 from scripts.benchmarks import contenders
 from scripts.benchmarks.stores import each_store
 
@@ -22,9 +21,9 @@ def parts(location: str) -> dict[str, float]:
     samples: dict[str, list[float]] = defaultdict(list)
 
     def timing(append: Callable[..., int]) -> Callable[..., int]:
-        def timed(*arguments: Any) -> int:
+        def timed(*arguments: Any, **how: Any) -> int:
             began = time.perf_counter()
-            position = append(*arguments)
+            position = append(*arguments, **how)
             spent["the two commits"] += time.perf_counter() - began
             return position
 

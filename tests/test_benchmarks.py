@@ -1,0 +1,15 @@
+"""The benchmarks reach into the core, so a change there can break them unseen. Nothing here judges a time."""
+
+from scripts.benchmarks import parts, scale_data
+from tests.support import cli
+
+
+def test_each_part_of_a_call_is_found(sqlite_path, monkeypatch):
+    monkeypatch.setattr(parts, "CALLS", 3)
+
+    assert parts.parts(sqlite_path).keys() == {"the two commits", "to the tool's thread and back", "the pipeline"}
+
+
+def test_a_filled_ledger_verifies(sqlite_path):
+    assert len(scale_data.fill(sqlite_path, 500)) == 4
+    assert cli("verify", "--db", sqlite_path).returncode == 0
