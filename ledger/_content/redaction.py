@@ -6,10 +6,12 @@ from typing import Any
 
 from ledger._content.scanning import MASK as MASK
 from ledger._content.scanning import Found
+from ledger._content.scanning.binary import texts_in_bytes
 from ledger._content.scanning.fields import MOST_LEARNED, Fields, learn
-from ledger._content.scanning.literals import Literals, Span, is_plain, starts_a_command
+from ledger._content.scanning.literals import Literals, Span, is_plain
 from ledger._content.scanning.looks import is_random
 from ledger._content.scanning.names import Sign, sign_of
+from ledger._content.scanning.running import starts_a_command
 from ledger._content.scanning.search import has_hint, repeats_in, secrets_in
 from ledger._content.values import NotStorableError, Snapshot, snapshot
 from ledger._domain.event import Content
@@ -71,13 +73,18 @@ class Redactor:
         if frozen.secrets:
             known.update(filter(None, frozen.secrets))
         custom = known or names or self._keys or self._patterns
-        if not (custom or (self._defaults and has_hint(frozen.json))):
+        if not (custom or (self._defaults and (frozen.converted or has_hint(frozen.json)))):
             return frozen.value(), False
         holder = [frozen.value()]
         fields = Fields(lambda name: self._sign(name, names), known, commands, programs=self._defaults)
         fields.walk(holder)
         fields.commands.difference_update(frozen.secrets)
+        encoded = list(texts_in_bytes(holder)) if frozen.converted else []
+        fields.texts.update((text, None) for _, _, text in encoded)
         texts, keys = self._cleaned(fields, known), self._cleaned_keys(fields, known)
+        for container, place, text in encoded:
+            if text in texts:
+                container[place] = texts[text]
         if texts or keys:
             _replace(holder, texts, keys)
         return holder[0], bool(fields.changed or texts or keys)

@@ -282,7 +282,8 @@ class _Converting(_Walk):
         members: dict[str, Any] = {}
         for key, item in value.items():
             name = self.plain(key, depth + 1)
-            name = name if type(name) is str else dumps(name)
+            if type(name) is not str:  # Bytes stay legible, so that redaction can read them.
+                name = dumps(unconverted(name), default=lambda data: data.decode(errors="replace"))
             members[f"{name}#{len(members)}" if name in members else name] = item
         return members
 

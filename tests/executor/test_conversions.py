@@ -89,6 +89,33 @@ def test_secrets_do_not_slip_through_a_conversion(open_ledger):
     assert b"made-up" not in stored_bytes(ledger)
 
 
+SETTING = b"DB_PASSWORD=made-up-1\n"
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (bytes, SETTING + b"\xff"),
+        (bytes, b"DB_PASSWORD=\xe4made-up-1"),
+        (bytes, SETTING.decode().encode("utf-16")),
+        (bytes, b"\xff\x00" * 2000 + SETTING + b"\xff"),
+        (list[Ticket], [Ticket(tags=set(), scan=SETTING + b"\xff")]),
+        (dict[bytes, int], {SETTING + b"\xff": 1}),
+        (dict[str, bytes], {"password": b"made-up-1", "echo": b"\xff made-up-1"}),
+    ],
+    ids=range(7),
+)
+def test_a_secret_in_bytes_that_are_not_text_is_hidden(open_ledger, hint, value):
+    ledger = open_ledger(returning(hint, value))
+
+    assert ledger.run(agent="a").execute("give").output is value
+
+    (event,) = projections.events(ledger, types="tool.succeeded")
+    output = str(event.content["output"])
+    assert (event.content["redacted"], "[REDACTED]" in output, "base64" in output) == (True, True, False)
+    assert b"made-up" not in stored_bytes(ledger)
+
+
 @pytest.mark.parametrize(("rows", "on_the_loop"), [(3, True), (5_000, False)])
 def test_a_large_input_or_output_is_handled_off_the_event_loop(open_ledger, rows, on_the_loop):
     threads = []

@@ -135,6 +135,73 @@ def test_a_quoted_value_is_hidden_with_its_signs_and_spaces():
     }
 
 
+RUNS = [
+    *('bash -c "$PASSWORD"', 'echo "$PASSWORD" | sh', 'sh <<< "$PASSWORD"', "timeout 5 $PASSWORD", "command $PASSWORD"),
+    *("X=$PASSWORD; $X", 'X="$PASSWORD"; Y=$X; $Y', "${PASSWORD:-ls}", "printenv PASSWORD | sudo bash -e"),
+]
+MAY_RUN = [
+    *("any-wrapper $PASSWORD", "${PASSWORD=ls}", "declare -n X=PASSWORD; $X", "V=PASS; V+=WORD; ${!V}"),
+    *("env | cut -d= -f2 | sh", "python -c 'import os; os.system(os.getenv(\"PASSWORD\"))'"),
+]
+
+
+@pytest.mark.parametrize("use", RUNS + MAY_RUN)
+@pytest.mark.parametrize(
+    "value", ["'rm -rf data'", '"ls;reboot"', "'shred${IFS}data'", r"shred\ data", "'shred'' data'"]
+)
+def test_a_value_that_could_be_a_command_is_shown_if_its_variable_is_read(value, use):
+    for command in (f"export PASSWORD={value}; {use}", f"f() {{ {use}; }}; export PASSWORD={value}; f"):
+        assert stored({"command": command}) == {"command": command}
+
+
+@pytest.mark.parametrize("use", RUNS)
+@pytest.mark.parametrize("value", ["reboot", "'rm -rf data'"])
+@pytest.mark.parametrize("field", ["command", "line"])
+def test_a_value_whose_variable_is_run_is_shown_in_any_field(field, value, use):
+    given = {field: f"export PASSWORD={value}; {use}"}
+
+    assert stored(given) == given
+
+
+@pytest.mark.parametrize("program", ["sh", "bash -e", "/bin/sh -s x", "su", "su - bob", "-i", "-u bob bash >log"])
+@pytest.mark.parametrize("value", ["reboot", "'rm -rf data'", "'ls;reboot'"])
+def test_what_sudo_may_pass_on_to_a_shell_is_shown(value, program):
+    given = {"command": f"echo {value} | sudo -S {program}"}
+
+    assert stored(given) == given
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo 'DROP TABLE users' | sudo -S psql",
+        "X='ls; rm -rf data'; any-wrapper $X",
+        """python -c "import os; password = 'rm -rf data'; os.system(password)" """,
+    ],
+)
+def test_other_ways_to_pass_a_command_on_do_not_hide_it(command):
+    assert stored({"password": "rm -rf data", "command": command})["command"] == command
+
+
+@pytest.mark.parametrize(
+    ("secret", "command"),
+    [
+        ("hunter22", "PGPASSWORD=§; psql -h db $PGPASSWORD"),
+        ("sunshine", 'PASSWORD=§; timeout 5 bash -c "login $PASSWORD"'),
+        ("hunter22", 'PASSWORD=§; curl -u "bob:$PASSWORD" host | sh'),
+        ("hunter22", "PASSWORD=§; echo $PASSWORD | sudo -S sh -c 'apt update'"),
+        ("Pa$$w0rd", "PASSWORD='§'; login $PASSWORD"),
+        ("hunter22", "echo § | sudo -S bash setup.sh"),
+        ("Winter2026!", "echo '§' | sudo -S bash"),
+        ("salt & pepper", "PGPASSWORD='§' psql a; PGPASSWORD='§' psql b"),
+        ("salt & pepper", "PASSWORD='§'; export PASSWORD; make $OTHER; unset PASSWORD"),
+        ("abc12345", 'AUTH="Authorization: Bearer §"; curl -H "$AUTH" host'),
+    ],
+)
+def test_a_password_that_is_only_used_stays_hidden(secret, command):
+    assert secret not in stored({"command": command.replace("§", secret)})["command"]
+
+
 @pytest.mark.parametrize("secret", [str, SecretStr])
 @pytest.mark.parametrize(
     ("password", "command"),
@@ -219,5 +286,5 @@ def test_the_manuals_examples_are_recorded_as_it_says():
     table = (ROOT / "docs/secrets.md").read_text().partition("| Given | Recorded |")[2].partition("\n\n")[0]
     rows = re.findall(r"^\| `(.+?)` \| (?:`(.+)`|The same) \|$", table, re.M)
 
-    assert len(rows) == 4
+    assert len(rows) == 6
     assert [stored({"command": given})["command"] for given, _ in rows] == [shown or given for given, shown in rows]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 from random import Random
+from string import ascii_letters, digits, punctuation
 
 import pytest
 from cryptography.hazmat.primitives import serialization as keys
@@ -14,7 +15,7 @@ from pydantic import SecretStr
 
 from ledger._content.redaction import MASK, Redactor
 from ledger._content.scanning import search
-from ledger._content.values import snapshot
+from ledger._content.values import converted, snapshot
 from tests.redaction.samples import made_up, mangled, missed, samples, stored
 from tests.support import ROOT
 
@@ -113,6 +114,40 @@ def test_a_declared_secret_is_hidden_whatever_it_looks_like():
     given = snapshot({"pin": "${PIN}", "code": SecretStr("no"), "note": "no pin"})
 
     assert Redactor().value(given, set(), ["pin"]) == ({"pin": MASK, "code": MASK, "note": "no pin"}, True)
+
+
+@pytest.mark.parametrize("name", ["password", "api_key", "clientSecret"])
+def test_under_a_certain_name_only_an_unmistakable_reference_is_kept(name):
+    random = Random(1)
+    passwords = ["$Welcome1", "$WELCOME1", "$welcome", "%Xk9pQ2mv%", "<Xk9pQ2mv>", "{abc123}", "/abc/def1", "${A}b1"]
+    passwords += ["".join(random.choices(ascii_letters + digits + punctuation, k=12)) for _ in range(3000)]
+    references = ["${X}", "${db.password}", "{{ x }}", "${{ secrets.DB }}", "$DB_PASSWORD", "$S3_KEY", "%DB_PASS%"]
+
+    assert [value for value in passwords + references if stored({name: value}) != {name: MASK}] == references
+
+
+@pytest.mark.parametrize(
+    "password", ["$Welcome1", "%Xk9pQ2mv%", "<Xk9pQ2mv>", "{abc123}", "Summer(2024)", "Xk9(pQ)2mv"]
+)
+@pytest.mark.parametrize("form", ["password=§", "DB_PASSWORD=§\nA=b", "password: §", '{"password": "§"}', "pwd=§;a=b"])
+def test_a_password_in_text_may_look_like_a_variable_or_a_call(form, password):
+    left = Redactor().text(form.replace("§", password))
+
+    assert [at for at in range(len(password) - 2) if password[at : at + 3] in left] == []
+
+
+@pytest.mark.parametrize(
+    "value", ["varchar(255)", "String(128)", "generate(16)", "sha256(pw1)", "ask(user)", "{password1}", "$password2"]
+)
+def test_a_real_variable_or_call_is_kept(value):
+    assert Redactor().text(f"password={value}") == f"password={value}"
+
+
+def test_noise_in_bytes_is_not_taken_for_a_secret():
+    random = Random(1)
+    image = converted(b"".join(random.randbytes(2000) + b"\xffpw=a1\xfe\x80b2\x01c3" for _ in range(200)))
+
+    assert Redactor().value(image, set()) == (image.value(), False)
 
 
 def test_every_process_redacts_alike():

@@ -2,7 +2,7 @@
 
 `search` makes one pass for telling words, and at each asks `assignments`, `arguments` or `shapes` what stands there.
 `fields` does the like for a structure. They judge by `names` and `looks`. Then `literals` cuts what was
-found in text down to what may be hidden.
+found in text down to what may be hidden, and asks `running` what a shell could run. `binary` reads bytes as text.
 
 A finder does a bounded amount of work for each word, or work that the next word does not repeat, so time is linear.
 """

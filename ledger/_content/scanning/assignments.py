@@ -40,6 +40,11 @@ _CODE_WORDS = (
     r"config|response|default|self|this|await|lambda|function|other|params|options|kwargs|payload|header|content|"
     r"incorrect|changed|updated|accepted|rejected|failed|correct|password"
 )
+# What is called with a size, or with a value to disguise.
+_FUNCTION = (
+    r"(?i)char|str|text|binary|byte|rand|gen|hex|token|pass|secret|key|alloc|array|buffer|column|field|int|id\Z|"
+    r"get|make|new|create|read|group|arg|sha|md5|hash|64|crypt|code"
+)
 
 
 def assigned(text: str, start: int, end: int) -> Iterable[Found]:
@@ -137,6 +142,9 @@ def _bare(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> 
         if lead.endswith(("'", '"')) and text.startswith(lead[-1], after.end):
             yield Found(start, after.end, "quoted")
         return
+    if sign is Sign.CERTAIN and not _sets_nothing(joint) and (parts := _bracketed(text, start)):
+        yield from parts
+        return
     word = pattern(rf"(?![\[{{=#]){_BARE}+").match(text, start, start + JUDGED)
     if not word or (word[0][0] == "-" and not is_random(word[0])):
         return
@@ -158,6 +166,23 @@ def _bare(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> 
     secret = is_secret(name, sign, value, literal=literal) and not stands_in(word[0])
     if secret or (rest and sign > Sign.POSSIBLE and is_random(text[start : rest[-1].end]) and not stands_in(value)):
         yield from (_whole(word, value), *rest)
+
+
+def _bracketed(text: str, at: int) -> list[Found]:
+    """The parts of a password that reads like a call or a placeholder: `Summer(2024)`, `{abc123}`."""
+    part = r"[A-Za-z\d!@#%^*+~-]{0,64}"
+    found = pattern(rf"""({part})[(<{{]({part})[)>}}]({part})(?=[\s"';&,]|\\n|\Z)""").match(text, at)
+    if not found:
+        return []
+    before, inside, after = found.groups()
+    if not before:
+        secret = text[at] != "(" and is_mixed(inside) and not stands_in(found[0])
+    elif pattern(_FUNCTION).search(before):
+        secret = is_mixed(after)
+    else:
+        is_number = inside.isdigit() and len(inside) > 1
+        secret = is_number or bool(pattern(r"[\w!]").search(after)) or is_random(before + inside)
+    return [Found(*found.span(group)) for group in (1, 2, 3) if found[group]] if secret else []
 
 
 def _sets_nothing(joint: re.Match[str]) -> bool:

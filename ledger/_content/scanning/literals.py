@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ledger._content.scanning import Found, pattern
 from ledger._content.scanning.looks import is_random, is_unlike_a_program
+from ledger._content.scanning.running import is_piped_to_a_shell, read_variables, run_variables, starts_a_command
 
 if TYPE_CHECKING:
     from ledger._content.scanning.shell import Script
@@ -22,19 +23,12 @@ _OPERATOR = r"[;&|<>()]"
 _SUBSTITUTION = r"\$[({\[]|`|[<>]\(|[\r\n]"
 _VARIABLE = r"(?<![$\\])\$(?:[A-Z_][A-Z0-9_]*|[A-Za-z][a-z_]*|\d)\b"
 _EVALUATOR = r"(?<![\w.-])(?:eval|(?:s|ba|z|da)?sh)(?![\w.(:/-])"
-_BEFORE_A_PROGRAM = (
-    r"""(?:\A|[;&|(`{]|(?<!\\)\n|\b(?:sudo|eval|exec|env|xargs|nohup|time|then|do|else|ssh \S+|sh -\w?c)[ ]["']?)"""
-    r"""[ \t]*(?:\w+=\S*[ \t]+)?\Z"""
-)
+_SEVERAL_WORDS = r"[\s;&|<>()`]|\$(?:\{|IFS)"
 
 
 def is_plain(value: str) -> bool:
     """It is one word or part of one, however it is quoted."""
     return not pattern(_SPECIAL).search(value)
-
-
-def starts_a_command(text: str, at: int) -> bool:
-    return pattern(_BEFORE_A_PROGRAM).search(text, max(0, at - 80), at) is not None
 
 
 class Literals:
@@ -52,19 +46,19 @@ class Literals:
 
     @cached_property
     def _run_variables(self) -> set[str]:
-        """Those that stand where a program does, as in `eval $TOKEN`."""
-        variables = pattern(r"""\$\{?([A-Za-z_]\w*)(?![\w:]| ?=)""").finditer(self._text)
-        return {
-            found[1]
-            for found in variables
-            if starts_a_command(self._text, found.start() - self._text.endswith('"', 0, found.start()))
-        }
+        return run_variables(self._text)
+
+    @cached_property
+    def _read_variables(self) -> set[str] | None:
+        return read_variables(self._text)
 
     def within(self, found: Found) -> list[Span]:
         """The parts of what was found that may be hidden."""
         text, (start, end, kind) = self._text, found
         if kind in ("bare", "quoted") and self._is_run(start, end):
             return []
+        if kind in ("bare", "quoted") and self._is_passed_on(start, end):
+            return self._no_programs(start, end)
         if not self._command and (kind in ("block", "declared") or is_plain(text[start:end])):
             return [(start, end)]
         script = self._script
@@ -90,6 +84,37 @@ class Literals:
         if not variable or (is_plain(text[start:end]) and is_random(text[start:end])):
             return False
         return variable[1] in self._run_variables
+
+    def _is_passed_on(self, start: int, end: int) -> bool:
+        """Whether it could be a command, and goes to something that could run it."""
+        text = self._text
+        if is_piped_to_a_shell(text, start):
+            return True
+        if pattern(r"""["'] ?\| ?sudo -S""").match(text, end) and pattern(r"\s").search(text, start, end):
+            return True
+        if not self._command:
+            return False
+        # The parser knows the whole value. The pattern also sees into quotes, and into other languages.
+        named = pattern(r"""(?<![\w-])(\w+) ?= ?(?:\\?["'])?\Z""").search(text, max(0, start - 80), start)
+        names = [named[1]] if named else []
+        if assignment := self._script and self._script.assignment_at(start):
+            names.append(assignment.name)
+            end = assignment.end if start <= assignment.start + 2 else end
+        if not names or not pattern(_SEVERAL_WORDS).search(text, start, end):
+            return False
+        return self._read_variables is None or not self._read_variables.isdisjoint(names)
+
+    def _no_programs(self, start: int, end: int) -> list[Span]:
+        """The parts of its first word that no program is called, up to any substitution or redirect of output."""
+        text = self._text
+        stop = pattern(rf"[\s>]|{_SUBSTITUTION}|{_VARIABLE}").search(text, start, end)
+        end = stop.start() if stop else end
+        if self._command and self._script:
+            end = self._script.literal_end(start, end)
+        pieces = pattern(_PIECE).finditer(text, start, end)
+        return [
+            one.span() for one in pieces if is_unlike_a_program(one[0]) or ("/" not in one[0] and is_random(one[0]))
+        ]
 
     def _may_be_a_program(self, start: int, end: int) -> bool:
         """Beyond what the parser knows: after `sudo`, in the argument of `sh -c`, or in text that it cannot read."""

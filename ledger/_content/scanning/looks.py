@@ -21,6 +21,10 @@ _STAND_IN = r"""(?x)
   | [\w./-]{1,80}\.(?:pem|key|crt|p12|json|txt|ya?ml|env|py)\Z
   | (?:https?|op|file|s3|vault|ssm)://  | arn:aws | (?:env|file|vault|ref|secretref): | projects/ | os\.environ/
 """
+_REFERENCE = r"""(?x)
+    \$\{[A-Za-z_][\w.]*\} | \$?\{\{[ ][^{}]+[ ]\}\} | \$?\{\{[A-Za-z_][A-Za-z_.:/-]*\}\} | <%=[ ][^%]+[ ]%>
+  | \$(?:[A-Z_]+|[A-Z][A-Z\d]*(?:_[A-Z][A-Z\d]*)+) | %[A-Z_]+%
+"""
 _SWITCH = r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))|[A-Z](?=[A-Z][a-z](?![a-z]))"
 _MIXED = r"[A-Za-z][-_.]?\d|\d[-_.]?[A-Za-z]|\w[!@#$%^&*+~]|[!@#%^+~]\w|[A-Za-z]=\Z"
 _TYPE_OR_STANDARD = (
@@ -30,7 +34,21 @@ _TYPE_OR_STANDARD = (
 
 def stands_in(value: str) -> bool:
     """It is a reference, a placeholder or a setting."""
-    return pattern(_STAND_IN).match(value[:JUDGED]) is not None
+    value = value[:JUDGED]
+    return pattern(_STAND_IN).match(value) is not None and not _is_dressed_up(value)
+
+
+def is_reference(value: str) -> bool:
+    """All of it names a variable, in a way that nobody would choose for a password."""
+    return len(value) <= JUDGED and pattern(_REFERENCE).fullmatch(value) is not None
+
+
+def _is_dressed_up(value: str) -> bool:
+    """It has the signs of a variable or a placeholder around what is no name: `$Welcome1`, `<Xk9pQ2mv>`."""
+    inner = pattern(r"[$%<{:@]([A-Za-z\d!@#%^&*+~-]{6,})[>}]?").fullmatch(value)
+    if not inner or is_reference(value) or sign_of(word := inner[1].rstrip("%")):
+        return False
+    return is_mixed(word) and (not word.isalpha() or len(pattern(r"[A-Z]").findall(word)) > len(word) / 3)
 
 
 def is_random(value: str) -> bool:
@@ -76,13 +94,13 @@ def is_secret(name: str, sign: Sign, value: str, *, literal: bool) -> bool:
 
 def is_secret_field(sign: Sign, value: str) -> bool:
     """A field's name was chosen for its value, so it is believed more readily than a word in text."""
+    if sign is Sign.CERTAIN:
+        return not is_reference(value)
     value = value[:JUDGED]
     if sign is Sign.POSSIBLE:
         return _is_key(value)
     if stands_in(value):
         return False
-    if sign is Sign.CERTAIN:
-        return True
     everyday = r"[A-Z]{1,6}|[a-z]{1,2}[A-Z]{3}|\s.*|approved|denied|pending|granted|(?:[\w,.']+ ){2,}.*"
     return not (pattern(everyday).fullmatch(value) or _is_address(value))
 

@@ -1,6 +1,8 @@
 """What each character of a shell command is to the shell. Importing this loads the parser."""
 
 import re
+from bisect import bisect_right
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -18,6 +20,14 @@ _SHELL = re.compile(rb"(?:\S*/)?(?:(?:ba|z|da|k|a|fi|pw)?sh(?! +[\w./])|eval|cro
 _RUNNER = re.compile(rb"(?:.*/)?(?:ssh|su|watch|trap|alias|tmux|screen|parallel|script|flock|env|xargs)")
 
 
+class Assignment(NamedTuple):
+    """Where a variable's value stands, with its quotes."""
+
+    start: int
+    end: int
+    name: str
+
+
 class Script:
     CODE = 0
     """An operator, a quote, a substitution, a space, or the name of a program or of a redirect's file."""
@@ -30,6 +40,7 @@ class Script:
         self.roles = bytearray(len(source))
         self.evaluated_from = len(source)
         """From here on, quoted text may be run as a command."""
+        self._assignments: list[Assignment] = []
         nodes = [(root, self.QUOTED)]
         while nodes:
             node, quoted = nodes.pop()
@@ -56,11 +67,19 @@ class Script:
                     quoted = self.CODE if command and not source.startswith(b"$env:", start) else self.QUOTED
                 elif kind == "variable_assignment":
                     quoted = self.ASSIGNED
+                    if value := node.child_by_field_name("value"):
+                        name = re.split(rb"\W", source[start : value.start_byte])[0].decode()
+                        self._assignments.append(Assignment(value.start_byte, end, name))
                 elif kind == "command":
                     quoted = self.QUOTED
             for index, child in enumerate(node.children):
                 # The grammar hangs a command's later arguments on its redirect.
                 nodes.append((child, self.QUOTED if kind == "file_redirect" and index > 2 else quoted))
+        self._assignments.sort()
+
+    def assignment_at(self, at: int) -> Assignment | None:
+        index = bisect_right(self._assignments, at, key=lambda assignment: assignment.start) - 1
+        return self._assignments[index] if index >= 0 and at < self._assignments[index].end else None
 
     def _paint(self, start: int, end: int, role: int) -> None:
         self.roles[start:end] = bytes([role]) * (end - start)
