@@ -137,10 +137,25 @@ def test_a_password_in_text_may_look_like_a_variable_or_a_call(form, password):
 
 
 @pytest.mark.parametrize(
-    "value", ["varchar(255)", "String(128)", "generate(16)", "sha256(pw1)", "ask(user)", "{password1}", "$password2"]
+    "value",
+    [
+        "varchar(255)",
+        "String(128)",
+        "generate(16)",
+        "sha256(pw1)",
+        "ask(user)",
+        "{password1}",
+        "{password!r}",
+        "# none",
+        "$password2",
+    ],
 )
 def test_a_real_variable_or_call_is_kept(value):
     assert Redactor().text(f"password={value}") == f"password={value}"
+
+
+def test_a_password_may_start_like_a_comment():
+    assert Redactor().text("password=#L0pj7vkc1") == f"password={MASK}"
 
 
 def test_noise_in_bytes_is_not_taken_for_a_secret():

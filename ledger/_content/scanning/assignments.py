@@ -145,7 +145,7 @@ def _bare(text: str, joint: re.Match[str], lead: str, name: str, sign: Sign) -> 
     if sign is Sign.CERTAIN and not _sets_nothing(joint) and (parts := _bracketed(text, start)):
         yield from parts
         return
-    word = pattern(rf"(?![\[{{=#]){_BARE}+").match(text, start, start + JUDGED)
+    word = pattern(rf"(?![\[{{=]|(?<!=)#|#\s){_BARE}+").match(text, start, start + JUDGED)
     if not word or (word[0][0] == "-" and not is_random(word[0])):
         return
     # A comma may be part of a password, but not where it leads on to the next name.

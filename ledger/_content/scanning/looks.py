@@ -46,7 +46,7 @@ def is_reference(value: str) -> bool:
 def _is_dressed_up(value: str) -> bool:
     """It has the signs of a variable or a placeholder around what is no name: `$Welcome1`, `<Xk9pQ2mv>`."""
     inner = pattern(r"[$%<{:@]([A-Za-z\d!@#%^&*+~-]{6,})[>}]?").fullmatch(value)
-    if not inner or is_reference(value) or sign_of(word := inner[1].rstrip("%")):
+    if not inner or is_reference(value) or sign_of(word := pattern(r"(?:%|![rsa])\Z").sub("", inner[1])):
         return False
     return is_mixed(word) and (not word.isalpha() or len(pattern(r"[A-Z]").findall(word)) > len(word) / 3)
 

@@ -1,6 +1,7 @@
 """Where a shell may run a value: in a program's place, through a pipe, or by way of a variable."""
 
 from collections import defaultdict
+from itertools import chain
 
 from ledger._content.scanning import pattern
 
@@ -19,7 +20,7 @@ _INTO_A_SHELL = (
     rf"(?:(?<![\w.-])(?:{_SHELL}|su(?: - \w+| \w+)?)|sudo(?: -\w+)* -S?[is])"
     r"(?: -s\b| -[abd-z]*(?![\w-]))*?(?: -s\b|[ \t]*(?:\Z|[\n;&|)>\"'`]|\d>))"
 )
-_VARIABLE = r"\$\{([A-Za-z_]\w*)|\$([A-Za-z_]\w*)(?![\w:]| ?=)|\b(?<=printenv )(\w+)"
+_VARIABLE = r"\$(?:\{([A-Za-z_]\w*)|([A-Za-z_]\w*)(?![\w:]| ?=))"
 # To set, export or unset a variable is not to read it, and a flag is not a variable.
 _MENTION = r"\$\{?(\w+)|(?<!--)(?<!export )(?<!unset )\b(\w+)\b(?! ?=)"
 _ANY_VARIABLE = r"\$\{!|\$\{?_\b|\b(?:printenv|env|set|(?:export|declare) -p) ?[|)>`]|/environ\b"
@@ -37,8 +38,10 @@ def is_piped_to_a_shell(text: str, at: int) -> bool:
 def run_variables(text: str) -> set[str]:
     """Those that stand where a program does, as in `eval $TOKEN`, or are copied into one that does."""
     waiting, sources = [], defaultdict(list)
-    for found in pattern(_VARIABLE).finditer(text):
-        name, at = found[found.lastindex or 0], found.start() - text.endswith('"', 0, found.start())
+    # Apart, each pattern starts with a fixed text, and so is many times quicker.
+    for found in chain(pattern(_VARIABLE).finditer(text), pattern(r"printenv (\w+)").finditer(text)):
+        name = found[found.lastindex or 0]
+        at = found.start() - text.endswith('"', 0, found.start()) if found[0][0] == "$" else found.start(1)
         if starts_a_command(text, at) or is_piped_to_a_shell(text, at):
             waiting.append(name)
         elif text.endswith("=", 0, at) and (copy := pattern(r"\b(\w+)=\Z").search(text, max(0, at - _NEAR), at)):
