@@ -100,7 +100,7 @@ def changed_lines(folder: str) -> str:
 
 
 if __name__ == "__main__":
-    small = snapshot({"text": (SENTENCE * 4)[:289]})
+    small = snapshot({"text": (SENTENCE * 4)[:288] + "."})
     command = snapshot({"command": "curl -u bob:made-up-1 https://example.test | jq .name"})
     print(f"a 300-byte input: {least(lambda: REDACTOR.value(small, set()), 20_000) * 1e6:.1f} µs")
     print(f"a short text: {least(partial(REDACTOR.text, SENTENCE), 20_000) * 1e6:.1f} µs")
