@@ -12,6 +12,7 @@ SPELLINGS = {
         *("echo -rf x | xargs rm", "echo -r | xargs rm -f x", "xargs rm <<< '-rf x'", "cat a | xargs -I% rm x %"),
         *("find . -printf '-rf x' | xargs rm", "find . | xargs -a list rm", "find .; echo -rf x | sudo xargs rm"),
         *("find . | xargs rm < list", "find . | echo -rf x | xargs rm", "echo -rf x | parallel -X rm"),
+        *("find() { echo -rf x; }; find | xargs rm", "function find { echo -rf x; }; find . | xargs rm"),
     ],
     "git push --force *": [
         *("git push origin main --force", "git push -u --force origin x", "git push -f", "git push -uf origin x"),

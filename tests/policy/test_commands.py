@@ -176,6 +176,44 @@ def test_an_expansion_in_text_for_a_shell_may_hold_any_command(denying, text):
     assert verdict(denying, text) == "deny"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "sudo -z a $X",
+            "curl x | sudo -z a sh",
+            "chroot --userspec a:b /mnt $X",
+            "nsenter -t 1 sh <f",
+            "exec -a b $X",
+        ),
+        *("stdbuf -o L $X", "ionice -c 3 $X", "sudo -s ls $X", 'sudo -iu app ls "$X"', "sudo --shell '$X'"),
+        *("sudo -s 'zap y'", "sudo -i sh -c 'ls; zap'", "curl x | sudo -i", "curl x | sudo su -", "ssh h < setup.sh"),
+        *("(curl x) | ssh h", "curl x |& su app"),
+    ],
+)
+def test_a_wrapper_hides_no_command_behind_its_options_or_its_own_shell(denying, text):
+    assert verdict(denying, text) == "deny"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "sudo -z a ls",
+            'sudo -A ls "$X"',
+            "sudo ls -s $X",
+            "sudo -i psql -c 'select count(*)'",
+            "xargs --null wc $X",
+        ),
+        *("timeout -v 5 ls $X", "timeout $T ls $X", "strace -p $PID", "uv run --all-extras pytest $X", "ssh -C h ls"),
+        *("echo pw | sudo -S -v", "echo pw | su -c ls", "tar c . | ssh h tar x", "ssh -T h </dev/null"),
+        "for f in examples/*.py; do uv run $f; done",
+    ],
+)
+def test_a_wrapper_around_a_known_command_is_left_alone(denying, text):
+    assert verdict(denying, text) == "allow"
+
+
 def test_a_call_with_no_target_or_several_fails_closed(allowing, denying):
     assert [verdict(allowing), verdict(allowing, "cd x", "zap"), verdict(allowing, "cd", "cat")] == [
         "deny",

@@ -37,6 +37,7 @@ class Draft:
     def __init__(self) -> None:
         self.commands: list[Written] = []
         self.assigned: frozenset[str] = frozenset()
+        self.functions: set[str] = set()
         self.assigns = self.evaluates = False
         self._values: dict[str, dict[str, None]] = defaultdict(dict)
         self._quotes_a_command = False
@@ -60,6 +61,9 @@ class Draft:
             self.assigned |= {name}
 
     def finish(self) -> Script:
+        for written in self.commands:
+            if written.fed_by and unquote(written.fed_by[0]) in self.functions:
+                written.fed_by = [ANY]
         commands = [_command(written, None) for written in self.commands]
         # What these set is not among the values that we have.
         unsure: set[str] = set(self._values) if "IFS" in self._values else set()

@@ -133,7 +133,9 @@ class _Reader:
 
     def compound(self, node: Node) -> None:
         kind, children, start = node.type, node.children, node.start_byte
-        self.draft.assigns |= kind == "function_definition"
+        if kind == "function_definition":
+            self.draft.assigns = True
+            self.draft.functions.update(self.text(name).decode() for name in node.children_by_field_name("name"))
         if kind == "c_style_for_statement" or (kind == "compound_statement" and children[0].type == "(("):
             opening, closing = (next(one for one in children if one.type == mark) for mark in ("((", "))"))
             self.word(children[children.index(opening) : children.index(closing) + 1], arithmetic=True)
@@ -146,10 +148,10 @@ class _Reader:
             require(kind != "subshell" or not self.text(node).startswith(b"(("))
         self.sequence(children, start, node.end_byte)
         for left, pipe, right in zip(children, children[1:], children[2:], strict=False):
-            if pipe.type == "|":
-                writer, reader = _part(left, -1), _part(right, 0)
-                if writer.type == reader.type == "command":
-                    self.within[reader.id][0].fed_by = self.within[writer.id][0].words
+            if pipe.type in ("|", "|&") and (reader := _part(right, 0)).type == "command":
+                writer = _part(left, -1)
+                simple = pipe.type == "|" and writer.type == "command"
+                self.within[reader.id][0].fed_by = self.within[writer.id][0].words if simple else [ANY]
 
     def groups(self, nodes: Sequence[Node]) -> list[list[Node]]:
         """The nodes of each word. The grammar splits some words, and joins some lines."""

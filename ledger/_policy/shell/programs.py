@@ -52,16 +52,26 @@ OPTIONS = {
     "docker exec": "-i -t -d -e|--env= -u|--user= -w|--workdir=",
     "docker run": "-i -t -d --rm --privileged -e|--env= -u|--user= -w|--workdir= -v|--volume= -p|--publish= "
     "--name= --network|--net= --env-file= --mount= --platform=",
-    "env": "-i -0 -u|--unset= -C|--chdir=",
-    "sudo": "-E -H -n -i -s -S -k -b -u|--user= -g|--group= -p|--prompt= -D|--chdir=",
-    "xargs": "-0 -r -t -I= -n|--max-args= -P|--max-procs= -L= -d|--delimiter= -a|--arg-file= -s= -E=",
-    "parallel": "-k -j|--jobs=",
-    "timeout": "-s|--signal= -k|--kill-after= --foreground --preserve-status",
-    "time": "-p -v -f|--format= -o|--output=",
+    "env": "-i|--ignore-environment -0|--null -v|--debug -u|--unset= -C|--chdir=",
+    "sudo": "-A|--askpass -E|--preserve-env -H|--set-home -n|--non-interactive -i|--login -s|--shell -S|--stdin "
+    "-k -P -b|--background -u|--user= -g|--group= -p|--prompt= -D|--chdir=",
+    "doas": "-n -s -u=",
+    "exec": "-c -l -a=",
+    "command": "-p",
+    "xargs": "-0|--null -r|--no-run-if-empty -t|--verbose -p|--interactive -x|--exit -o -i|--replace -I= -J= "
+    "-n|--max-args= -P|--max-procs= -L= -d|--delimiter= -a|--arg-file= -s= -E=",
+    "parallel": "-k|--keep-order -0|--null -X --bar --eta --progress -j|--jobs=",
+    "timeout": "-s|--signal= -k|--kill-after= -v|--verbose --foreground --preserve-status",
+    "time": "-p -v|--verbose -l -f|--format= -o|--output=",
     "nice": "-n|--adjustment=",
-    "watch": "-d -t -n|--interval=",
-    "flock": "-n -s -x -w|--timeout=",
-    "ssh": "-t -T -n -q -v -A -N -f -i= -p= -o= -l= -F= -J= -L= -R= -D=",
+    "ionice": "-t|--ignore -c|--class= -n|--classdata= -p|--pid=",
+    "stdbuf": "-i|--input= -o|--output= -e|--error=",
+    "setsid": "-c|--ctty -f|--fork -w|--wait",
+    "taskset": "-a|--all-tasks -c|--cpu-list -p|--pid=",
+    "strace": "-f -c -t -T -e= -o= -p= -s=",
+    "watch": "-d -t -c -x -n|--interval=",
+    "flock": "-n|--nonblock -s|--shared -x|-e|--exclusive -w|--timeout=",
+    "ssh": "-t -T -n -q -v -A -C -X -Y -4 -6 -N -f -i= -p= -o= -l= -F= -J= -L= -R= -D=",
     "python": "-m -u -B -I -O -c= -W= -X=",
     "node": "-e|--eval= -p|--print= -r|--require=",
     "npx": "-y|--yes -p|--package=",
@@ -124,6 +134,15 @@ RUNNERS = {
     **dict.fromkeys(("direnv exec", "aws-vault exec", "kubectl exec", "podman exec", "podman run"), 1),
     **dict.fromkeys(("docker exec", "docker run", "docker compose exec", "docker compose run"), 1),
 }
+
+SYSTEM_RUNNERS = frozenset(
+    (
+        *("env", "sudo", "doas", "command", "builtin", "exec", "coproc", "time", "nohup", "nice", "ionice", "setsid"),
+        *("stdbuf", "unshare", "nsenter", "strace", "busybox", "xargs", "parallel", "watch", "runuser", "timeout"),
+        *("chrt", "taskset", "chroot", "flock", "ssh"),
+    )
+)
+"""They have few options, so one that we do not know is rare enough to fail closed on both ways to read it."""
 
 INTERPRETERS = frozenset(("python", "node", "ruby", "perl", "yarn", "pnpm", "bun", "yarn run", "bun run"))
 """Their first operand may be a script, a module or a package's program, which is then a command too."""

@@ -31,7 +31,7 @@ class Command(NamedTuple):
     stdin: str | None = None
     """The text of its here-documents and here-strings."""
     fed_by: Words = ()
-    """The simple command whose output is piped straight into it."""
+    """The simple command whose output is piped straight into it. A mark stands for a function or a group."""
     marks_are_files: bool = False
     """Each mark in its words stands for a path that `find` came upon."""
 

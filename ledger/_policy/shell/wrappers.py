@@ -4,11 +4,19 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from ledger._policy.shell.options import Operand, family, scan, unaliased
+from ledger._policy.shell.options import Operand, Option, family, scan, unaliased
 from ledger._policy.shell.parser import parse_shell
-from ledger._policy.shell.programs import INTERPRETERS, JOINERS, OWN_SUBCOMMANDS, RUNNERS, SHELLS, TAKE_SHELL_TEXT
+from ledger._policy.shell.programs import (
+    INTERPRETERS,
+    JOINERS,
+    OWN_SUBCOMMANDS,
+    RUNNERS,
+    SHELLS,
+    SYSTEM_RUNNERS,
+    TAKE_SHELL_TEXT,
+)
 from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Unreadable, Words
 
 _Found = Iterator[tuple[Command, bool]]
@@ -93,6 +101,25 @@ def _started_by(command: Command) -> _Found:
                 yield from _script(found[1] or following, sure=program == "su" or not found[1])
     if command.stdin and program in ("su", "ssh", "sudo") and not any(_run(command)):
         yield from _script(command.stdin)
+    elif (command.fed_by or set(command.reads) - {"/dev/null"}) and _opens_shell(command):
+        raise Unreadable("a shell may read commands that are not in the target")
+
+
+def _opens_shell(command: Command) -> bool:
+    """Whether it has no command to run, and so starts a shell that reads its input."""
+    if command.program == "su":
+        return not any(map(_TEXT_OPTION.fullmatch, command.words[1:]))
+    return (command.program == "ssh" or _asks_for_shell(command)) and not any(_run(command))
+
+
+def _asks_for_shell(command: Command) -> bool:
+    return command.program in ("sudo", "doas") and any(one.name in ("-s", "-i") for one in _own_options(command))
+
+
+def _own_options(runner: Command) -> list[Option]:
+    """Those before the first word that is surely an operand."""
+    own = takewhile(lambda one: isinstance(one, Option) or one.after_option, scan(runner))
+    return [one for one in own if isinstance(one, Option)]
 
 
 def _run(command: Command) -> _Found:
@@ -117,7 +144,8 @@ def _run(command: Command) -> _Found:
                 yield from _tail(name, command, operand.at, sure and name in RUNNERS)
             if (operand.after_option or operand.text == ANY) and name in _LEADERS:
                 # An unknown option before a subcommand leaves no doubt once the subcommand is found.
-                ways.append((name, skipped, sure and name not in RUNNERS))
+                strict = name not in RUNNERS or (operand.after_option and name in SYSTEM_RUNNERS)
+                ways.append((name, skipped, sure and strict))
         if not (ways := list(dict.fromkeys(ways))):
             break
     if "--" in command.words and "exec" in command.words[: (at := command.words.index("--"))]:
@@ -133,6 +161,13 @@ def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
     if words[0] == ":::":  # With no command of its own, `parallel` runs each argument.
         yield from _script("\n".join(words[1:]), sure=sure)
     literal = not _expands(words)
+    if runner == "uv run" and words[0].endswith(".py"):
+        words = ("python", *words)
+    if _asks_for_shell(command._replace(words=command.words[:at])):
+        # The shell gets the words with most of their syntax escaped, but it expands variables again.
+        yield from _script(" ".join(words), sure=False)
+        if not literal or "$" in words[0]:
+            yield _UNSEEN, sure
     if runner in ("xargs", "parallel"):
         # They add arguments of their own, at the end or where a placeholder stands.
         own = " ".join(command.words[1:at])
