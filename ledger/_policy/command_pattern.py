@@ -7,13 +7,23 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ledger._errors import ConfigurationError
-from ledger._policy.shell.options import Arguments, Operand, Option, family, read_arguments, unaliased, walked
-from ledger._policy.shell.programs import WITHOUT_SUBCOMMANDS
+from ledger._policy.shell.options import (
+    Arguments,
+    Operand,
+    Option,
+    family,
+    leading_options,
+    read_arguments,
+    unaliased,
+    walked,
+)
+from ledger._policy.shell.programs import SCRIPT_FIRST, SETTING_FIRST, WITHOUT_SUBCOMMANDS
 from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Words
 
 _STAR = "\x00"
 _PIECE = re.compile(r"""([ \t]+)|'([^']*)'|"([^"]*)"|\\(.)|([^'"\\;&|<>()`\n])""", re.DOTALL)
 _SUBCOMMAND = re.compile(rf"[a-z][\w:-]*{_STAR}?")
+_PHRASE = re.compile(rf"\x02{_STAR}[^{_STAR}\x03]+\x03[^{_STAR}]*[^{_STAR}\x02]{_STAR}\x03")
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|\Z)")
 
 
@@ -36,6 +46,8 @@ class CommandPattern:
         self._words = _words(text)
         self._line = _line(self._words)
         self._command = unaliased(Command(self._words))
+        # `*DROP TABLE*` is also meant for one argument that holds both words.
+        self._lines = {self._line, _PHRASE.sub(lambda phrase: phrase[0].replace("\x03\x02", " "), self._line)}
 
     def allows(self, words: Words) -> bool:
         """The words match in order, whatever their expansions turn out to be."""
@@ -48,7 +60,7 @@ class CommandPattern:
 
     def catches(self, candidate: Candidate) -> bool:
         """The command may be the one that is meant."""
-        if any(_matches(self._line, line) for line in candidate.lines):
+        if any(_matches(wanted, line) for wanted in self._lines for line in candidate.lines):
             return True
         command = candidate.command
         if not self._names(command):
@@ -56,7 +68,7 @@ class CommandPattern:
         given = candidate.arguments
         # A pattern for any program is about the file, whichever way it is redirected.
         files = [*command.reads, *(command.writes if self._words[0] == _STAR else ())]
-        starts = self._after_subcommands(given.operands)
+        starts = self._after_subcommands(given.operands, candidate.folders)
         return any(self._has_rest(candidate, start, files) for start in starts)
 
     def _names(self, command: Command) -> bool:
@@ -71,16 +83,25 @@ class CommandPattern:
 
     @cached_property
     def _subcommands(self) -> list[str]:
-        """The plain words that follow the program, as in `gh pr merge`."""
+        """The plain words that follow the program, as in `gh pr merge`. A script counts as one."""
         program = self._command.program
         found: list[str] = []
         for word in self._command.words[1:] if program not in WITHOUT_SUBCOMMANDS and program != _STAR else ():
-            if not _SUBCOMMAND.fullmatch(word):
+            script = self._runs_script and not found and not word.startswith(("-", _STAR))
+            if not script and not _SUBCOMMAND.fullmatch(word):
                 break
             found.append(word)
         return found
 
-    def _after_subcommands(self, operands: Sequence[Operand]) -> set[int]:
+    @cached_property
+    def _runs_script(self) -> bool:
+        return family(self._command.program) in SCRIPT_FIRST
+
+    def _is_word(self, wanted: str, word: str, folders: Sequence[str]) -> bool:
+        # A branch is no path: `fix/main` is not `main` in some folder.
+        return _may_be(wanted, word) if self._command.words[:2] == ("git", "push") else _is_path(wanted, word, folders)
+
+    def _after_subcommands(self, operands: Sequence[Operand], folders: Sequence[str]) -> set[int]:
         """Each place among the operands at which the subcommands may have ended."""
         places = {0}
         for depth, wanted in enumerate(self._subcommands):
@@ -91,10 +112,11 @@ class CommandPattern:
                 known = not UNKNOWN.search(operand.text)
                 if reach and (known or not operand.after_option or at + 1 == len(operands)):
                     # An unquoted expansion may also hold the words that follow.
-                    found |= {at + (ANY not in operand.text)} if _is_path(wanted, operand.text, ()) else set()
-                elif depth and at > min(places) and known and not operand.after_option:
-                    # Beyond the first, a plain word may be one operand of several, as a branch is.
-                    found |= {at + 1} if _is_path(wanted, operand.text, ()) else set()
+                    if self._is_word(wanted, operand.text, folders):
+                        found.add(at + (ANY not in operand.text))
+                elif (depth or self._runs_script) and at > min(places) and known and not operand.after_option:
+                    # A plain word may be one operand of several, as a branch is, or a script that another runs.
+                    found |= {at + 1} if self._is_word(wanted, operand.text, folders) else set()
                 reach &= operand.after_option or operand.text == ANY or operand.text.startswith("+")
             if not (places := set(sorted(found)[:8])):
                 break
@@ -103,27 +125,56 @@ class CommandPattern:
     def _has_rest(self, candidate: Candidate, start: int, files: list[str]) -> bool:
         given, folders = candidate.arguments, candidate.folders
         operands = [operand.text for operand in given.operands[start:]]
-        # An expansion may be options if it stands where options usually do.
-        open_ended = bool(operands) and (operands[0] == ANY or (operands[0] == TEXT and len(operands) > 1))
-        open_ended = open_ended and "--" not in candidate.command.words[: given.operands[start].at]
-        if not (open_ended and self._words[0] != _STAR) and not all(
-            _has_option(one, given, folders) for one in self._wanted.options
-        ):
+        open_ended = self._words[0] != _STAR and _may_hold_options(candidate.command, given.operands, start)
+        if not (open_ended or self._has_options(candidate)) or not self._has_setting(candidate):
             return False
-        others = (text for option in given.options for text in (*option.spellings, option.value or ""))
+        others = [text for option in given.options for text in (*option.spellings, option.value or "")]
         texts = [*operands, *files, *(text for text in others if UNKNOWN.sub("", text))]
         if self._words[0] == _STAR:
             # Or a pattern for any program would catch every command that has a variable.
             names = re.findall(r"\.?\w[\w-]*", " ".join(self._words).replace("$HOME", ""))
             texts = [text for text in texts if not _expands(text) or any(name in text for name in names)]
+        elif any(_is_search(wanted.text) for wanted in self._wanted.operands):
+            texts += filter(_expands, others)
         texts = list(dict.fromkeys(texts))
         return all(
             wanted.text == _STAR
-            or any(_is_path(wanted.text, text, folders) for text in texts)
+            or any(self._is_word(wanted.text, text, folders) for text in texts)
             or _names_folder(wanted.text, texts, candidate)
             for wanted in self._wanted.operands
             if wanted.at > len(self._subcommands)
         )
+
+    def _has_options(self, candidate: Candidate) -> bool:
+        given = candidate.arguments
+        if family(self._command.program) == "python" and self._words[1:2] == ("-c",):
+            # Those that follow a script or a module are its own.
+            given = given._replace(options=tuple(leading_options(candidate.command)))
+        return all(_has_option(one, given, candidate.folders) for one in self._wanted.options)
+
+    def _has_setting(self, candidate: Candidate) -> bool:
+        """The file in `chmod +x "$F"` cannot be the mode of `chmod 777 *`."""
+        wanted, given = self._wanted.operands, candidate.arguments.operands
+        if self._command.program not in SETTING_FIRST or len(wanted) < 2:
+            return True
+        return any(_may_be(wanted[0].text, one.text) for one in given[:1])
+
+
+def _may_hold_options(command: Command, operands: Sequence[Operand], start: int) -> bool:
+    """Whether an expansion stands where options usually do: before the operands, or after the folder of `find`."""
+    if start >= len(operands):
+        return False
+    first, last, words = operands[start], operands[-1], command.words
+    if command.program == "find":
+        return any(one.text == ANY and not one.after_option for one in operands[1:]) or words[1:] == (ANY,)
+    if start and first.at > operands[start - 1].at + 1 and (first is last or first.text != ANY):
+        return False  # In `git branch -d $B` the options are past, and this is what they are for.
+    return (first.text == ANY or (first.text == TEXT and first is not last)) and "--" not in words[: first.at]
+
+
+def _is_search(wanted: str) -> bool:
+    """`*DROP*` looks into any argument, also an option's value that is known only when it runs."""
+    return len(wanted) > 2 and wanted[0] == wanted[-1] == _STAR
 
 
 def _names_folder(wanted: str, texts: list[str], candidate: Candidate) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ledger._policy.shell.programs import ALIASES, FOLDER_WALKERS, OPTIONS, SIGNAL_OPTIONS, WHOLE_WORD_OPTIONS
@@ -82,6 +82,12 @@ def read_arguments(command: Command) -> Arguments:
     return Arguments(tuple(dict.fromkeys(options)), tuple(operands))
 
 
+def leading_options(command: Command) -> list[Option]:
+    """Those before the first word that is surely an operand. The later ones may be for a script or a command."""
+    leading = takewhile(lambda one: isinstance(one, Option) or one.after_option, scan(command))
+    return [one for one in leading if isinstance(one, Option)]
+
+
 def scan(command: Command) -> Iterator[Option | Operand]:
     name = family(command.program)
     words = enumerate(command.words[1:], 1)
@@ -134,6 +140,7 @@ def _spell_out_git(options: list[Option], operands: list[Operand]) -> None:
     for operand in operands[1:] if operands[0].text == "push" else ():
         # `+a:b` forces a onto b, and `:b` deletes b.
         implied |= {name for sign, name in (("+", "-f"), (":", "-d")) if operand.text.startswith(sign)}
-        if (branch := operand.text.lstrip("+").rpartition(":")[2]) != operand.text:
-            operands.append(Operand(branch, operand.at))
+        ref = operand.text.lstrip("+").rpartition(":")[2]
+        names = dict.fromkeys((ref, re.sub(r"^(?:refs/)?(?:heads|tags)/", "", ref)))
+        operands += (Operand(name, operand.at) for name in names if name != operand.text)
     options += (Option(name, None, _table(f"git {operands[0].text}")[name][0]) for name in sorted(implied))

@@ -6,6 +6,7 @@ OPTIONS = {
     "cp": "-r|-R|--recursive -f|--force -a|--archive",
     "mv": "-f|--force",
     "ln": "-s|--symbolic -f|--force",
+    "make": "-C|--directory= -f|--file= -j|--jobs= -n|--dry-run",
     "chmod": "-R|--recursive",
     "chown": "-R|--recursive",
     "chgrp": "-R|--recursive",
@@ -117,7 +118,13 @@ WITHOUT_SUBCOMMANDS = frozenset(
 )
 """Their first operand is no more special than the others."""
 
+SETTING_FIRST = frozenset(("chmod", "chown", "chgrp"))
+"""Their first operand says what to set, and all the others are files."""
+
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh"))
+
+SCRIPT_FIRST = SHELLS | {"python", "node", "ruby", "perl"}
+"""Their first operand is a script, and the others are its arguments."""
 
 RUNNERS = {
     # Each runs a command, which comes after its options and this many operands.

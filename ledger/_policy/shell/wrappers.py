@@ -4,9 +4,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
-from ledger._policy.shell.options import Operand, Option, family, scan, unaliased
+from ledger._policy.shell.options import Operand, family, leading_options, scan, unaliased
 from ledger._policy.shell.parser import parse_shell
 from ledger._policy.shell.programs import (
     INTERPRETERS,
@@ -113,13 +113,7 @@ def _opens_shell(command: Command) -> bool:
 
 
 def _asks_for_shell(command: Command) -> bool:
-    return command.program in ("sudo", "doas") and any(one.name in ("-s", "-i") for one in _own_options(command))
-
-
-def _own_options(runner: Command) -> list[Option]:
-    """Those before the first word that is surely an operand."""
-    own = takewhile(lambda one: isinstance(one, Option) or one.after_option, scan(runner))
-    return [one for one in own if isinstance(one, Option)]
+    return command.program in ("sudo", "doas") and any(one.name in ("-s", "-i") for one in leading_options(command))
 
 
 def _run(command: Command) -> _Found:
