@@ -39,7 +39,7 @@ def copy(
         witnessed = Home(ledger_id).checkpoint() if restored else Place(source.database.address).witnessed(ledger_id)
         for _ in range(_TRIES):
             try:
-                with target.database.transaction() as transaction:
+                with target.database.transaction() as transaction, source.database.reading_beside(transaction):
                     _require_empty(transaction, target.database.location, secret)
                     head = _transfer(source, transaction, progress)
             except _Overtaken:

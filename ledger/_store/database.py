@@ -6,7 +6,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, Protocol
 
 from ledger._domain.event import Absent as Absent
@@ -92,6 +92,10 @@ class Database(ABC):
     @abstractmethod
     def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> AbstractContextManager[Transaction]:
         """Commit on leaving. Transactions with the same `lock` exclude each other; on SQLite, all do."""
+
+    def reading_beside(self, transaction: Transaction) -> AbstractContextManager[None]:
+        """Within, this thread's reads do not wait for a connection that another ledger's transaction holds."""
+        return nullcontext()
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...

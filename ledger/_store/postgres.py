@@ -1,10 +1,11 @@
 """The ledger in one schema of a PostgreSQL database.
 
 A schema's name may come to mean another ledger at any time, so each read, append and transaction checks the id.
+A backup has the same id, so new tables and new connections must also show the last event that the store knows of.
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
@@ -27,7 +28,7 @@ from ledger._store.database import (
 )
 from ledger._store.mapper import Row
 from ledger._store.postgres_rows import Appender
-from ledger._store.postgres_session import Session, identifier
+from ledger._store.postgres_session import Session, entering, identifier
 from ledger._store.postgres_wire import Command, Route
 
 _LOCK = "SELECT pg_advisory_xact_lock('stored_events'::regclass::oid::integer, hashtext(?))"
@@ -36,6 +37,9 @@ _WAIT = "SELECT set_config('lock_timeout', ?, true)"
 _HAS_TABLE = "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = ? AND relname = ?"
 _MAY_USE_SCHEMA = "SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = ?"
 _IDENTITY = "SELECT value, tableoid FROM {}.ledger_meta WHERE name = 'ledger_id'"
+_LAST_EVENT = "SELECT position, state FROM stored_events ORDER BY position DESC LIMIT 1"
+_EVENT_AT = "SELECT position, state FROM stored_events WHERE position = ?"
+_WHO_AND_WHERE = "SELECT current_user, current_database(), extract(epoch FROM pg_postmaster_start_time())"
 _OF_THE_FUNCTION = (
     "FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname = ? AND proname = 'ledger_append'"
 )
@@ -59,10 +63,12 @@ class PostgresDatabase(Database):
         self._url = postgres_url.parse(url)
         self.location, self._schema = self._url.shown, self._url.schema
         self._route = Route()
-        self._within: dict[int, Transaction] = {}
+        self._within: dict[int, Callable[[str, Sequence[Any]], list[Any]]] = {}
         self._ledger_id: str | None = None
         self._identify: list[Command] = []
         self._appender: Appender | None = None
+        self._last = (0, b"")
+        """The position and envelope of the last event that it wrote, or else found on opening."""
         try:
             self._open(secret)
         except BaseException:
@@ -73,7 +79,7 @@ class PostgresDatabase(Database):
 
     def _open(self, secret: str | None) -> None:
         # Asked of the connection, because a URL may leave any part to the environment.
-        ((database,),) = self.query("SELECT current_database()")
+        self._who_and_where = ((_, database, _),) = self.query(_WHO_AND_WHERE)
         self._schema = name = self._reader.schema
         self.address = f"postgresql://{self._reader.server}/{database}?schema={name}"
         if self.query(_MAY_USE_SCHEMA, (name,)) == [(False,)]:
@@ -88,6 +94,8 @@ class PostgresDatabase(Database):
             self._ledger_id, self._identify = ledger_id, [Command(identity.encode(), recurs=True)]
         if self.access != "read":
             self._renew_function()
+            if self.has_table("stored_events"):
+                self._last = next(iter(self.query(_LAST_EVENT)), self._last)
 
     def _create(self, name: str, secret: str | None) -> None:
         with self._transaction(_LOCK_TO_CREATE, (), LOCK_TIMEOUT) as transaction:
@@ -111,8 +119,8 @@ class PostgresDatabase(Database):
 
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         # On a second connection, this would wait for ever in a pool whose connections are all in such transactions.
-        if self._within and (open_one := self._within.get(threading.get_ident())):
-            return open_one.execute(statement, parameters)
+        if self._within and (execute := self._within.get(threading.get_ident())):
+            return execute(statement, parameters)
         patience = Patience(self.patience)
         while True:
             try:
@@ -128,7 +136,7 @@ class PostgresDatabase(Database):
             session = self._reader = self._usable(self._reader, writes=False)
             # The id comes second, so that it shows a renaming at any time before the rows were read.
             result, *identity = session.run([session.command(statement, parameters, recurs=True), *self._identify])
-            self._require_ours(identity)
+            self._require_ours(identity, session, session.run)
             return session.rows(result)
         except psycopg.Error as error:
             raise self._explain(error, self._reader) from None
@@ -139,13 +147,21 @@ class PostgresDatabase(Database):
         self._take_turn(self._url.timeout)
         try:
             session = self._writer = self._usable(self._writer, writes=True)
-            if self._appender and (position := self._appender.commit(session, rows, absent)):
-                return position
-            # The first append, or the first to these tables, as when the ledger was loaded from a dump.
-            with session.undoing():
-                session.begin([])
-                position = self._append_within(session, rows, absent)
-                session.commit()
+            appender, position = self._appender, 0
+            if appender and appender.meta_oid == session.meta_oid:
+                position = appender.commit(session, rows, absent)
+            if not position:
+                # The first append on this connection, or to these tables, as when the ledger was loaded from a dump.
+                with session.undoing():
+                    session.begin([])
+                    position = self._append_within(session, rows, absent)
+                    session.commit()
+            if position - len(rows) < self._last[0]:
+                # A pool has hidden that the whole server was set back. The rows are stored, but nothing may follow.
+                session.close()
+                self._route.breaks += 1
+                raise self._set_back()
+            self._last = position, rows[-1][3]
             return position
         except psycopg.Error as error:
             raise self._explain(error, self._writer) from None
@@ -155,7 +171,7 @@ class PostgresDatabase(Database):
     def _append_within(self, session: Session, rows: Sequence[Row], absent: Absent) -> int:
         """Find out first where the function would write."""
         function, *identity = session.exchange([session.command(_FUNCTION, (self._schema,)), *self._identify])
-        meta_oid = self._require_ours(identity)
+        meta_oid = self._require_ours(identity, session, session.exchange)
         at_home, ours, revision = next(iter(session.rows(function)), (True, False, 0))
         if not at_home:
             raise StoreError(
@@ -172,12 +188,33 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def transaction(self, lock: str = "append", *, wait: float = LOCK_TIMEOUT) -> Iterator[Transaction]:
-        with self._transaction(_LOCK, (lock,), wait) as transaction:
-            self._within[threading.get_ident()] = transaction
-            try:
-                yield transaction
-            finally:
-                self._within.clear()
+        with self._transaction(_LOCK, (lock,), wait) as transaction, self._reading_with(transaction.execute):
+            yield transaction
+
+    @contextmanager
+    def reading_beside(self, transaction: Transaction) -> Iterator[None]:
+        """Where the two may share a pool, the reads go through that transaction."""
+        session = transaction.session if isinstance(transaction, _Transaction) else None
+        if session is None or session.direct or transaction.execute(_WHO_AND_WHERE) != self._who_and_where:
+            yield
+            return
+
+        def visit(statement: str, parameters: Sequence[Any]) -> list[Any]:
+            there = [entering(self._schema or ""), session.command(statement, parameters), *self._identify]
+            _, result, *identity, _ = session.exchange([*there, entering(session.schema)])
+            self._meta_oid(identity)
+            return session.rows(result)
+
+        with self._reading_with(visit):
+            yield
+
+    @contextmanager
+    def _reading_with(self, execute: Callable[[str, Sequence[Any]], list[Any]]) -> Iterator[None]:
+        self._within[threading.get_ident()] = execute
+        try:
+            yield
+        finally:
+            del self._within[threading.get_ident()]
 
     @contextmanager
     def _transaction(self, locking: str, lock: Sequence[str], wait: float) -> Iterator[Transaction]:
@@ -187,10 +224,11 @@ class PostgresDatabase(Database):
             session, meta_oid = self._begin(wait)
             with session.undoing():
                 session.exchange([session.command(locking, lock)])
-                yield _Transaction(self, session)
-                if self._require_ours(session.exchange(self._identify)) != meta_oid:
+                yield (transaction := _Transaction(self, session))
+                if self._meta_oid(session.exchange(self._identify)) != meta_oid:
                     raise self._replaced()
                 session.commit()
+            self._last = transaction.last or self._last
         except psycopg.Error as error:
             raise self._explain(error, self._writer) from None
         finally:
@@ -205,7 +243,7 @@ class PostgresDatabase(Database):
                 session = self._writer = self._usable(self._writer, writes=True)
                 with session.undoing():
                     _, *identity = session.begin([session.command(_WAIT, (f"{wait * 1000 + 1:.0f}",)), *self._identify])
-                    return session, self._require_ours(identity)
+                    return session, self._require_ours(identity, session, session.exchange)
             except psycopg.Error:
                 if not (_is_lost(self._writer) and patience.wait()):
                     raise
@@ -223,8 +261,21 @@ class PostgresDatabase(Database):
             session.close()
         return Session(self._url, self._route, self._schema, writes=writes)
 
-    def _require_ours(self, identity: Sequence[PGresult]) -> int:
-        """Given the results of `_identify`, which is empty while opening. Returns the oid of `ledger_meta`."""
+    def _require_ours(
+        self, identity: Sequence[PGresult], session: Session, send: Callable[[Sequence[Command]], list[PGresult]]
+    ) -> int:
+        """It is the ledger that was opened, and no earlier state of it. Returns the oid of `ledger_meta`."""
+        meta_oid = self._meta_oid(identity)
+        if meta_oid != session.meta_oid:
+            last = self._last
+            # The head would not tell, since others may have added to a backup.
+            if last[0] and session.rows(send([session.command(_EVENT_AT, last[:1])])[0]) != [last]:
+                raise self._set_back()
+            session.meta_oid = meta_oid
+        return meta_oid
+
+    def _meta_oid(self, identity: Sequence[PGresult]) -> int:
+        """Given the results of `_identify`, which is empty while opening. Raises if they show another ledger."""
         for result in identity:
             if not result.ntuples or (result.get_value(0, 0) or b"").decode() != self._ledger_id:
                 raise self._replaced()
@@ -233,6 +284,12 @@ class PostgresDatabase(Database):
 
     def _replaced(self) -> ReplacedError:
         return ReplacedError(f"{self.location} no longer holds the ledger that was opened; was its schema renamed?")
+
+    def _set_back(self) -> ReplacedError:
+        return ReplacedError(
+            f"{self.location} lost events while it was open, as by a restore, so nothing more is recorded; "
+            "open the ledger again"
+        )
 
     def _busy(self) -> StoreBusyError:
         return StoreBusyError(f"{self.location} is locked by another writer; nothing was written")
@@ -263,16 +320,20 @@ def _is_lost(session: Session | None) -> bool:
 
 class _Transaction:
     def __init__(self, database: PostgresDatabase, session: Session) -> None:
-        self._database, self._session = database, session
+        self._database, self.session = database, session
+        self.last: tuple[int, bytes] | None = None
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        session = self._session
+        session = self.session
         return session.rows(session.exchange([session.command(statement, parameters)])[0])
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        commands = self._session.commands(statement, rows)
+        commands = self.session.commands(statement, rows)
         while some := list(islice(commands, _ROWS_PER_TRIP)):
-            self._session.exchange(some)
+            self.session.exchange(some)
 
     def append(self, rows: Sequence[Row], absent: Absent = ()) -> int:
-        return self._database._append_within(self._session, rows, absent)
+        position = self._database._append_within(self.session, rows, absent)
+        if rows:
+            self.last = position, rows[-1][3]
+        return position

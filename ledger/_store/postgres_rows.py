@@ -24,6 +24,7 @@ class Appender:
 
     def __init__(self, schema: str, ledger_id: str, meta_oid: int, *, may_insert: bool) -> None:
         self._schema, self._may_insert = identifier(schema), may_insert
+        self.meta_oid = meta_oid
         self._ours = f"FROM {self._schema}.ledger_meta WHERE name = 'ledger_id' AND value = {literal(ledger_id)}"
         self._unmoved = f"coalesce(to_regclass({literal(f'{self._schema}.ledger_meta')})::oid = '{meta_oid}', false)"
         # A schema can be renamed while the function waits for the lock. Dividing by zero then undoes the append.

@@ -1,15 +1,23 @@
 """The settings under which our statements run, which must never outlive our turn on a pooled connection."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import psycopg
 from psycopg.pq.abc import PGresult
 
+from ledger._errors import StoreError
 from ledger._store.postgres_url import Address
 from ledger._store.postgres_wire import Command, Route, Wire
 
 _COMMIT = Command(b"COMMIT")
+_WHERE = Command(b"""
+SELECT pg_catalog.current_schema(), pg_catalog.current_setting('search_path'), EXISTS (
+SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+WHERE nspname = pg_catalog.current_schema() AND relname = 'ledger_meta')""")
+# The role counts, because a path may name "$user".
+_AS_AT_LOGIN = (Command(b"SET LOCAL role TO DEFAULT"), Command(b"SET LOCAL search_path TO DEFAULT"))
 
 
 class Session(Wire):
@@ -18,10 +26,10 @@ class Session(Wire):
     def __init__(self, url: Address, route: Route, schema: str | None, *, writes: bool) -> None:
         # The server gives up first, on a lock and then on a statement, so that its silence means that it is gone.
         super().__init__(url.parameters, route, silence=url.timeout * 1.2)
+        self.meta_oid = 0
+        """Of the tables in which this connection has found the last event that the store knows of."""
         try:
-            if schema is None:
-                ((schema,),) = self.rows(self.exchange([Command(b"SELECT pg_catalog.current_schema()")])[0])
-            self.schema: str = schema or "public"
+            self.schema: str = schema or self._default_schema(url.shown) or "public"
             settings = _settings(self.schema, url.timeout, writes=writes)
             self._begin = [Command(b"BEGIN ISOLATION LEVEL READ COMMITTED" + (b"" if writes else b" READ ONLY"))]
             if self.direct:
@@ -34,6 +42,22 @@ class Session(Wire):
         except BaseException:
             self.close()
             raise
+
+    def _default_schema(self, location: str) -> str | None:
+        """The one that the URL, the role or the database gives, and not one that a pool's last client chose."""
+        results = self.exchange([Command(b"BEGIN READ ONLY"), _WHERE, *_AS_AT_LOGIN, _WHERE, _COMMIT])
+        (found, path, has_ledger), (default, _, _) = self.rows(results[1])[0], self.rows(results[-2])[0]
+        # Some poolers pass a client's options on with SET.
+        asked = re.findall(r"search_path=((?:\\.|\S)+)", self._libpq.options.decode(errors="replace"))
+        if self.direct or _bare(path) in map(_bare, asked[-1:]):
+            default = found
+        if found != default and has_ledger:
+            # The pooler's own configuration may have set it, and then that is the ledger which is meant.
+            raise StoreError(
+                f"cannot tell which ledger {location} means: the pooled connection was left in the schema {found}, "
+                f"which holds one, but its default is {default}; name the schema in the URL, with ?schema="
+            )
+        return default and str(default)
 
     def run(self, commands: Sequence[Command]) -> list[PGresult]:
         """As one transaction, in one round trip."""
@@ -73,11 +97,24 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
+def entering(schema: str) -> Command:
+    """For the rest of the transaction, names mean this schema's tables."""
+    return _setting({"search_path": _path(schema)}, local=True)
+
+
+def _bare(path: str) -> str:
+    return re.sub(r'[\\" ]', "", path)
+
+
+def _path(schema: str) -> str:
+    """This is what qualifies every name. With pg_temp last, no temporary table can stand in for one of ours."""
+    return f"pg_catalog.quote_ident({literal(schema)}) || ', pg_temp'"
+
+
 def _settings(schema: str, timeout: float, *, writes: bool) -> dict[str, str]:
     """Each value is an SQL expression."""
     settings = {
-        # This is what qualifies every name. With pg_temp last, no temporary table can stand in for one of ours.
-        "search_path": f"pg_catalog.quote_ident({literal(schema)}) || ', pg_temp'",
+        "search_path": _path(schema),
         "lock_timeout": f"'{int(timeout * 1000)}'",
         "statement_timeout": _replacing("statement_timeout", "0", str(int(timeout * 1100))),
         "idle_in_transaction_session_timeout": "'120000'",

@@ -58,7 +58,7 @@ class Wire:
         self._poll.register(self._libpq.socket, select.POLLIN)
         self._prepared: dict[object, bytes] = {}
         self._route, self._breaks_before = route, route.breaks
-        self.closed = False
+        self.closed = self.direct = False
         self.server = f"{self._connection.info.host}:{self._connection.info.port}"
         self._libpq.enter_pipeline_mode()
         try:
@@ -157,7 +157,8 @@ class Wire:
 
     def _wait(self) -> None:
         if not self._poll.poll(self._silence * 1000):
-            raise psycopg.OperationalError(f"the server has not answered for {self._silence:g} s")
+            cause = "" if self.direct else "; if it is behind a pool, that may have no connection free"
+            raise psycopg.OperationalError(f"the server has not answered for {self._silence:g} s{cause}")
         self._libpq.consume_input()
 
 

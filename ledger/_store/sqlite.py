@@ -27,6 +27,10 @@ from ledger._store.turnstile import Turnstile
 # SQLite's complaint about a damaged schema quotes it, and so may not be text.
 _FAULTS = (sqlite3.Error, UnicodeDecodeError)
 _LEDGER_ID = "SELECT value FROM ledger_meta WHERE name = 'ledger_id'"
+_HEAD = "SELECT coalesce(max(position), 0) FROM stored_events"
+_COUNT_AFTER = "SELECT count(*) FROM stored_events WHERE position > ?"
+# In events. The first spans some pages, and the second is more than a write-ahead log usually holds.
+_OVERLAP, _MOST_REREAD = 64, 20_000
 # Closing any descriptor of a file drops this process's locks on it, so none may be open while we create it.
 _creating = threading.Lock()
 
@@ -41,7 +45,8 @@ class SQLiteDatabase(Database):
         self._turnstile: Turnstile | None = None
         self._unshared_at: object = None
         self._ledger_id: list[Any] = []
-        self._head = 0
+        self._head = self._reread_to = 0
+        self._marked = False
         self._prepare_file()
         self._writable = self.may_append()
         try:
@@ -181,6 +186,9 @@ class SQLiteDatabase(Database):
             if wait != self._wait:
                 connection.execute(f"PRAGMA busy_timeout={int(wait * 1000)}")
                 self._wait = wait
+            if not self._marked:
+                self._watch.mark(connection)
+                self._marked = True
         except BaseException as error:
             self._end()
             if isinstance(error, sqlite3.Error | UnicodeDecodeError | OSError):
@@ -222,14 +230,22 @@ class SQLiteDatabase(Database):
         written = self._head
         if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger_meta'").fetchall():
             return False
-        ((head,),) = connection.execute("SELECT coalesce(max(position), 0) FROM stored_events")
+        ((head,),) = connection.execute(_HEAD)
         return bool(head >= written) and connection.execute(_LEDGER_ID).fetchall() == self._ledger_id
 
-    def _is_whole(self) -> bool:
+    def _is_whole(self, thorough: bool) -> bool:
         try:
             self._writer.execute("PRAGMA shrink_memory")  # So that it reads the file, and not what it remembers.
-            sound = self._writer.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
-            return sound and self._is_ours(self._writer)
+            if thorough and self._writer.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+                return False
+            if not self._is_ours(self._writer):
+                return False
+            if self._ledger_id:
+                # An earlier state of this very file lacks the pages that left the log since, and to read them fails.
+                ((head,),) = self._writer.execute(_HEAD)
+                self._writer.execute(_COUNT_AFTER, (max(self._reread_to - _OVERLAP, head - _MOST_REREAD),)).fetchall()
+                self._reread_to = head
+            return True
         except _FAULTS as error:
             if isinstance(self._explain(error), DamagedStoreError | NoLedgerError):
                 return False

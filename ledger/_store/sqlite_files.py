@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 import sqlite3
 import stat
 import tempfile
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ledger._errors import StoreBusyError, StoreError
 from ledger._store.database import ReplacedError
@@ -20,12 +22,34 @@ _FULL_LOG = 1000 * 2048
 _QUICKLY_CHECKED = 2**26
 
 
+class _Header(NamedTuple):
+    mark: int
+    """Chosen at random for each file, so that a copy of the same ledger has another. It is 0 until then."""
+    schema_version: int
+
+
+def _read_header(path: str) -> _Header:
+    """As the file itself has it, whatever its log says.
+
+    To close a descriptor of our own would drop this process's locks on the file. SQLite puts that off.
+    """
+    with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=ro&immutable=1", uri=True)) as file:
+        try:
+            file.execute("PRAGMA writable_schema=ON")  # During a checkpoint, the header counts pages yet to come.
+            return _Header(*(file.execute(f"PRAGMA {name}_version").fetchone()[0] for name in ("user", "schema")))
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise
+            return _Header(0, 0)
+
+
 class Watch:
     """Notices that the files are no longer those that were opened. From then on it always says so."""
 
     def __init__(self, path: Path, location: str) -> None:
         self._path, self._folder, self._location = str(path), str(path.parent), location
         self._seen = os.stat(path)
+        self._header = _Header(0, 0)
         self._sides: dict[str, int] = {}
         self._folder_time = 0
         self._complaint: str | None = None
@@ -33,12 +57,23 @@ class Watch:
     def remember_sides(self) -> None:
         """Once a connection holds them open. Until the last one closes, SQLite never removes them."""
         if not self._sides:
-            self._seen = self.check_name()
+            self._seen, self._header = self.check_name(), _read_header(self._path)
         for side in _SIDES:
             self._sides.setdefault(side, os.stat(self._path + side).st_ino)
 
     def forget_sides(self) -> None:
         self._sides = {}
+
+    def mark(self, writer: sqlite3.Connection) -> None:
+        """Give the file its mark, unless it has one. Earlier releases neither read nor change that number."""
+        if self._header.mark:
+            return
+        writer.execute("BEGIN IMMEDIATE")
+        if writer.execute("PRAGMA user_version").fetchall() == [(0,)]:
+            writer.execute(f"PRAGMA user_version={1 + secrets.randbelow(2**31 - 1)}")
+        writer.execute("COMMIT")
+        writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        self._seen, self._header = self.check_name(), _read_header(self._path)
 
     def check_name(self) -> os.stat_result:
         if self._complaint:
@@ -64,15 +99,18 @@ class Watch:
             tick = _SECOND // 50 if changed % _SECOND else 2 * _SECOND
             self._folder_time = changed if time.time_ns() - changed > tick else 0
 
-    def check_all(self, is_whole: Callable[[], bool]) -> None:
-        """`is_whole` is slow, and is asked only if the file changed in a way that SQLite seldom changes it."""
+    def check_all(self, is_whole: Callable[[bool], bool]) -> None:
+        """If the file changed, ask `is_whole`, and to be thorough if SQLite seldom changes it in that way."""
         found, seen = self.check_name(), self._seen
         self.check_sides()
         if found.st_mtime_ns != seen.st_mtime_ns or found.st_size != seen.st_size:
-            early = self._sides and os.stat(self._path + "-wal").st_size < _FULL_LOG
-            if (found.st_size < seen.st_size or (early and found.st_size < _QUICKLY_CHECKED)) and not is_whole():
+            header = _read_header(self._path)
+            early = bool(self._sides) and os.stat(self._path + "-wal").st_size < _FULL_LOG
+            unusual = early or header != self._header or not header.mark
+            thorough = found.st_size < seen.st_size or (unusual and found.st_size < _QUICKLY_CHECKED)
+            if self._header.mark not in (0, header.mark) or not is_whole(thorough):
                 raise self.refuse("was overwritten")
-            self._seen = found
+            self._seen, self._header = found, header
 
     def refuse(self, what_happened: str) -> ReplacedError:
         self._complaint = (

@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from ledger import Ledger, OutcomeNotRecorded, StoreError, tool
+from ledger import _clock as clock
 from ledger._proof.copying import copy
 from ledger._store import Store
+from tests.frozen.formats import FOLDERS, thaw_sqlite
 from tests.store.writes import pay, row, shop
 from tests.support import AllowAll, connect, spawn
 
@@ -90,3 +93,70 @@ def test_what_sqlite_itself_does_to_the_files_is_no_mishap(used):
             (used[0].parent / statement).touch()
 
             assert store.database.append([row()]) == (head := head + 1)
+
+
+def fill_log(store):
+    """Until SQLite has moved the log into the file, and has begun it again."""
+    for _ in range(30):
+        store.database.append([row(body=bytes(4000), keys=(clock.new_id(),)) for _ in range(25)])
+
+
+@pytest.mark.parametrize("since", ["nothing", "a write", "a full log", "another writer's full log"])
+@pytest.mark.parametrize("made_by", ["copy", "VACUUM INTO", "cp"])
+def test_a_file_whose_log_has_filled_takes_no_write_once_overwritten(tmp_path, made_by, since):
+    path, backup = tmp_path / "ledger.db", tmp_path / "backup.db"
+    with closing(Store(path)) as store, closing(Store(path)) as other:
+        fill_log(store)
+        if made_by == "copy":
+            copy(store, backup)
+        elif made_by == "cp":
+            subprocess.run(["cp", path, backup], check=True)
+        else:
+            with connect(str(path)) as raw:
+                raw.execute("VACUUM INTO ?", (str(backup),))
+        if since == "a write":
+            store.database.append([row()])
+        elif since != "nothing":
+            fill_log(store if since == "a full log" else other)
+
+        subprocess.run(["cp", backup, path], check=True)
+
+        if made_by == "cp" and since in ("nothing", "a write"):  # The very same bytes.
+            assert store.database.append([row()]) == store.head()
+        else:
+            with pytest.raises(StoreError, match="was overwritten"):
+                store.database.append([row()])
+
+
+def test_writers_that_move_the_log_into_the_file_neither_alarm_each_other_nor_lose_their_locks(tmp_path):
+    filling = """
+        import sys
+        from ledger._store import Store
+        from tests.store.test_files import fill_log
+        store = Store(sys.argv[1])
+        for _ in range(4):
+            fill_log(store)
+        store.close()
+    """
+    with closing(Store(path := tmp_path / "ledger.db")) as store:
+        fill_log(store)
+        others = [spawn(filling, path) for _ in range(2)]
+        for _ in range(4):
+            fill_log(store)
+        for other in others:
+            other.communicate()
+
+        assert [other.returncode for other in others] == [0, 0]
+        assert os.path.exists(f"{path}-wal")  # Whoever closes and finds no lock on the file removes it.
+        assert store.database.append([row()]) == 13 * 750 + 1
+
+
+def test_a_file_of_the_first_release_is_marked_once_it_is_written_to(tmp_path):
+    path, backup = thaw_sqlite(FOLDERS[0], tmp_path), tmp_path / "backup.db"
+    shutil.copyfile(path, backup)
+    with closing(Store(path)) as store:
+        store.database.append([row()])
+        subprocess.run(["cp", backup, path], check=True)
+
+        with pytest.raises(StoreError, match="was overwritten"):
+            store.database.append([row()])

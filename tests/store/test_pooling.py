@@ -10,9 +10,10 @@ import pytest
 import projections
 from ledger import StoreError
 from ledger._errors import ConflictError
+from ledger._proof.copying import copy
 from ledger._store import Store
 from tests.store.writes import USUAL, pay, row, shop
-from tests.support import connect
+from tests.support import cli, connect
 
 MODES = ["transaction", "session"]
 SESSION = """
@@ -99,3 +100,81 @@ def test_writers_whose_default_is_serializable_do_not_conflict(start_pool, postg
         positions = threads.map(write, [pool.route(url) if pooled else url] * 3)
 
         assert sorted(at for own in positions for at in own) == list(range(1, 151))
+
+
+@pytest.fixture
+def role(postgres_url):
+    """A role whose path starts with a schema of its own, and its URL, which names none."""
+    name = f"r{uuid.uuid4().hex}"
+    with connect(postgres_url) as raw:
+        raw.execute(f"CREATE ROLE {name} LOGIN SUPERUSER; CREATE SCHEMA {name}; CREATE SCHEMA {name}_other")
+        raw.execute(f"CREATE ROLE {name}_other SUPERUSER")
+    return name, postgres_url.replace("postgres@", f"{name}@").partition("?")[0]
+
+
+@pytest.mark.parametrize("left", ["search_path", "role"])
+@pytest.mark.parametrize("mode", MODES)
+def test_a_url_without_a_schema_does_not_follow_another_client(start_pool, role, mode, left):
+    name, url = role
+    with start_pool(mode, size=1 if mode == "transaction" else 2, users=[name]) as pool:
+        with closing(Store(url)) as direct:
+            pass
+        with stranger(pool, url) as app:
+            app.execute(f"SET {left} = {name}_other")
+
+        with closing(Store(pool.route(url))) as pooled:
+            assert pooled.ledger_id == direct.ledger_id
+
+
+def test_a_pool_that_was_left_in_another_ledgers_schema_is_not_guessed_at(start_pool, role):
+    name, url = role
+    Store(f"{url}?schema={name}_other").close()
+    with start_pool("transaction", users=[name]) as pool:
+        with stranger(pool, url) as app:
+            app.execute(f"SET search_path = {name}_other")
+
+        with pytest.raises(StoreError, match=r"cannot tell which ledger.*\?schema="):
+            Store(pool.route(url))
+
+
+@pytest.mark.parametrize("given_by", ["options", "the role", "the database"])
+def test_the_path_of_a_login_still_chooses_the_schema(start_pool, role, given_by):
+    name, url = role
+    with connect(url) as raw:
+        raw.execute(f"CREATE DATABASE {name}")
+        if given_by != "options":
+            raw.execute(f"ALTER {given_by.split()[1]} {name} SET search_path = chosen")
+    url = f"{url.rpartition('/')[0]}/{name}"
+    with psycopg.connect(url, autocommit=True) as raw:
+        raw.execute("CREATE SCHEMA chosen")
+
+    with start_pool("transaction", users=[name]) as pool:
+        for location in [f"{url}?options=-csearch_path%3Dchosen"] if given_by == "options" else [url, pool.route(url)]:
+            with closing(Store(location)) as store:
+                assert store.database.address.endswith("?schema=chosen")
+
+
+def test_a_ledger_is_erased_copied_and_restored_through_a_pool_of_one(start_pool, postgres_url):
+    with start_pool("transaction") as pool:
+        source, backup, back = (f"{pool.route(postgres_url)}{end}&timeout=2" for end in ("", "_backup", "_back"))
+        with shop(source, []) as ledger:
+            for subject in ("ann", "bob"):
+                with ledger.run(agent="a", subjects=[subject]) as run:
+                    pay(run, subject)
+            assert len(ledger.erase(subject="ann", reason="asked").runs) == 1
+            ledger.seal()
+
+            assert copy(ledger._store, backup) == ledger._store.head()
+        assert cli("restore", backup, "--db", back).returncode == 0
+
+        with shop(back, []) as ledger:
+            assert projections.verify(back).verdict == "intact"
+            assert pay(ledger.run(agent="a"), "bob").replayed
+
+
+def test_a_full_pool_is_named_as_a_possible_cause(start_pool, postgres_url):
+    with start_pool("transaction") as pool, stranger(pool, postgres_url) as app:
+        app.execute("BEGIN")
+
+        with pytest.raises(StoreError, match="no connection free"):
+            Store(f"{pool.route(postgres_url)}&timeout=0.2")

@@ -2,6 +2,7 @@ import json
 import os
 import stat
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -112,6 +113,39 @@ def test_a_restore_that_fails_changes_nothing(backup, sqlite_path, tmp_path):
         restored(backup, sqlite_path)
 
     assert (sorted(tmp_path.iterdir()), os.stat(sqlite_path).st_ino) == before
+
+
+@pytest.mark.parametrize(
+    ("there", "said"),
+    [("a ledger", "holds a different ledger"), ("text", "is not a ledger"), ("a database", "is not a ledger")],
+)
+def test_something_else_is_replaced_only_by_force(backup, tmp_path, there, said):
+    path = tmp_path / "other"
+    if there == "a ledger":
+        with shop(path, []) as ledger:
+            ledger.run(agent="other").finish("failed")
+    elif there == "text":
+        path.write_text("Buy milk.\n")
+    else:
+        with connect(str(path)) as raw:
+            raw.execute("CREATE TABLE customers (name)")
+    before = path.read_bytes()
+
+    with pytest.raises(StoreError, match=f"{said}.*--force"):
+        restored(backup, str(path))
+    assert path.read_bytes() == before
+
+    done = cli("restore", backup, "--db", path, "--force", "--json")
+    assert (agents(str(path)), Path(json.loads(done.stdout)["kept"]).read_bytes()) == (["first"], before)
+
+
+def test_what_holds_nothing_needs_no_force_and_a_folder_is_never_replaced(backup, tmp_path):
+    (tmp_path / "blank").touch()
+    Store(tmp_path / "new").close()
+
+    assert [restored(backup, str(tmp_path / name)).events for name in ("blank", "new")] == [10, 10]
+    with pytest.raises(StoreError, match="not a file"):
+        restored(backup, str(tmp_path))
 
 
 def test_a_schema_is_restored_only_once_it_is_vacant(backup, postgres_url):

@@ -15,6 +15,12 @@ from tests.store.writes import pay, row, shop, warm_up
 from tests.support import connect, eventually
 
 
+def noted():
+    """Like a real event, it has an envelope of its own."""
+    stream, version, topic, _, body, keys = row()
+    return stream, version, topic, stream.encode(), body, keys
+
+
 class Scene:
     def __init__(self, server):
         self.role = f"r{uuid.uuid4().hex}"
@@ -113,6 +119,53 @@ def test_an_open_ledger_goes_on_in_a_copy_that_took_its_place(scene):
         store.database.append([row()])
 
     assert scene.heads() == [archive, other + 1]
+
+
+@pytest.mark.parametrize("others_wrote", [False, True])
+@pytest.mark.parametrize("last", ["an append", "a transaction", "found on opening"])
+def test_an_open_ledger_does_not_follow_a_restore(postgres_url, tmp_path, last, others_wrote):
+    name = postgres_url.partition("schema=")[2]
+    with closing(Store(postgres_url)) as store, connect(postgres_url) as raw:
+        warm_up(store.database)
+        copy(store, tmp_path / "backup.db")
+        if last == "a transaction":
+            with store.database.transaction() as transaction:
+                transaction.append([noted()])
+        else:
+            store.database.append([noted()])
+        with closing(Store(postgres_url)) as later, closing(Store(tmp_path / "backup.db", "read")) as backup:
+            stale = (later if last == "found on opening" else store).database
+            raw.execute(f"ALTER SCHEMA {name} RENAME TO {name}_old")
+            head = copy(backup, postgres_url)
+            if others_wrote:
+                with closing(Store(postgres_url)) as other:
+                    head = other.database.append([noted(), noted()])
+
+            for act in (lambda: stale.append([row()]), lambda: stale.query("SELECT 1"), stale.transaction().__enter__):
+                with pytest.raises(StoreError, match="lost events while it was open"):
+                    act()
+            assert raw.execute("SELECT count(*) FROM stored_events").fetchall() == [(head,)]
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_no_key_pays_twice_when_the_server_itself_is_set_back(postgres_url, start_pool, pooled):
+    with start_pool("transaction") as pool, connect(postgres_url) as raw:
+        location = pool.route(postgres_url) if pooled else postgres_url
+        with shop(location, paid := []) as ledger:
+            run, head = ledger.run(agent="a"), ledger._store.head()
+            pay(run, "A")
+            # As after a recovery to an earlier time, the tables are the same ones. Only a pool hides the restart.
+            raw.execute("SET session_replication_role = replica")
+            for table in ("stored_events", "contents", "lookups"):
+                raw.execute(f"DELETE FROM {table} WHERE position > {head}")
+            if not pooled:
+                ledger._store.database.release()
+
+            for _ in range(2):
+                with pytest.raises(StoreError, match="lost events while it was open"):
+                    pay(run, "A")
+
+    assert paid == ["A"]
 
 
 def test_an_append_that_waits_while_its_schema_is_renamed_is_undone(scene):

@@ -11,6 +11,7 @@ from projections._display.inert import counted
 def command(
     backup: Annotated[str, typer.Argument(metavar="BACKUP", help="A SQLite file or a postgresql:// URL.")],
     db: Db = DEFAULT_DB,
+    force: Annotated[bool, typer.Option("--force", help="Replace even a different ledger, or another file.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check a backup, and put it in the ledger's place.
@@ -24,7 +25,7 @@ def command(
     with closing(Store(backup, "read")) as store, progress("Restoring") as advance:
         home = Home(store.ledger_id)
         sealed = home.checkpoint()
-        events, kept = restore(store, db, advance)
+        events, kept = restore(store, db, advance, force=force)
     if as_json:
         print_json({"events": events, "kept": kept and str(kept)})
     else:
