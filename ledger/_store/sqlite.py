@@ -243,7 +243,10 @@ class SQLiteDatabase(Database):
             if self._ledger_id:
                 # An earlier state of this very file lacks the pages that left the log since, and to read them fails.
                 ((head,),) = self._writer.execute(_HEAD)
-                self._writer.execute(_COUNT_AFTER, (max(self._reread_to - _OVERLAP, head - _MOST_REREAD),)).fetchall()
+                pages, size = (self._writer.execute(f"PRAGMA page_{of}").fetchall()[0][0] for of in ("count", "size"))
+                if self.path.stat().st_size < pages * size:
+                    after = max(self._reread_to - _OVERLAP, head - _MOST_REREAD)
+                    self._writer.execute(_COUNT_AFTER, (after,)).fetchall()
                 self._reread_to = head
             return True
         except _FAULTS as error:

@@ -128,6 +128,18 @@ def test_a_file_whose_log_has_filled_takes_no_write_once_overwritten(tmp_path, m
                 store.database.append([row()])
 
 
+def test_a_copy_that_is_sound_and_up_to_date_is_still_another_file(tmp_path):
+    path, backup = tmp_path / "ledger.db", tmp_path / "backup.db"
+    with closing(Store(path)) as store, connect(str(path)) as raw:
+        store.database.append([row()])
+        copy(store, backup)
+        raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        subprocess.run(["cp", backup, path], check=True)
+
+        with pytest.raises(StoreError, match="was overwritten"):
+            store.database.append([row()])
+
+
 def test_writers_that_move_the_log_into_the_file_neither_alarm_each_other_nor_lose_their_locks(tmp_path):
     filling = """
         import sys
