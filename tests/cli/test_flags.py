@@ -27,6 +27,7 @@ SHARED = {
     "--settings": "FILE",
     "--since": "TIME",
     "--tool": "ID",
+    "--tools": "FILE",
     "--until": "TIME",
 }
 
