@@ -7,6 +7,7 @@ import inspect
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -39,8 +40,7 @@ class Job:
         try:
             in_background(self._run_as_caller, self._finish)
         except RuntimeError as error:
-            self.error = NotStartedError(str(error))
-            self._finish()
+            self._give_up(error)
 
     def start_anywhere(self, on_done: Callable[[], object]) -> None:
         """For our own work, which had better block its caller than not be done."""
@@ -57,6 +57,11 @@ class Job:
 
     def _run_as_caller(self) -> None:
         self._variables.run(self._run)
+
+    def _give_up(self, error: RuntimeError) -> None:
+        """No thread could be started, so the function did not run."""
+        self.error = NotStartedError(str(error))
+        self._finish()
 
     def _run(self) -> None:
         began = time.perf_counter_ns()
@@ -125,6 +130,42 @@ class Job:
         with self._lock:
             self._on_done = on_done
             return not self.done
+
+
+class Crew:
+    """Starts jobs at once, but wakes only as many threads as they keep busy. No job waits for another to end."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[Job] = deque()
+        self._thread_coming = False
+
+    def start(self, job: Job, on_done: Callable[[], object]) -> None:
+        job._ready(on_done)
+        self._jobs.append(job)
+        self._call_thread()
+
+    def _call_thread(self) -> None:
+        if self._jobs and not self._thread_coming:
+            self._thread_coming = True
+            try:
+                in_background(self._work)
+            except RuntimeError as error:
+                self._thread_coming = False
+                while job := self._next():
+                    job._give_up(error)
+
+    def _work(self) -> None:
+        self._thread_coming = False
+        while job := self._next():
+            self._call_thread()
+            job._run_as_caller()
+            job._finish()
+
+    def _next(self) -> Job | None:
+        try:
+            return self._jobs.popleft()
+        except IndexError:
+            return None
 
 
 class NotStartedError(Exception):

@@ -11,7 +11,7 @@ from typing import Any
 
 from ledger._content.values import is_large
 from ledger._runtime.callers import Caller, Item, T
-from ledger._runtime.jobs import Job
+from ledger._runtime.jobs import Crew, Job
 
 Wake = Callable[[], object]
 
@@ -36,6 +36,7 @@ class _Mailbox:
         self._loop = weakref.ref(loop)
         self._mail: deque[Wake] = deque()
         self._rung = False
+        self.crew = Crew()
         self._shared: dict[object, _Shared] = {}
 
     def post(self, deliver: Wake) -> None:
@@ -119,7 +120,7 @@ class LoopCaller(Caller):
             if job.is_async:
                 job.start_on_loop(wake)
             else:
-                job.start_in_thread(partial(self._mailbox.post, wake))
+                self._mailbox.crew.start(job, partial(self._mailbox.post, wake))
 
         def ring() -> None:
             timer.cancel()
