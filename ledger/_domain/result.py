@@ -9,6 +9,8 @@ Effect = Literal["none", "applied", "unknown"]
 ActionClass = Literal["read", "write", "delete", "execute"]
 Verdict = Literal["allow", "ask", "deny"]
 Provenance = Literal["enforced", "observed", "imported"]
+Trait = Literal["looks", "network", "test", "lint"]
+"""What a shell command seems to do. `looks` means that it does nothing but look."""
 Layer = Literal["actionability", "input", "registry", "authorization", "timeout", "cancellation", "tool", "output"]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ledger._domain.result import Ending
+from ledger._domain.result import Effect, Ending
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +25,8 @@ class LoggedRun:
     """The `ref` of the parent's call."""
     forked_from: tuple[str, ...] | None = None
     """The run whose calls this one's log repeats."""
+    hooked_as: tuple[str, str | None] | None = None
+    """The `session_id` and `agent_id` that the agent's hooks were given for it."""
     trace_id: str | None = None
     span_id: str | None = None
     run_id: str | None = None
@@ -63,6 +65,8 @@ class Called:
     turn: str | None = None
     """Calls of one turn share their reasoning, even if results come between them."""
     cwd: str | None = None
+    within: "Called | None" = None
+    """The script that made this call. The script is then no call of its own, though the first release recorded it."""
     trace_id: str | None = None
     span_id: str | None = None
 
@@ -78,6 +82,16 @@ class Answered:
     message: str = ""
     time: str | None = None
     duration_us: int | None = None
+    effect: Effect | None = None
+    """If the status does not imply it, as for a call that the agent turned down before it ran."""
+
+
+@dataclass(frozen=True, slots=True)
+class Launched:
+    """The call goes on in the background. That is no outcome: a later `Answered` is."""
+
+    ref: str
+    time: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +130,7 @@ class Conversation:
     score: float | None = None
 
 
-Fact = LoggedRun | Asked | Said | Called | Answered | Ended | Noted | Referred | Conversation
+Fact = LoggedRun | Asked | Said | Called | Answered | Launched | Ended | Noted | Referred | Conversation
 
 
 def damaged(line: int | None, cause: str) -> Noted:

@@ -17,6 +17,7 @@ from ledger._importers.facts import (
     Conversation,
     Ended,
     Fact,
+    Launched,
     LoggedRun,
     Noted,
     Referred,
@@ -68,7 +69,7 @@ class Writer:
                     self._record(self._run, fact)
             self._batch.pause()
 
-    def _record(self, run: OpenRun, fact: Asked | Said | Called | Answered | Ended) -> None:
+    def _record(self, run: OpenRun, fact: Asked | Said | Called | Answered | Launched | Ended) -> None:
         match fact:
             case Asked():
                 self._runs.ask(run, fact)
