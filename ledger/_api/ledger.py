@@ -136,11 +136,17 @@ class Ledger:
     async def acompensate(self, run_id: str, *, cancel: threading.Event | None = None) -> list[Result]:
         return await run_async(recovery.compensate(self._executor, run_id), cancel)
 
-    def approve(self, action_id: str, *, by: str, reason: str | None = None) -> None:
-        """Let a pending call run once, with the input that it asked with. `resume` then runs it. `by` is asserted."""
-        run_sync(self._gate.approve(action_id, by, reason))
+    def approve(
+        self, action_id: str, *, by: str, reason: str | None = None, session: Literal["command", "rule"] | None = None
+    ) -> None:
+        """Let a pending call run once, with the input that it asked with. `resume` then runs it. `by` is asserted.
+
+        With `session`, the same call, or all that the same rule asks about, may also run for the rest of its session.
+        """
+        run_sync(self._gate.approve(action_id, by, reason, session))
 
     def reject(self, action_id: str, *, by: str, reason: str | None = None) -> None:
+        """Refuse a pending call, or end the approval that it was given for its session."""
         run_sync(self._gate.reject(action_id, by, reason))
 
     def resolve(self, action_id: str, *, effect: Literal["applied", "none"], by: str, evidence: Any = None) -> None:

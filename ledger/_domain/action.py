@@ -43,7 +43,7 @@ class ActionEvent(RunEvent):
 class ActionStarted(ActionEvent):
     """Content: `description`, `input` (as given), `arguments` (as validated, if they differ), `targets` (a list),
     `redacted` (true if secrets were removed), `input_preview` (for an input that could not be stored),
-    `idempotency_key`, `cwd`, and for an import `source`.
+    `idempotency_key`, `cwd`, `files` (that a command seems to change), and for an import `source`.
     """
 
     type: Literal["action.started"] = "action.started"
@@ -55,6 +55,8 @@ class ActionStarted(ActionEvent):
     """The class that the policy saw, if it was another."""
     surface: str | None = None
     server: str | None = None
+    inferred: tuple[str, ...] | None = None
+    """The traits of a shell command, as its text suggests. No policy or limit is told of them."""
     idempotent: bool | None = None
     tool_digest: str | None = None
     """Set when the tool is not as `run.started` offered it."""
@@ -178,8 +180,18 @@ class Action(NamedTuple):
     def replay_of(self) -> str | None:
         return self.latest.replayed.replay_of if self.latest and self.latest.replayed else None
 
+    @property
+    def same_as(self) -> str | None:
+        """The action that counts for this call, if it is another."""
+        return self.latest.linked.same_as if self.latest and self.latest.linked else None
+
+    @property
+    def corrected(self) -> bool:
+        """Its own last event is then outdated."""
+        return bool(self.attempts) and self.attempts[-1].corrected is not None
+
     def status(self, now: str) -> Status:
-        if self.ended:
+        if self.ended and not self.corrected:
             return self.ended.status if isinstance(self.ended, ActionFailed) else "succeeded"
         if self.latest:
             return self.latest.status(now)
@@ -187,10 +199,21 @@ class Action(NamedTuple):
 
     @property
     def effect(self) -> Effect:
+        return "none" if "looks" in (self.started.inferred or ()) else self.declared_effect
+
+    @property
+    def declared_effect(self) -> Effect:
+        """With nothing inferred. Limits and policies go by this."""
         return effect_of(self.started.action_class, [attempt.effect for attempt in self.attempts])
 
+    @property
+    def explained(self) -> bool:
+        """An unknown effect needs no person here: the agent saw how the call ended, or another record has the call."""
+        unknown = [attempt for attempt in self.attempts if attempt.effect == "unknown"]
+        return bool(self.same_as or (unknown and all(attempt.outcome and attempt.outcome.seen for attempt in unknown)))
+
     def in_doubt(self, now: str) -> bool:
-        return is_in_doubt(self.status(now), self.effect)
+        return is_in_doubt(self.status(now), self.effect) and not self.explained
 
     @property
     def answer(self) -> Event | None:
@@ -199,9 +222,9 @@ class Action(NamedTuple):
 
     def failure(self, now: str) -> Failure | None:
         """Why it did not succeed, if it is known that it did not."""
-        latest = self.latest
+        latest, ended = self.latest, None if self.corrected else self.ended
         # An action can be refused after its last attempt, and then only its own event says why.
-        if latest and not (isinstance(self.ended, ActionFailed) and (self.ended.content or self.ended.erased)):
+        if latest and not (isinstance(ended, ActionFailed) and (ended.content or ended.erased)):
             if latest.expired(now):
                 return Failure("authorization_denied", "the approval expired", "authorization", reason=EXPIRED)
             if latest.denied:
@@ -209,8 +232,8 @@ class Action(NamedTuple):
             if (outcome := latest.outcome) and outcome.ending != "succeeded":
                 code = outcome.error_code or "execution_failed"
                 return Failure(code, outcome.said("message", ""), outcome.layer or "tool")
-        if isinstance(self.ended, ActionFailed):
-            return Failure(self.ended.error_code, self.ended.said("message", ""), self.ended.layer)
+        if isinstance(ended, ActionFailed):
+            return Failure(ended.error_code, ended.said("message", ""), ended.layer)
         return None
 
     def result(self, status: Status, failure: Failure | None = None, effect: Effect | None = None) -> Result:
@@ -420,6 +443,25 @@ def settle_late(action: Action, invocation_id: str, now: str, outcome: Outcome, 
     return [] if attempt.late else [invocation.conclude_late(attempt, now, _as_declared(action, outcome), content)]
 
 
+def correct(action: Action, now: str, outcome: Outcome | None, content: Content | None) -> list[Event]:
+    """Replace a source's outcome with a truer reading, if that differs. Our own refusals are no source's to correct."""
+    attempt = action.attempts[-1]
+    outcome = outcome and _as_declared(action, outcome)
+    status, effect = (outcome.status, outcome.effect) if outcome else ("unknown", "unknown")
+    told = attempt.outcome.effect if attempt.outcome else "none" if attempt.denied else "unknown"
+    if (status, effect) == (attempt.status(now), told) or not attempt.admits(invocation.ToolCorrected):
+        return []
+    return [invocation.correct(attempt, now, outcome, content)]
+
+
+def link(action: Action, now: str, same_as: str) -> list[Event]:
+    """Say that another action counts for this call. The first such word stands."""
+    attempt = action.latest
+    if attempt is None or same_as == action.id or not attempt.admits(invocation.ToolLinked):
+        return []
+    return [invocation.link(attempt, now, same_as)]
+
+
 def _attempt(action: Action, invocation_id: str) -> Invocation:
     for attempt in action.attempts:
         if attempt.id == invocation_id:
@@ -492,7 +534,7 @@ def resolve(
     """Say what an unknown effect turned out to be. `attempts` is how many the action had when that was found out."""
     if attempts is not None and attempts != len(action.attempts):
         raise IllegalTransitionError(f"cannot resolve action {action.id}: it has been tried again since")
-    if not action.in_doubt(now):
+    if not is_in_doubt(action.status(now), action.effect):
         why, started = f"its effect is known to be {action.effect!r}", action.latest and action.latest.started
         if action.status(now) == "running":
             until = (

@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 from ledger._domain import action as actions
-from ledger._domain import invocation, limits
+from ledger._domain import approvals, invocation, limits
 from ledger._domain.action import EXPIRED, Action, after, may_repeat, still_in_doubt, still_running, with_attempt
+from ledger._domain.approvals import Lender
 from ledger._domain.causes import CauseRecorded, StepMoved
 from ledger._domain.claims import CallCounted, KeyClaimed, Marks, counter_id, source_claim
 from ledger._domain.event import Absent, Decided, Event
 from ledger._domain.findings import CheckRecorded
-from ledger._domain.invocation import Invocation, Ruling
+from ledger._domain.invocation import Invocation, Ruling, ToolEscalated
 from ledger._domain.limits import Budget, Demand
 from ledger._domain.result import Ending, Failure, Outcome, Result, Verdict
 from ledger._domain.times import shifted
@@ -46,6 +47,8 @@ class Attempt(NamedTuple):
     """If the policy asks about repeats in doubt: the stream that lists this agent's identical writes."""
     source_claim: tuple[str, int] | None = None
     """The stream and version by which an adapter finds the action again."""
+    retry_of: str | None = None
+    """An approved request of an earlier run, which this action makes again."""
 
 
 class Key(NamedTuple):
@@ -81,6 +84,7 @@ class Standing(NamedTuple):
     """Those whose processes are known to be gone."""
     budgets: tuple[Budget, ...] = ()
     repeats: Repeats = Repeats()
+    lenders: tuple[Lender, ...] = ()
 
 
 class Deferred(NamedTuple):
@@ -172,8 +176,8 @@ def _admit(action: Action, now: str, attempt: Attempt, standing: Standing) -> Ad
         return _regardless(action, now, attempt, ruling, standing)
     if standing.closed:
         return _refused(action, now, standing.closed)
-    events, reply, _ = _rule(action, now, attempt, ruling, standing) if ruling else ([], action, ())
-    return Decided(events, reply, standing.closing)
+    events, reply, absent = _rule(action, now, attempt, ruling, standing) if ruling else ([], action, ())
+    return Decided(events, reply, standing.closing + absent)
 
 
 def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: Standing) -> Admission:
@@ -187,15 +191,21 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
             return _refused(action, now, attempt.unready)
         claims.append(_key_claim(action, now, attempt, standing.key))
     approved = bool(action.attempts) and action.approved(now)
+    lender = lender_for(action, now, attempt, standing) if standing.lenders and not approved else None
     if ruling.max_calls and standing.counted >= ruling.max_calls:
         message = f"this run has used its {ruling.max_calls} calls"
         ruling = ruling._replace(verdict="deny", reason="call_cap_reached", rule=None, message=message)
     elif attempt.demands or attempt.repeats_id:
-        ruling = over_history(action, now, ruling, standing)
+        ruling = over_history(action, now, ruling, standing, lender and lender.told)
     if ruling.verdict == "deny":
         return _denied(action, now, attempt, ruling)
     events, opened = _open(action, now, attempt)
-    if ruling.verdict == "ask" and not approved:
+    if ruling.verdict == "ask" and lender:
+        assert attempt.marks
+        events += approvals.borrow(opened, now, ruling, attempt.marks, lender)
+        opened, approved = after(action, events).attempts[-1], True
+        claims += approvals.spend(lender, now, action)
+    elif ruling.verdict == "ask" and not approved:
         assert attempt.marks
         expires_at = shifted(now, (ruling.approval_ttl_ms or DEFAULT_APPROVAL_TTL_MS) / 1000)
         events.append(invocation.escalate(opened, now, ruling, attempt.marks.content, expires_at))
@@ -206,12 +216,28 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
         claims.append(source_claim(attempt.repeats_id, standing.repeats.version + 1, action.id, now))
     authorized = invocation.authorize(opened, now, _allowing(ruling, "approved") if approved else ruling)
     opened, started = _start(action, now, attempt, invocation.evolve(opened, authorized), standing)
-    return Decided([*events, authorized, *started, *claims], with_attempt(action, opened))
+    events += (authorized, *started, *claims)
+    return Decided(events, with_attempt(action, opened), lender.revocation if lender else ())
 
 
-def over_history(action: Action, now: str, ruling: Ruling, standing: Standing) -> Ruling:
-    """The ruling, made stricter by any limit that the call does not fit, and by a twin whose effect is in doubt."""
-    asked = (action.attempts[-1].escalated or action.unspent_approval(now)) if action.approved(now) else None
+def lender_for(action: Action, now: str, attempt: Attempt, standing: Standing) -> Lender | None:
+    """The earlier approval that spares asking. One for a session answers a rule, but never a limit or a doubt."""
+    if not (attempt.ruling and attempt.marks):
+        return None
+    unopposed = over_history(action, now, _allowing(attempt.ruling, "approved"), standing).verdict == "allow"
+    lenders = (lender for lender in standing.lenders if unopposed or not lender.extended)
+    return approvals.lender_for(action, now, attempt.ruling, attempt.marks, lenders)
+
+
+def over_history(
+    action: Action, now: str, ruling: Ruling, standing: Standing, asked: ToolEscalated | None = None
+) -> Ruling:
+    """The ruling, made stricter by any limit that the call does not fit, and by a twin whose effect is in doubt.
+
+    `asked` is what an approver was told, if that was not the action's own request.
+    """
+    if action.approved(now):
+        asked = action.attempts[-1].escalated or action.unspent_approval(now)
     verdict, over = limits.objections(_budgets(action, standing), (asked.limits or ()) if asked else None)
     ruling = _because(ruling, verdict, over) if over else ruling
     if verdict == "deny":
@@ -231,7 +257,7 @@ def over_history(action: Action, now: str, ruling: Ruling, standing: Standing) -
 
 
 def _is_doubt(earlier: Action, repeats: Repeats) -> bool:
-    return earlier.effect == "unknown" and earlier.attempts[-1].id not in repeats.seen_at_work
+    return earlier.declared_effect == "unknown" and earlier.attempts[-1].id not in repeats.seen_at_work
 
 
 def _because(ruling: Ruling, verdict: Verdict, over: list[Budget]) -> Ruling:

@@ -1,6 +1,6 @@
 """The closed table of event types. Stored names are looked up here and never imported."""
 
-from ledger._domain import action, causes, claims, erasure, findings, invocation, limits, policy_text, run
+from ledger._domain import action, approvals, causes, claims, erasure, findings, invocation, limits, policy_text, run
 from ledger._domain.event import Event
 
 _KINDS: tuple[type[Event], ...] = (
@@ -23,6 +23,10 @@ _KINDS: tuple[type[Event], ...] = (
     invocation.ToolCancelled,
     invocation.ToolLateOutcome,
     invocation.ToolResolved,
+    invocation.ToolCorrected,
+    invocation.ToolLinked,
+    approvals.ApprovalExtended,
+    approvals.ApprovalRevoked,
     causes.CauseRecorded,
     causes.StepMoved,
     causes.GoalJudged,

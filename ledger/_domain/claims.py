@@ -58,6 +58,8 @@ class Marks(NamedTuple):
     given_fingerprint: str
     unstable: bool = False
     """No two validations of the input agree, as with a fresh id by default."""
+    loose: bool = False
+    """The meaning leaves out some of the words, such as the description of a shell command."""
 
     @property
     def content(self) -> dict[str, str]:
@@ -72,5 +74,6 @@ class Marks(NamedTuple):
         return any(claim.said(name) == mark for name, mark in self.content.items())
 
     def covered_by(self, request: Event) -> bool:
-        """An approval is for the same meaning. The same words will do only where the meaning never holds still."""
-        return request.said("fingerprint") == self.fingerprint or (self.unstable and self.repeats(request))
+        """An approval is for the same meaning. The same words will do only where they alone fix the meaning."""
+        by_words = self.unstable or self.loose
+        return request.said("fingerprint") == self.fingerprint or (by_words and self.repeats(request))

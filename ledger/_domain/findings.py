@@ -13,6 +13,8 @@ class CheckRecorded(RunEvent):
     type: Literal["check.recorded"] = "check.recorded"
     status: CheckStatus
     causes: tuple[str, ...] | None = None
+    inferred: bool | None = None
+    """Nobody reported it: it was read from a test run or a linter, whose action is its cause."""
 
 
 class ChangeRecorded(RunEvent):

@@ -56,6 +56,8 @@ class ToolApproved(ToolEvent):
     """Content: `by`, `message`."""
 
     type: Literal["tool.approved"] = "tool.approved"
+    given_for: str | None = None
+    """The earlier action that the person was shown, if this approval is carried over from it."""
 
 
 class ToolAuthorized(ToolDecision):
@@ -98,6 +100,8 @@ class ToolOutcome(ToolEvent):
     layer: Layer | None = None
     abandoned: bool | None = None
     """The tool was still running when we stopped waiting for it."""
+    seen: bool | None = None
+    """Its effect is unknown, but it is over and its agent saw how it ended. So no person need settle it."""
 
 
 class ToolSucceeded(ToolOutcome):
@@ -137,6 +141,26 @@ class ToolResolved(ToolEvent):
     effect: Literal["applied", "none"]
 
 
+class ToolCorrected(ToolEvent):
+    """The agent's log shows that the outcome on record was misread, and this takes its place. Content: as for one."""
+
+    type: Literal["tool.corrected"] = "tool.corrected"
+    status: Literal["succeeded", "failed", "denied", "timed_out", "cancelled", "unknown"] = "unknown"
+    effect: Effect
+    duration_us: int | None = None
+    error_code: str | None = None
+    layer: Layer | None = None
+    seen: bool | None = None
+
+
+class ToolLinked(ToolEvent):
+    """Another action is the record of this same call, and only that one counts."""
+
+    type: Literal["tool.linked"] = "tool.linked"
+    same_as: str
+
+
+REPORTED = "reported_by_source"
 _OUTCOMES = {kind.ending: kind for kind in (ToolSucceeded, ToolFailed, ToolTimedOut, ToolCancelled)}
 _authorized, _started = unchecked(ToolAuthorized), unchecked(ToolStarted)
 _outcomes = {ending: unchecked(kind) for ending, kind in _OUTCOMES.items()}
@@ -163,11 +187,11 @@ _FOLLOWS_IF_REPORTED: dict[type[ToolEvent], tuple[type[ToolEvent], ...]] = {
 
 
 class Invocation(NamedTuple):
-    """Each step that the attempt has taken, by name. None can be taken twice."""
+    """Each step that the attempt has taken, by name. Only a correction can be made twice."""
 
     last: ToolEvent
     phase: type[ToolEvent]
-    """The kind of the last step, not counting a resolution: a runner that was taken for dead may still report."""
+    """The kind of the last step, not counting a link or a resolution: a runner taken for dead may still report."""
     requested: ToolRequested | None = None
     escalated: ToolEscalated | None = None
     approved: ToolApproved | None = None
@@ -178,6 +202,9 @@ class Invocation(NamedTuple):
     outcome: ToolOutcome | None = None
     late: ToolLateOutcome | None = None
     resolved: ToolResolved | None = None
+    corrected: ToolCorrected | None = None
+    """With one, `outcome` and `denied` are as it says."""
+    linked: ToolLinked | None = None
 
     @property
     def id(self) -> str:
@@ -203,13 +230,20 @@ class Invocation(NamedTuple):
 
     @property
     def over(self) -> bool:
-        """It has a status that will never change."""
-        return bool(self.outcome or self.denied or self.replayed)
+        """It has a status that only a correction can change."""
+        return bool(self.outcome or self.denied or self.replayed or self.corrected)
 
     @property
     def died(self) -> bool:
         """Its runner never reported, and someone has since found out what it did."""
-        return self.resolved is not None and self.outcome is None
+        return self.resolved is not None and self.outcome is None and self.corrected is None
+
+    @property
+    def refused_here(self) -> bool:
+        """It is not a source's word that it never ran: it ended here before it could start."""
+        if self.started or self.corrected or not self.over:
+            return False
+        return self.requested is None or self.requested.provenance != "imported"
 
     def expired(self, now: str) -> bool:
         expires_at = self.escalated.expires_at if self.escalated and self.waiting else None
@@ -244,8 +278,12 @@ class Invocation(NamedTuple):
         if self.phase in _FOLLOWS.get(kind, ()):
             return True
         if kind is ToolResolved:
-            return self.effect == "unknown" and self.started is not None
+            return self.effect == "unknown" and bool(self.started or self.corrected)
         reported = self.requested is not None and self.requested.provenance != "enforced"
+        if kind is ToolLinked:
+            return reported and not self.linked
+        if kind is ToolCorrected:
+            return reported and self.over and not self.refused_here and not self.replayed
         return reported and self.phase in _FOLLOWS_IF_REPORTED.get(kind, ())
 
 
@@ -260,6 +298,8 @@ _STEPS: dict[type[ToolEvent], str] = {
     **dict.fromkeys(_OUTCOMES.values(), "outcome"),
     ToolLateOutcome: "late",
     ToolResolved: "resolved",
+    ToolCorrected: "corrected",
+    ToolLinked: "linked",
 }
 _PLACES = {kind: Invocation._fields.index(step) for kind, step in _STEPS.items()}
 _BLANK = (None,) * len(Invocation._fields)
@@ -270,9 +310,18 @@ def evolve(attempt: Invocation | None, event: ToolEvent) -> Invocation:
     # By place, because every call and every reader comes through here, and `_replace` takes three times as long.
     state: list[object] = [*(attempt or _BLANK)]
     state[0] = state[_PLACES[kind]] = event
-    if kind is not ToolResolved or attempt is None:
+    if (kind is not ToolResolved and kind is not ToolLinked) or attempt is None:
         state[1] = kind
-    return tuple.__new__(Invocation, state)
+    attempt = tuple.__new__(Invocation, state)
+    return _as_corrected(attempt, event) if type(event) is ToolCorrected else attempt
+
+
+def _as_corrected(attempt: Invocation, event: ToolCorrected) -> Invocation:
+    """Every reader then sees the right outcome, without knowing of corrections."""
+    told = {name: value for name, value in vars(event).items() if name not in ("type", "status")}
+    denied = ToolDenied.model_construct(reason=REPORTED, **told) if event.status == "denied" else None
+    kind = None if event.status == "unknown" else _OUTCOMES.get(event.status)
+    return attempt._replace(denied=denied, outcome=kind.model_construct(**told) if kind else None)
 
 
 class Ruling(NamedTuple):
@@ -288,6 +337,8 @@ class Ruling(NamedTuple):
     approval_ttl_ms: int | None = None
     limits: tuple[str, ...] | None = None
     """Those that the call does not fit."""
+    waivable: bool = False
+    """It asks, and would allow the call if its rule were one that allows."""
 
 
 def escalate(attempt: Invocation, now: str, ruling: Ruling, marks: Content, expires_at: str) -> ToolEscalated:
@@ -296,8 +347,8 @@ def escalate(attempt: Invocation, now: str, ruling: Ruling, marks: Content, expi
     return ToolEscalated(**head, **_cited(ruling), content=content, expires_at=expires_at, limits=ruling.limits)
 
 
-def approve(attempt: Invocation, now: str, content: Content | None) -> ToolApproved:
-    return ToolApproved(**_next(attempt, ToolApproved, now), content=content)
+def approve(attempt: Invocation, now: str, content: Content | None, given_for: str | None = None) -> ToolApproved:
+    return ToolApproved(**_next(attempt, ToolApproved, now), content=content, given_for=given_for)
 
 
 def authorize(attempt: Invocation, now: str, ruling: Ruling) -> ToolAuthorized:
@@ -343,6 +394,7 @@ def conclude(attempt: Invocation, now: str, outcome: Outcome, content: Content |
         error_code=failure.code if failure else None,
         layer=failure.layer if failure else None,
         abandoned=outcome.abandoned or None,
+        seen=_seen(outcome),
         content=content,
     )
 
@@ -356,6 +408,32 @@ def conclude_late(attempt: Invocation, now: str, outcome: Outcome, content: Cont
         error_code=outcome.failure.code if outcome.failure else None,
         content=content,
     )
+
+
+def correct(attempt: Invocation, now: str, outcome: Outcome | None, content: Content | None) -> ToolCorrected:
+    """With no outcome, the one on record is taken back."""
+    head = _next(attempt, ToolCorrected, now)
+    if outcome is None:
+        return ToolCorrected(**head, effect="unknown")
+    return ToolCorrected(
+        **head,
+        source_time=outcome.source_time,
+        status=outcome.status,
+        effect=outcome.effect,
+        duration_us=outcome.duration_us,
+        error_code=outcome.failure.code if outcome.failure else None,
+        layer=outcome.failure.layer if outcome.failure else None,
+        seen=_seen(outcome),
+        content=content,
+    )
+
+
+def _seen(outcome: Outcome) -> bool | None:
+    return (outcome.seen and outcome.effect == "unknown") or None
+
+
+def link(attempt: Invocation, now: str, same_as: str) -> ToolLinked:
+    return ToolLinked(**_next(attempt, ToolLinked, now), same_as=same_as)
 
 
 def resolve(attempt: Invocation, now: str, effect: Literal["applied", "none"], content: Content | None) -> ToolResolved:

@@ -172,7 +172,7 @@ def counts(action: Action) -> bool:
     """An effect in doubt counts, and one known to be none does not. A read has no effect, so it counts if it ran."""
     if action.started.action_class == "read":
         return any(attempt.started and not attempt.denied for attempt in action.attempts)
-    return action.effect != "none"
+    return action.declared_effect != "none"
 
 
 def corrected(action: Action, now: str, events: list[Event]) -> list[Event]:

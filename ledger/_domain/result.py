@@ -40,6 +40,8 @@ class Outcome(NamedTuple):
     abandoned: bool = False
     """It was still running when its caller stopped waiting."""
     source_time: str | None = None
+    seen: bool = False
+    """It is over, and the agent that ran it saw how it ended."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

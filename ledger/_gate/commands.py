@@ -81,6 +81,12 @@ class Origin(NamedTuple):
     span: Span | None = None
     judged_as: ActionClass | None = None
     """The class that the policy sees, if it is not the tool's."""
+    bash: bool = False
+    """The target is a script for a POSIX shell, from which the record may infer what the call does."""
+    remarks: tuple[str, ...] = ()
+    """Arguments that only explain the call, so that an approval does not depend on them."""
+    retry_of: str | None = None
+    """An approved request of an earlier run of this session, which this call makes again."""
 
 
 DIRECT = Origin()
@@ -160,11 +166,13 @@ class Preview(NamedTuple):
     verdict: Verdict | None
     """The policy's own, before any limit."""
     asks: bool
-    """It would wait for a person."""
+    """It needs a person's approval."""
     action: Action
     """As it would start."""
     marks: Marks | None
     policy_digest: str | None
+    granted: bool = False
+    """An approval for the session already covers it."""
 
 
 class StartRun(NamedTuple):

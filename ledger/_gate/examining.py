@@ -1,14 +1,15 @@
 """What the gate finds out before the domain decides on an attempt: the policy's word, and how the record stands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ledger import _clock as clock
 from ledger._domain import admission
 from ledger._domain.action import Action, ActionEvent
 from ledger._domain.admission import Attempt, Key, Repeats, Standing
+from ledger._domain.approvals import ApprovalExtended, Lender, session_key
 from ledger._domain.claims import KeyClaimed, SourceClaimed, counter_id
 from ledger._domain.result import Failure
-from ledger._domain.run import Reach, closing_events, closure
+from ledger._domain.run import Lineage, Reach, closing_events, closure
 from ledger._gate.commands import Begin
 from ledger._gate.records import Records
 from ledger._gate.runs import Scope
@@ -68,8 +69,10 @@ class Examiner:
         # An adapter's own key knows a call only by the model's id for it, which a repeat does not share.
         watched = decision.ask_on_repeat and call.idempotency_key == origin.key and not call.tool.repeatable
         may_ask = decision.verdict == "ask" or watched or (demands and any(one.verdict == "ask" for one in demands))
-        if (may_ask or call.idempotency_key or command.step == "resume") and not (marks := records.marks(call)):
-            return new, None
+        if may_ask or call.idempotency_key or command.step == "resume":
+            marks = records.marks(call, origin.remarks)
+            if marks is None:
+                return new, None
         timeout_ms = call.tool.timeout_ms
         if decision.timeout_ms and not origin.observe_only:
             timeout_ms = min(timeout_ms, decision.timeout_ms)
@@ -86,6 +89,7 @@ class Examiner:
             demands=demands,
             repeats_id=self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
             source_claim=origin.source_claim,
+            retry_of=origin.retry_of,
         )
 
 
@@ -96,8 +100,8 @@ def unmet(store: Store, causes: Iterable[str], depends_on: Iterable[str]) -> Fai
 
 def needs_reading(action: Action, attempt: Attempt) -> bool:
     """Most new calls rest only on their run being open, which their commit checks."""
-    capped = attempt.ruling and attempt.ruling.max_calls
-    return bool(action.started.key_id or capped or attempt.demands or attempt.repeats_id)
+    capped_or_asks = attempt.ruling and (attempt.ruling.max_calls or attempt.ruling.verdict == "ask")
+    return bool(action.started.key_id or capped_or_asks or attempt.demands or attempt.repeats_id)
 
 
 def standing_of(store: Store, action: Action, reach: Reach, attempt: Attempt | None = None) -> Standing:
@@ -118,7 +122,16 @@ def standing_of(store: Store, action: Action, reach: Reach, attempt: Attempt | N
         counted=store.version(counter_id(action.run_id)) if attempt.ruling.max_calls else 0,
         budgets=tuple(budget_of(store, demand, now) for demand in attempt.demands),
         repeats=_repeats(store, attempt.repeats_id) if attempt.repeats_id else Repeats(),
+        lenders=(*_lenders(store, lineage, attempt),),
     )
+
+
+def _lenders(store: Store, lineage: Lineage, attempt: Attempt) -> Iterator[Lender]:
+    if attempt.retry_of and session_key(store.lineage(store.action(attempt.retry_of).run_id)) == session_key(lineage):
+        yield Lender(store.action(attempt.retry_of))
+    for event in store.filed(session_key(lineage)) if attempt.ruling and attempt.ruling.verdict == "ask" else ():
+        if isinstance(event, ApprovalExtended) and store.version(event.originator_id) == 1:
+            yield Lender(store.action(event.action_id), event)
 
 
 def _key(store: Store, key_id: str, now: str) -> Key:

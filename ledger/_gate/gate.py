@@ -12,17 +12,20 @@ from typing import Literal
 from ledger import _clock as clock
 from ledger._content.redaction import Redactor
 from ledger._domain import action as actions
-from ledger._domain import admission
+from ledger._domain import admission, approvals
 from ledger._domain.action import Action
 from ledger._domain.admission import Attempt, Standing
+from ledger._domain.approvals import Extent
 from ledger._domain.event import Decided, Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.limits import corrected
 from ledger._domain.result import CANCELLED, Failure, Result
+from ledger._domain.run import Lineage
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
 from ledger._gate.commands import Begin, Begun, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.examining import Examiner, needs_reading, standing_of, unmet
+from ledger._gate.inferring import checks_of
 from ledger._gate.journal import Journal, Listener, Observer
 from ledger._gate.records import Records
 from ledger._gate.runs import Runs, Scope
@@ -111,6 +114,8 @@ class Gate:
             is_open = retry and not actions.after(action, events).ended
             if reports and events:
                 events[1:1] = (self.records.report(report, action.run_id, action_id, secrets) for report in reports)
+            if action.started.inferred and events:
+                events += checks_of(action.started, outcome, content)
             return Decided(events, Settled(action.result_of(invocation_id, outcome), is_open))
 
         try:
@@ -153,11 +158,13 @@ class Gate:
         new, attempt = self._examiner.examine(command, scope, self._examiner.ask(command, scope), set())
         if not (call and attempt and attempt.ruling):
             return Preview(None, False, new, None, None)
-        verdict = attempt.ruling.verdict
-        if verdict != "deny" and (attempt.demands or attempt.repeats_id):
+        ruling, granted = attempt.ruling, False
+        if ruling.verdict != "deny" and needs_reading(new, attempt):
             standing = await caller().blocking(partial(standing_of, self.store, new, "open", attempt))
-            verdict = admission.over_history(new, clock.now(), attempt.ruling, standing).verdict
-        return Preview(attempt.ruling.verdict, verdict == "ask", new, self.records.marks(call), self._authority.digest)
+            granted = admission.lender_for(new, clock.now(), attempt, standing) is not None
+            ruling = admission.over_history(new, clock.now(), ruling, standing)
+        marks = self.records.marks(call, command.origin.remarks)
+        return Preview(attempt.ruling.verdict, ruling.verdict == "ask", new, marks, self._authority.digest, granted)
 
     async def review(self, action_id: str) -> Result | Action:
         """Where a call stands, after ending it if its approval has lapsed. An `Action` may be resumed."""
@@ -173,21 +180,38 @@ class Gate:
         asked = await caller().blocking(partial(self.store.latest, invocation_id))
         return isinstance(asked, ToolEscalated) and (asked.expires_at is None or clock.now() < asked.expires_at)
 
-    async def approve(self, action_id: str, by: str, reason: str | None) -> None:
+    async def approve(self, action_id: str, by: str, reason: str | None, session: Extent | None = None) -> None:
         content = self.records.signed(by, message=reason)
 
-        def load() -> tuple[Action, list[str]]:
+        def load() -> tuple[Action, Lineage]:
             action = self.store.action(action_id)
-            return action, [run.started.agent for run in self.store.lineage(action.run_id)]
+            return action, self.store.lineage(action.run_id)
 
-        def decide(state: tuple[Action, list[str]]) -> Decided[None]:
-            return Decided(actions.approve(state[0], clock.now(), label(by.strip()), state[1], content), None)
+        def decide(state: tuple[Action, Lineage]) -> Decided[None]:
+            (action, lineage), now = state, clock.now()
+            events = actions.approve(action, now, label(by.strip()), [run.started.agent for run in lineage], content)
+            if session is not None:
+                events.append(approvals.extend(action, now, session, lineage))
+            return Decided(events, None)
 
         await self.journal.transact(load, decide)
 
-    async def reject(self, action_id: str, by: str, reason: str | None) -> None:
+    async def reject(self, action_id: str, by: str, reason: str | None) -> bool:
+        """Refuse a waiting call. True if, instead, this has ended its approval for the session."""
         content = self.records.signed(by, message=reason or "the request was rejected")
-        await self.runs.amend(action_id, lambda action: actions.reject(action, clock.now(), clock.new_id(), content))
+
+        def load() -> tuple[Action, bool]:
+            return self.store.action(action_id), self.store.version(approvals.extension_id(action_id)) == 1
+
+        def decide(state: tuple[Action, bool]) -> Decided[bool]:
+            action, extended = state
+            end = approvals.revoke if extended else actions.reject
+            return Decided(end(action, clock.now(), clock.new_id(), content), extended)
+
+        return await self.journal.transact(load, decide)
+
+    async def link(self, action_id: str, same_as: str) -> None:
+        await self.runs.amend(action_id, lambda action: actions.link(action, clock.now(), same_as))
 
     async def resolve(
         self, action_id: str, effect: Literal["applied", "none"], by: str, evidence: object, attempts: int | None = None

@@ -20,6 +20,7 @@ from ledger._domain.result import Failure
 from ledger._domain.run import RunStarted
 from ledger._domain.text import label, storable
 from ledger._gate.commands import Begin, Call
+from ledger._gate.inferring import traits_of
 from ledger._policy.protocol import Decision
 from ledger._store import Store
 
@@ -54,6 +55,7 @@ class Records:
             decision.message and self.message(decision.message, secrets),
             decision.max_calls,
             decision.approval_ttl_ms,
+            waivable=decision._waivable,
         )
 
     def demands(self, decision: Decision, secrets: Collection[str]) -> tuple[Demand, ...]:
@@ -87,6 +89,7 @@ class Records:
             judged_as=origin.judged_as,
             surface=tool and tool.surface and label(tool.surface),
             server=tool and tool.server and label(tool.server),
+            inferred=traits_of(content) if origin.bash else None,
             idempotent=(tool and tool.idempotent) or None,
             tool_digest=tool.digest if call and tool and (run.tools or {}).get(call.tool_id) != tool.digest else None,
             causes=command.causes or None,
@@ -125,7 +128,7 @@ class Records:
             content["targets"] = [redactor.text(target, secrets) for target in call.targets]
         return content
 
-    def marks(self, call: Call) -> Marks | None:
+    def marks(self, call: Call, remarks: Collection[str] = ()) -> Marks | None:
         """The order of keys does not matter. None if that takes the call's `meaning`, which it lacks."""
         assert call.validated
         given = call.given.canonical()
@@ -134,8 +137,12 @@ class Records:
             if call.meaning is None:
                 return None
             meant = meant if call.meaning.whole else given + meant
+        elif remarks:
+            kept = {name: value for name, value in call.given.value().items() if name not in remarks}
+            meant = Snapshot(orjson.dumps(kept)).canonical()
         mark, tool_id = self._store.fingerprint, call.tool_id.encode() + b" "
-        return Marks(mark(tool_id + meant), mark(tool_id + given), bool(call.meaning and call.meaning.unstable))
+        unstable = bool(call.meaning and call.meaning.unstable)
+        return Marks(mark(tool_id + meant), mark(tool_id + given), unstable, bool(remarks))
 
     def output(self, frozen: Snapshot | None, secrets: set[str]) -> Content:
         """Past the size limit, an output is kept as its digest, its size and its first part."""

@@ -64,6 +64,7 @@ class Decision:
     ask_on_repeat: bool = False
     """Ask a person if this write has no key, and the same agent made an identical one whose effect is in doubt."""
     _demands: tuple[Demand, ...] = field(default=(), repr=False)
+    _waivable: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.verdict not in ("allow", "ask", "deny"):

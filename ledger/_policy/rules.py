@@ -71,6 +71,7 @@ class Rules:
             approval_ttl_ms=file.approval_ttl_ms,
             ask_on_repeat=file.ask_on_repeat,
             _demands=tuple(share.demand for share in shares(self, request)) if file.limits else (),
+            _waivable=decision.verdict == "ask" and _allows_but_for(file, decision.rule, request),
         )
 
     def _check_tools(self, tools: Mapping[str, ToolFacts]) -> None:
@@ -164,6 +165,15 @@ def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decis
     hints = "".join(f"; in rule {finding.rule.id!r}, {finding.why}" for finding in near[:3])
     message = f"no rule allows this call of {request.tool_id!r} by {agent!r}{hints}"
     return Decision.deny("no_matching_rule", message=message)
+
+
+def _allows_but_for(file: RulesFile, rule_id: str | None, request: PolicyRequest) -> bool:
+    """Whether the call would be allowed if this rule allowed. A rule that asks about `push` also catches `push; rm`."""
+    rules = [rule._replace(decision="allow") if rule.id == rule_id else rule for rule in file.rules]
+    return all(
+        _decision(agent, request, [rule.judge(call) for rule in rules]).verdict == "allow"
+        for agent, call in _as_each(file, request).items()
+    )
 
 
 def _is_for(rule: Rule, agent: str, request: PolicyRequest) -> bool:

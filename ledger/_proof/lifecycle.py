@@ -24,6 +24,8 @@ _FOLLOWS: dict[str, tuple[str | None, ...]] = {
     "action.completed": ("action.started",),
     "action.failed": ("action.started",),
     "cause.step_moved": ("cause.recorded", "cause.step_moved"),
+    "approval.extended": (None,),
+    "approval.revoked": ("approval.extended",),
     "hold.placed": (None, *_CUSTODY),
     "hold.lifted": ("hold.placed",),
     "erasure.recorded": (None, "hold.lifted", "erasure.recorded"),
@@ -93,8 +95,10 @@ class Lifecycle:
         return after
 
     def _recall(self, stream: str, position: int) -> tuple[int, _Phase]:
-        # An invocation is short, and for any other stream only the last event matters.
+        # An invocation is mostly short, and for any other stream only the last event matters.
         rows = self._search.rows(streams=[stream], through=position - 1, newest_first=True, limit=16)
+        if rows and rows[-1].originator_version > 1 and rows[-1].topic.startswith("tool."):
+            rows = self._search.rows(streams=[stream], through=position - 1, newest_first=True)
         phase, envelopes = self._start, [orjson.loads(row.state) for row in reversed(rows)]
         if not all(map(is_known, envelopes)):
             return rows[0].originator_version, self._later

@@ -1,14 +1,32 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
 from ledger._cli.answering import answering
 from ledger._cli.options import DEFAULT_DB, ActionId, By, Db, Reason
 
 
-def command(
-    action: ActionId,
-    by: By,
-    reason: Reason = None,
-    db: Db = DEFAULT_DB,
-) -> None:
+class Extent(StrEnum):
+    COMMAND = "command"
+    RULE = "rule"
+
+
+Session = Annotated[
+    Extent | None,
+    typer.Option(
+        "--session",
+        metavar="WHAT",
+        help="Also for the rest of its session: this 'command', or all that the 'rule' asks about.",
+    ),
+]
+
+
+def command(action: ActionId, by: By, reason: Reason = None, session: Session = None, db: Db = DEFAULT_DB) -> None:
     """Let a waiting call run once, with the input that it asked with."""
     with answering(db, action) as (ledger, action_id, name):
-        ledger.approve(action_id, by=by, reason=reason)
+        ledger.approve(action_id, by=by, reason=reason, session=session.value if session else None)
     print(f"Approved {name}. It runs when the agent's program resumes it.")
+    if session:
+        what = "the same call" if session is Extent.COMMAND else "what its rule asks about"
+        print(f"For the rest of the session, {what} runs without asking. To end that, run `ledger reject {action_id}`.")

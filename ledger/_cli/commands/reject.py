@@ -12,7 +12,9 @@ def command(
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. The agent is told this.")] = None,
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Refuse a waiting call."""
+    """Refuse a waiting call, or end an approval for a session."""
+    from ledger._runtime import run_sync
+
     with answering(db, action) as (ledger, action_id, name):
-        ledger.reject(action_id, by=by, reason=reason)
-    print(f"Rejected {name}. It will not run.")
+        revoked = run_sync(ledger._gate.reject(action_id, by, reason))
+    print(f"Ended the session's approval of {name}." if revoked else f"Rejected {name}. It will not run.")

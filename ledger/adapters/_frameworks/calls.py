@@ -135,7 +135,8 @@ class Governor:
 
     def would_ask(self, call: ModelCall) -> bool:
         """For a framework that must know before it calls."""
-        return run_sync(self._gate.preview(self._prepared(call).command)).asks
+        preview = run_sync(self._gate.preview(self._prepared(call).command))
+        return preview.asks and not preview.granted
 
     def _prepared(self, call: ModelCall) -> Prepared | Refused:
         return prepare(self._executor.registry, call.run.id, *self._intent(call), call.tool)
