@@ -451,6 +451,8 @@ def correct(action: Action, now: str, outcome: Outcome | None, content: Content 
     told = attempt.outcome.effect if attempt.outcome else "none" if attempt.denied else "unknown"
     if (status, effect) == (attempt.status(now), told) or not attempt.admits(invocation.ToolCorrected):
         return []
+    if effect == "none" != told and action.started.provenance == "observed":
+        return []  # A hook saw it run.
     return [invocation.correct(attempt, now, outcome, content)]
 
 

@@ -6,7 +6,7 @@ Each step gives the next event, or raises if the attempt's history forbids it.
 from typing import ClassVar, Literal, NamedTuple, TypedDict
 
 from ledger._domain.event import Content, RunEvent, unchecked
-from ledger._domain.result import Effect, Ending, Failure, Layer, Outcome, Provenance, Status, Verdict
+from ledger._domain.result import REPORTED, Effect, Ending, Failure, Layer, Outcome, Provenance, Status, Verdict
 from ledger._domain.times import shifted
 from ledger._errors import IllegalTransitionError
 
@@ -160,7 +160,6 @@ class ToolLinked(ToolEvent):
     same_as: str
 
 
-REPORTED = "reported_by_source"
 _OUTCOMES = {kind.ending: kind for kind in (ToolSucceeded, ToolFailed, ToolTimedOut, ToolCancelled)}
 _authorized, _started = unchecked(ToolAuthorized), unchecked(ToolStarted)
 _outcomes = {ending: unchecked(kind) for ending, kind in _OUTCOMES.items()}

@@ -44,6 +44,25 @@ class Outcome(NamedTuple):
     """It is over, and the agent that ran it saw how it ended."""
 
 
+REPORTED = "reported_by_source"
+_CAUSES: dict[Ending, tuple[str, Layer]] = {
+    "failed": ("execution_failed", "tool"),
+    "denied": ("authorization_denied", "authorization"),
+    "cancelled": ("cancelled", "cancellation"),
+    "timed_out": ("timed_out", "timeout"),
+}
+
+
+def reported(status: Ending, message: str = "", effect: Effect | None = None, reason: str = REPORTED) -> Outcome:
+    """For a tool that an agent ran. `effect` is for one that it turned down itself, and `reason` for a denial."""
+    if status == "succeeded":
+        return Outcome(status, effect or "applied")
+    code, layer = _CAUSES[status]
+    if status == "denied":
+        return Outcome(status, "none", Failure(code, message, layer, reason=reason))
+    return Outcome(status, effect or "unknown", Failure(code, message, layer))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """How a call ended (`status`) and, apart from that, whether it changed the world (`effect`)."""

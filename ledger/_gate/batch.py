@@ -14,10 +14,12 @@ from ledger._domain.action import Action, action_started
 from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
 from ledger._domain.claims import SourceClaimed, source_claim
 from ledger._domain.event import Content, Event
+from ledger._domain.limits import corrected
 from ledger._domain.result import Outcome
 from ledger._domain.run import RunEnding, RunStarted, fold_run
 from ledger._gate.commands import ImportedCall, ImportedRun
 from ledger._gate.gate import Gate
+from ledger._gate.inferring import checks_of, runs_checks, traits_of
 from ledger._runtime import run_sync
 
 MOST_EVENTS = 1000
@@ -64,11 +66,14 @@ class Batch:
             GoalJudged(originator_id=clock.new_id(), timestamp=now, run_id=run_id, achieved=achieved, score=score)
         )
 
-    def begin(self, call: ImportedCall) -> str:
+    def begin(self, call: ImportedCall, bash: bool = False) -> str:
         """The new action's id. Its `tool.started` waits for `settle`, since a call that was refused never started."""
-        action_id, now = clock.new_id(), clock.now()
-        started = action_started(originator_id=action_id, timestamp=now, provenance="imported", **call._asdict())
-        action = Action(started.model_copy(update={"content": None}))
+        action_id, now, inferred = clock.new_id(), clock.now(), traits_of(call.content) if bash else None
+        started = action_started(
+            originator_id=action_id, timestamp=now, provenance="imported", inferred=inferred, **call._asdict()
+        )
+        kept = {"targets": started.said("targets")} if runs_checks(started) else None
+        action = Action(started.model_copy(update={"content": kept}))
         requested = actions.request(action, now, clock.new_id())
         self.claim(call.source_key, action_id)
         self._add(started, requested)
@@ -82,19 +87,36 @@ class Batch:
 
     def settle(self, action_id: str, outcome: Outcome | None, content: Content | None = None) -> None:
         """With no outcome, the log has ended without one, and the call reads as unknown."""
-        action, now = self._open.pop(action_id, None) or self._load(action_id), clock.now()
+        action, now = self._open.pop(action_id, None) or self.action(action_id), clock.now()
         attempt = action.attempts[-1]
+        if attempt.waiting:
+            return  # A hook asked about it, and only a person can answer.
         if not (attempt.started or attempt.over or (outcome and outcome.status == "denied")):
             self._add(started := invocation.start(attempt, now))
             action = actions.evolve(action, started)
         if outcome:
-            self._add(*actions.settle(action, attempt.id, now, outcome, content))
+            self._conclude(action, actions.settle(action, attempt.id, now, outcome, content), outcome, content)
 
-    def _load(self, action_id: str) -> Action:
+    def correct(self, action_id: str, outcome: Outcome | None, content: Content | None = None) -> None:
+        action = self.action(action_id)
+        self._conclude(action, actions.correct(action, clock.now(), outcome, content), outcome, content)
+
+    def _conclude(self, action: Action, events: list[Event], outcome: Outcome | None, content: Content | None) -> None:
+        self._add(*corrected(action, clock.now(), events))
+        if events and outcome:
+            self._add(*checks_of(action.started, outcome, content))
+
+    def link(self, action_id: str, same_as: str) -> None:
+        self._add(*actions.link(self.action(action_id), clock.now(), same_as))
+        self._open.pop(action_id, None)
+
+    def action(self, action_id: str) -> Action:
         if not self.store.version(action_id):
             self.commit()
         action = self.store.action(action_id)
-        return actions.after(action, self._streams.get(action.attempts[-1].id, ()))
+        return actions.after(
+            action, [*self._streams.get(action.attempts[-1].id, ()), *self._streams.get(action_id, ())]
+        )
 
     def claim(self, key: str, subject_id: str, version: int = 1) -> None:
         """Claims are what keep any fact from being recorded twice."""

@@ -14,6 +14,8 @@ from ledger._tools.known import KnownTool, describe_call
 
 _ANY_SIZE = 2**31
 _MESSAGE_LENGTH = 2000
+READING = 2
+"""It rises when the readers come to find more in the same file. A source without one has the first."""
 
 
 class Contents:
@@ -32,7 +34,7 @@ class Contents:
         return None if text is None else label(self._redaction.text(label(text)))
 
     def source(self, line: int) -> Content:
-        return {**self.file, "line": line}
+        return {**self.file, "line": line, "reading": READING}
 
     def call(self, fact: Called, tool: KnownTool, secrets: set[str]) -> Content:
         """`secrets` gets those of the input, so that a result which echoes them is cleaned too."""
@@ -50,6 +52,11 @@ class Contents:
         if fact.cwd:
             content["cwd"] = self.text(fact.cwd)
         return content
+
+    def targets(self, fact: Called) -> list[str]:
+        """As they would be recorded."""
+        arguments, _ = self._redaction.value(snapshot(escaped(fact.arguments, set()), max_bytes=_ANY_SIZE), set())
+        return list(describe_call(fact.tool, arguments).targets)
 
     def learn(self, fact: Called, secrets: set[str]) -> None:
         """Only find the secrets, of a call that is already recorded."""

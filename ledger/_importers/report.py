@@ -28,6 +28,10 @@ class ImportReport:
     calls: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     """By status. It includes results for calls that an earlier import left `unknown`."""
+    corrections: int = 0
+    """Outcomes on record that were replaced by a truer reading."""
+    links: int = 0
+    """Calls that proved to have another record, which is the one that counts."""
     events: int = 0
     problems: int = 0
     notes: int = 0

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from ledger import _clock as clock
 from ledger._domain.causes import CauseKind
 from ledger._domain.claims import readings_id
+from ledger._domain.event import Event
 from ledger._domain.run import RunFinished
 from ledger._gate.batch import Batch
 from ledger._gate.commands import ImportedRun
 from ledger._importers import identity
-from ledger._importers.contents import Contents
+from ledger._importers.contents import READING, Contents
 from ledger._importers.facts import Asked, Ended, LoggedRun, Noted, Said
 from ledger._importers.formats.fields import mapping
+from ledger._importers.hooked import Hooked
 from ledger._importers.scratch import Scratch
 
 _MOST_OPEN = 256
@@ -25,6 +27,11 @@ class OpenRun:
     key: str
     id: str
     started: bool
+    home: str
+    """Where new events go. Hooks make a run of each resume, so it may be a later one than `id`."""
+    hooked: Hooked | None = None
+    dated: bool = False
+    """Hooks or earlier readers began it, so its record may differ from what the log says."""
     erased: bool = False
     first_goal: str | None = None
     goal: str | None = None
@@ -41,8 +48,11 @@ class OpenRun:
 class Runs:
     """A run is started as late as can be, since its first event holds a task that the log gives further on."""
 
-    def __init__(self, batch: Batch, scratch: Scratch, contents: Contents, note: Callable[[Noted], None]) -> None:
+    def __init__(
+        self, batch: Batch, scratch: Scratch, contents: Contents, note: Callable[[Noted], None], complete: bool
+    ) -> None:
         self._batch, self._scratch, self._contents, self._note = batch, scratch, contents, note
+        self.complete = complete
         self._open: OrderedDict[tuple[str, ...], OpenRun] = OrderedDict()
 
     def id_of(self, key: tuple[str, ...]) -> str | None:
@@ -60,8 +70,12 @@ class Runs:
         if len(self._open) >= _MOST_OPEN:
             self._leave(self._open.popitem(last=False)[1])
         key = self._batch.key(identity.of_run(session.key))
-        known = self._batch.subject(key)
-        run = OpenRun(session, key, known or session.run_id or clock.new_id(), started=known is not None)
+        known, hooked = self._batch.subject(key), Hooked.of(self._batch.store, session)
+        if hooked and not known:
+            self._batch.claim(key, known := hooked.runs[0])
+        run_id = known or session.run_id or clock.new_id()
+        run = OpenRun(session, key, run_id, known is not None, run_id, hooked)
+        run.dated = bool(hooked or (known and _reading(self._batch.stream(known)[0]) < READING))
         if known and session.launched_by and not getattr(self._batch.stream(known)[0], "parent_run_id", None):
             self._note(Noted(session.line, f"the sub-agent {known} was imported before its parent, and stays apart"))
         if known and self._is_erased(known):
@@ -80,6 +94,33 @@ class Runs:
         # Every imported run starts with content, unless its parent was erased.
         return self._batch.stream(run_id)[0].content is None
 
+    def is_dated(self, key: tuple[str, ...] | None) -> bool:
+        run_id = key and self._batch.subject(self._batch.key(identity.of_run(key)))
+        return bool(run_id and _reading(self._batch.stream(run_id)[0]) < READING)
+
+    def may_add(self, run: OpenRun, line: int | None) -> bool:
+        """What an earlier reading missed in this very file is added only when the user asks for it."""
+        if self.complete or not run.dated:
+            return True
+        file = self._contents.file["sha256"]
+        if (read := self._scratch.get("read before", run.id, file)) is None:
+            self._scratch.put("read before", run.id, file, value=(read := self._was_read(run, file)))
+        if read:
+            self.note_difference(run, line)
+        return not read
+
+    def _was_read(self, run: OpenRun, file: str) -> bool:
+        """To its end, and not by an import that was cut off."""
+        store = self._batch.store
+        if not (isinstance(store.latest(run.id), RunFinished) or store.version(readings_id(run.id))):
+            return False
+        events = (*store.stream(run.id), *store.filed(run.id))
+        return any(mapping(one.said("source")).get("sha256") == file and _reading(one) < READING for one in events)
+
+    def note_difference(self, run: OpenRun, line: int | None) -> None:
+        if not self._scratch.count("differs", run.id):
+            self._note(Noted(line, f"run {run.home} lacks or misread some of this log; import it with --complete"))
+
     def first_file(self, run: OpenRun) -> str | None:
         """The file that the run was first imported from."""
         return mapping(self._batch.stream(run.id)[0].said("source")).get("file")
@@ -92,6 +133,9 @@ class Runs:
         parent = self.id_of(session.parent) if session.parent and session.parent != session.key else None
         if session.parent and not parent:
             self._note(Noted(session.line, "this sub-agent's parent is not in the ledger, so it is a run of its own"))
+        launcher = parent
+        if parent and session.parent and session.parent in self._open:
+            parent = self._open[session.parent].home
         run.erased = bool(parent and self._is_erased(parent))
         content: dict[str, object] = {"source": contents.source(session.line)}
         if task := session.task or (request and request.text):
@@ -105,7 +149,7 @@ class Runs:
                 agent_version=contents.label(session.version),
                 task_key=contents.label(session.task_key),
                 parent_run_id=parent,
-                parent_action_id=self._launching_action(parent, session.launched_by),
+                parent_action_id=self._launching_action(launcher, session.launched_by),
                 trace_id=session.trace_id,
                 span_id=session.span_id,
                 content=None if run.erased else content,
@@ -125,7 +169,10 @@ class Runs:
         repeat = 0 if request.identity else self._scratch.count(self._contents.file["sha256"], first)
         key = self._batch.key(identity.of_goal(run.id, request, repeat))
         run.goal = self._batch.subject(key)
-        if run.goal is None:
+        if run.hooked and (found := run.hooked.prompt(self._contents.text(request.text))):
+            self.move(run, found[0])
+            run.goal = found[1] or run.goal
+        if run.goal is None and self.may_add(run, None):
             served = run.first_goal if request.follows_up else None
             run.goal = self.cause(run, "goal", request.text, request.time, served)
             self._batch.claim(key, run.goal)
@@ -133,9 +180,15 @@ class Runs:
         run.said.clear()
         run.causes = None
 
+    def move(self, run: OpenRun, home: str) -> None:
+        """The log has come to a part that hooks recorded in this run."""
+        if home != run.home:
+            self._note_ending(run)
+            run.home, run.grew, run.erased = home, False, self._batch.stream(home)[0].content is None
+
     def cause(self, run: OpenRun, kind: CauseKind, text: str, time: str | None, cause: str | None) -> str:
         run.grew, content = True, None if run.erased else {"summary": self._contents.text(text)}
-        return self._batch.cause(run.id, kind, cause, content, time)
+        return self._batch.cause(run.home, kind, cause, content, time)
 
     def judge(self, run: OpenRun, score: float) -> None:
         self.start(run)
@@ -147,12 +200,20 @@ class Runs:
 
     def _leave(self, run: OpenRun) -> None:
         self.start(run)
-        rows = self._scratch.rows
-        rows("INSERT OR IGNORE INTO endings (run) VALUES (?)", run.id)
+        self._note_ending(run)
+
+    def _note_ending(self, run: OpenRun) -> None:
+        rows, hooked = self._scratch.rows, run.hooked is not None and run.home in run.hooked.runs
+        if hooked and not (run.grew and self._batch.store.run(run.home).finished):
+            return  # Only its hooks can say when it is over.
+        rows("INSERT OR IGNORE INTO endings (run) VALUES (?)", run.home)
         if run.grew:
-            rows("UPDATE endings SET grew = 1 WHERE run = ?", run.id)
+            self.note_growth(run.home)
         if ended := run.ended:
-            rows("UPDATE endings SET status = ?, time = ? WHERE run = ?", ended.status, ended.time, run.id)
+            rows("UPDATE endings SET status = ?, time = ? WHERE run = ?", ended.status, ended.time, run.home)
+
+    def note_growth(self, run_id: str) -> None:
+        self._scratch.rows("INSERT INTO endings (run, grew) VALUES (?, 1) ON CONFLICT DO UPDATE SET grew = 1", run_id)
 
     def start_all(self) -> None:
         """But for sub-agents whose own files are still to come."""
@@ -174,3 +235,8 @@ class Runs:
                 if grew or reading is None:
                     self._batch.claim(readings_id(run_id), run_id, reading.originator_version + 1 if reading else 1)
             self._batch.pause()
+
+
+def _reading(event: Event) -> int:
+    reading: int = mapping(event.said("source")).get("reading", 1)
+    return reading

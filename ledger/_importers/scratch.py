@@ -9,7 +9,7 @@ from ledger._errors import LedgerError
 _SCHEMA = """
 PRAGMA journal_mode = OFF; PRAGMA cache_size = -1000;
 CREATE TABLE memos (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
-CREATE TABLE calls (run TEXT, ref TEXT, action TEXT, answered INTEGER DEFAULT 0);
+CREATE TABLE calls (run TEXT, ref TEXT, action TEXT, answered INT DEFAULT 0, own INT, served TEXT, misread TEXT);
 CREATE INDEX by_ref ON calls (run, ref, answered);
 CREATE INDEX by_action ON calls (action, answered);
 CREATE INDEX by_run ON calls (run, answered);

@@ -27,14 +27,18 @@ _MOST_RACES = 200
 _REMARKS_KEPT = 1000
 
 
-def import_logs(ledger: Ledger, paths: StrPath | Iterable[StrPath], *, tools: StrPath | None = None) -> ImportReport:
+def import_logs(
+    ledger: Ledger, paths: StrPath | Iterable[StrPath], *, tools: StrPath | None = None, complete: bool = False
+) -> ImportReport:
     """Import files, folders, and standard input for `-`. What cannot be read is a remark, and the rest goes on.
 
-    `tools` is a file that maps tools to their class, surface and target.
+    `tools` is a file that maps tools to their class, surface and target. With `complete`, what an earlier release or a
+    hook missed in these logs is added, and outcomes that they misread are corrected.
     """
     if not isinstance(ledger, Ledger):
         raise ConfigurationError(f"import_logs takes an open Ledger and then the logs, not {type(ledger).__name__}")
-    return Import(ledger, ToolMap(tools)).run([paths] if isinstance(paths, str | os.PathLike) else paths)
+    job = Import(ledger, ToolMap(tools), complete=complete)
+    return job.run([paths] if isinstance(paths, str | os.PathLike) else paths)
 
 
 class Import:
@@ -45,10 +49,11 @@ class Import:
         ledger: Ledger,
         tools: ToolMap,
         *,
+        complete: bool = False,
         on_remark: Callable[[Remark], object] = lambda _: None,
         on_progress: Callable[[int, int], object] = lambda *_: None,
     ) -> None:
-        self.ledger, self.tools = ledger, tools
+        self.ledger, self.tools, self.complete = ledger, tools, complete
         self.report = ImportReport()
         self.read: set[str] = set()
         self._on_remark, self._on_progress = on_remark, on_progress
@@ -112,6 +117,8 @@ class Import:
         report.events += committed.total()
         report.runs += committed["run.started"]
         report.calls += committed["action.started"]
+        report.corrections += committed["tool.corrected"]
+        report.links += committed["tool.linked"]
         report.outcomes += Counter({ending: committed[f"tool.{ending}"] for ending in get_args(Ending)})
 
 
@@ -128,7 +135,8 @@ class _Attempt:
         self._name, self._folder = "", ""
         self.committed: Counter[str] = Counter()
         gate = job.ledger._gate
-        self._writer = Writer(Batch(gate, self.committed), scratch, gate, job.tools, self._note, self._refer)
+        batch = Batch(gate, self.committed)
+        self._writer = Writer(batch, scratch, gate, job.tools, self._note, self._refer, job.complete)
 
     def run(self, path: Path, source: Source) -> None:
         self._folder = os.path.realpath(path.parent)

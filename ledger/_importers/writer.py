@@ -44,10 +44,11 @@ class Writer:
         tools: ToolMap,
         note: Callable[[Noted], None],
         refer: Callable[[Referred, Parent | None], None],
+        complete: bool,
     ) -> None:
         self._batch, self._scratch, self._note, self._refer = batch, scratch, note, refer
         self.contents = Contents(gate, batch, note)
-        self._runs = Runs(batch, scratch, self.contents, note)
+        self._runs = Runs(batch, scratch, self.contents, note, complete)
         self._calls = Calls(batch, scratch, self.contents, self._runs, tools, note)
         self._run: OpenRun | None = None
 
@@ -81,6 +82,8 @@ class Writer:
                 run.ended = Ended(None)
             case Answered():
                 self._calls.answer(run, fact)
+            case Launched():
+                self._calls.launch(run, fact)
             case Ended():
                 run.ended = fact
 

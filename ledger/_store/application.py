@@ -13,6 +13,7 @@ from eventsourcing.popo import POPOFactory
 from eventsourcing.utils import Environment, EnvType
 
 from ledger._domain.action import Action, fold_actions
+from ledger._domain.claims import SourceClaimed
 from ledger._domain.event import Absent, Event
 from ledger._domain.ids import derived_id, is_id
 from ledger._domain.lookups import children_key
@@ -129,6 +130,10 @@ class Store(Application[str]):
 
     def latest(self, originator_id: str) -> Event | None:
         return next(decoded(self.recorder.select_events(originator_id, desc=True, limit=1)), None)
+
+    def claimed(self, source_key: str) -> list[str]:
+        """The ids that have stood for something outside, oldest first."""
+        return [event.subject_id for event in self.stream(source_key) if isinstance(event, SourceClaimed)]
 
     def version(self, originator_id: str) -> int:
         """How many events a stream has, whether or not this release knows their types."""

@@ -7,6 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 _PATCHED = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)", re.MULTILINE)
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_BASH_TOOLS = frozenset(
+    {"Bash", "bash", "execute_bash", "shell", "shell_command", "local_shell", "exec_command", "container.exec"}
+)
 _PATCH_TOOL = "apply_patch"
 _EDITORS = ("str_replace_editor", "str_replace_based_edit_tool", "file_editor")
 
@@ -92,6 +95,21 @@ def describe_call(name: str, arguments: Any, *, tool: KnownTool | None = None) -
     return Description(tool.action_class, tool.surface, targets, tool.server)
 
 
+def runs_bash(name: str, arguments: Any) -> bool:
+    """Whether this tool hands its target to a POSIX shell. Codex lets a call name another program for that."""
+    shell = arguments.get("shell") if isinstance(arguments, Mapping) else None
+    return name in _BASH_TOOLS and (shell is None or (isinstance(shell, str) and _is_shell(shell)))
+
+
+def ends_with_its_report(tool: KnownTool | Description) -> bool:
+    """An agent's own tool is over when the agent says so. A server's may go on, or have done part of its work."""
+    return tool.surface in ("shell", "files", "agents") and tool.server is None
+
+
+def _is_shell(program: str) -> bool:
+    return program.removeprefix("/usr").removeprefix("/bin/") in _SHELLS
+
+
 def _script(commands: Any) -> Any:
     return "\n".join(map(str, commands)) if isinstance(commands, list) else commands
 
@@ -103,7 +121,7 @@ def _as_text(value: Any) -> str | None:
         return str(value)
     if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
         # Codex wraps a script as ["bash", "-lc", script].
-        if len(value) == 3 and value[0].removeprefix("/usr").removeprefix("/bin/") in _SHELLS:
+        if len(value) == 3 and _is_shell(value[0]):
             return value[2] if value[1] in ("-c", "-lc") else shlex.join(value)
         return shlex.join(value)
     return None

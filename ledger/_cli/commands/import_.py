@@ -22,9 +22,14 @@ Tools = Annotated[
     Path | None,
     typer.Option("--tools", metavar="FILE", help="A TOML file with the class, surface and target of your own tools."),
 ]
+Complete = Annotated[
+    bool, typer.Option("--complete", help="Also add what an earlier release missed, and correct what it misread.")
+]
 
 
-def command(paths: Paths = None, tools: Tools = None, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+def command(
+    paths: Paths = None, tools: Tools = None, complete: Complete = False, db: Db = DEFAULT_DB, as_json: Json = False
+) -> None:
     """Import the logs of agents that have already run.
 
     It reads Claude Code transcripts, Codex rollouts, chat message lists, ATIF and OTLP/JSON.
@@ -44,6 +49,7 @@ def command(paths: Paths = None, tools: Tools = None, db: Db = DEFAULT_DB, as_js
         report = Import(
             ledger,
             tool_map,
+            complete=complete,
             on_remark=lambda remark: complain(str(remark).replace("\n", "\\n")),
             on_progress=advance,
         ).run(paths or ["-"])
@@ -65,6 +71,10 @@ def _summary(report: "ImportReport", db: str) -> str:
         lines = [f"Nothing new in {files}." if report.files else "Nothing was imported."]
     if report.outcomes:
         lines.append(f"Results: {', '.join(f'{count:,} {status}' for status, count in report.outcomes.most_common())}.")
+    if report.corrections:
+        lines.append(f"Corrected {counted(report.corrections, 'outcome')}.")
+    if report.links:
+        lines.append(f"Linked {counted(report.links, 'call')} to another record of the same call.")
     if report.problems:
         lines.append(f"{counted(report.problems, 'problem')}, listed above.")
     if report.events:

@@ -1,0 +1,80 @@
+"""What the hooks have already recorded of a log's session, so that an import completes it and doubles nothing."""
+
+from functools import cached_property
+from typing import Self
+
+from ledger._domain.action import Action, ActionStarted
+from ledger._domain.hooked import agent_source, call_source, prompts_source
+from ledger._importers.facts import LoggedRun
+from ledger._store import Store
+
+
+class Hooked:
+    def __init__(self, store: Store, source: str, runs: list[str]) -> None:
+        self._store, self._source, self.runs = store, source, runs
+        self._taken: set[str] = set()
+
+    @classmethod
+    def of(cls, store: Store, session: LoggedRun) -> Self | None:
+        if session.hooked_as is None:
+            return None
+        source = agent_source(session.key[0], *session.hooked_as)
+        runs = store.claimed(source)
+        return cls(store, source, runs) if runs else None
+
+    @property
+    def live(self) -> bool:
+        """A call that the log has may then still be on its way to the hook."""
+        return self._store.run(self.runs[-1]).finished is None
+
+    def call(self, call_id: str | None) -> str | None:
+        """The action under this id. If the agent used the id again, each use has its own."""
+        listed = self._store.claimed(call_source(self._source, call_id)) if call_id else []
+        found = next(
+            (action_id for action_id in listed if action_id not in self._taken), listed[-1] if listed else None
+        )
+        self._taken.update([found] if found else [])
+        return found
+
+    def blocked(self, tool: str, targets: list[str]) -> str | None:
+        """The action of a refused call that no id leads to: one inside a script, or a retry that still had to wait."""
+        alike = [self._store.action(action_id) for action_id in self._by_target.get(tuple(targets or [tool]), ())]
+        for action in alike:
+            if action.id not in self._taken and not action.asked and not action.attempts[-1].outcome:
+                self._taken.add(action.id)
+                return action.id
+        return next((action.id for action in alike if action.asked), None)
+
+    def only_asked(self, action: Action, call_id: str) -> bool:
+        """Under this id the call was told to wait. How it ended, if it ran, stands under a later one."""
+        attempt, key = action.attempts[-1], call_source(self._source, call_id)
+        if attempt.escalated is None or (attempt.approved and attempt.approved.given_for):
+            return False
+        listed = self._store.claimed(key).count(action.id)
+        return attempt.waiting or listed <= (action.started.source_key == key)
+
+    def prompt(self, text: str) -> tuple[str, str | None] | None:
+        """The run and the goal of this prompt. The first release kept only a run's first, as its task."""
+        for place, (known, run_id, goal_id) in enumerate(self._prompts):
+            if known == text.strip():
+                del self._prompts[place]
+                return run_id, goal_id
+        return None
+
+    @cached_property
+    def _prompts(self) -> list[tuple[str, str, str | None]]:
+        found: list[tuple[str, str, str | None]] = []
+        for run_id in self.runs:
+            goals = [self._store.stream(goal_id)[0] for goal_id in self._store.claimed(prompts_source(run_id))]
+            found += [(goal.said("summary", "").strip(), run_id, goal.originator_id) for goal in goals]
+            if not goals:
+                found.append((self._store.run(run_id).started.said("task", "").strip(), run_id, None))
+        return found
+
+    @cached_property
+    def _by_target(self) -> dict[tuple[str, ...], list[str]]:
+        found: dict[tuple[str, ...], list[str]] = {}
+        for event in (event for run_id in self.runs for event in self._store.filed(run_id)):
+            if isinstance(event, ActionStarted) and event.provenance == "observed":
+                found.setdefault(tuple(event.said("targets") or [event.tool_id]), []).append(event.originator_id)
+        return found
