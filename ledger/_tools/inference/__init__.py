@@ -1,4 +1,8 @@
-"""What a shell command seems to do, from its text alone. It is for the record, and no policy is told of it."""
+"""What a shell command seems to do, from its text alone. It is for the record, and no policy is told of it.
+
+Nothing is inferred from text that the shell reader refuses, as it does any over 256 KiB. The reader and the tables
+load on first use, since most hook processes need neither.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -20,9 +24,16 @@ class Judged(NamedTuple):
 
 
 def infer(command: str) -> Inferred:
-    return Inferred()
+    from ledger._tools.inference.files import named_files
+    from ledger._tools.inference.traits import traits_of
+
+    return Inferred(traits_of(command), named_files(command))
 
 
 def judge(command: str, status: Ending, output: str) -> list[Judged]:
     """A verdict for each test run or linter in the command, where there is evidence for one."""
-    return []
+    if status not in ("succeeded", "failed"):
+        return []
+    from ledger._tools.inference.verdicts import verdicts
+
+    return [Judged(*verdict) for verdict in verdicts(command, status == "succeeded", output)]
