@@ -180,14 +180,6 @@ def test_an_mcp_call_ends_as_its_event_says(ledger, log, reply, output, status):
     assert (statuses(ledger), calls(ledger)[0].started.server) == ([status], "tracker")
 
 
-def test_a_patch_made_inside_a_script_is_noted(ledger, log):
-    patched = record("event_msg", type="patch_apply_end", call_id="inner", success=True)
-
-    (remark,) = import_logs(ledger, save(log, exchange("1", "exec", {}, "Script completed", patched))).remarks
-
-    assert (remark.line, remark.problem) == (2, False)
-
-
 def test_a_turn_that_ended_in_an_error_is_not_completed(ledger, log):
     import_logs(ledger, save(log, [ask("Go"), record("event_msg", type="task_complete", error={"message": "quota"})]))
 

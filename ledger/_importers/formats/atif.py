@@ -22,7 +22,7 @@ from ledger._importers.facts import (
     Said,
     damaged,
 )
-from ledger._importers.formats.anthropic import error_status
+from ledger._importers.formats.anthropic import error_ending
 from ledger._importers.formats.fields import flags_error, items, mapping, name, reads_as_error, text, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.wrappers import score_of
@@ -149,7 +149,7 @@ def _step(step: dict[str, Any], number: int, line: int) -> Iterator[Fact | tuple
         # The step's time is the call's. The format has none for a result.
         answer = Answered(
             ref="",
-            status=error_status(text(output)) if flagged or reads_as_error(output) else "succeeded",
+            status=error_ending(text(output))[0] if flagged or reads_as_error(output) else "succeeded",
             output=output,
             message=text(output),
             line=line_of(result, line),

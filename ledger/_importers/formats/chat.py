@@ -153,7 +153,7 @@ def _results(message: dict[str, Any], line: int, time: str | None) -> Iterator[F
     for ref in items(message.get("tool_call_ids")) or [named]:
         yield Answered(
             ref=name(ref) or "",
-            status=anthropic.error_status(said) if flagged or reads_as_error(output) else "succeeded",
+            status=anthropic.error_ending(said)[0] if flagged or reads_as_error(output) else "succeeded",
             output=output,
             message=said,
             line=line,

@@ -25,6 +25,11 @@ _COMMAND = re.compile(r"<command-(name|args)>([^<]*)<")
 _FILE_NAME = re.compile(r"[\w-]{1,100}", re.ASCII)
 
 
+def is_notification(text: str) -> bool:
+    """Whether the program wrote this prompt, and not the user."""
+    return _NOT_A_REQUEST.match(text) is not None
+
+
 def is_child(value: Any) -> bool:
     return mapping(value).get("isSidechain") is True
 

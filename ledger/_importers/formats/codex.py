@@ -2,23 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ledger._importers.exact import unpacked
-from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, LoggedRun, Noted, Said, damaged
+from ledger._importers.facts import Answered, Asked, Called, Ended, Fact, LoggedRun, Said, damaged
 from ledger._importers.formats import responses
+from ledger._importers.formats.codex_calls import CodexCalls
 from ledger._importers.formats.fields import mapping, name, text, texts, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.identity import digest
 from ledger._importers.records import Record
+from ledger._importers.scratch import Scratch
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
-_EFFECTS = ("mcp_tool_call_end", "patch_apply_end", "McpToolCall", "FileChange")
 _NOT_A_REQUEST = re.compile(
     r"\s*(?:# AGENTS\.md instructions|</?(?:environment_context|user_instructions|user_shell_command|user_action"
-    r"|turn_aborted|subagent_notification|skill|image|recommended_plugins|\w+_context)\b)"
+    r"|turn_aborted|subagent_notification|skill|image|recommended_plugins|hook_prompt|\w+_context)\b)"
 )
+_ENCRYPTED = "gAAAAA"
 
 
 def _parent_of(meta: dict[str, Any]) -> str | None:
@@ -45,10 +47,15 @@ class Codex(Reader):
     name = "codex"
     _session: LoggedRun | None = None
     _cwd: str | None = None
-    _asked_by: str | None = None
-    """Which kind of record gave the latest request, until its mirror of the other kind has passed."""
+    _asked: tuple[str, str] | None = None
+    """The kind of record that gave the latest request, and its text, until its mirror of the other kind has passed."""
     _replaying = False
-    _inner = _first_inner = 0
+    _first_own = 0
+    """The records of a sub-agent that are numbered below this are its parent's."""
+
+    def __init__(self, path: Path, scratch: Scratch) -> None:
+        super().__init__(path, scratch)
+        self._calls = CodexCalls(scratch)
 
     @staticmethod
     def recognises(value: Any) -> bool:
@@ -60,6 +67,14 @@ class Codex(Reader):
         return isinstance(mapping(value).get("type"), str)
 
     def read(self, record: Record) -> Iterator[Fact]:
+        for fact in self._facts(record):
+            self._calls.add(fact)
+        return self._calls.ready()
+
+    def close(self) -> Iterator[Fact]:
+        return self._calls.rest()
+
+    def _facts(self, record: Record) -> Iterator[Fact]:
         entry, line = record.value, record.line
         kind, time = entry.get("type"), time_of(entry.get("timestamp"))
         item = entry.get("payload", entry)
@@ -72,6 +87,8 @@ class Codex(Reader):
             return
         if self._session is None:
             yield from self._begin({"id": digest(entry)}, line, time)
+        if isinstance(ordinal := entry.get("ordinal"), int) and ordinal < self._first_own:
+            return
         if kind == "turn_context":
             self._cwd = name(item.get("cwd"), self._cwd)
         elif kind == "event_msg":
@@ -80,13 +97,19 @@ class Codex(Reader):
             yield from self._item(item, line, time)
 
     def _begin(self, meta: dict[str, Any], line: int, time: str | None) -> Iterator[Fact]:
-        key = (self.name, name(meta.get("id"), meta.get("session_id")) or digest(meta))
+        thread = name(meta.get("id"), meta.get("session_id")) or digest(meta)
+        key = (self.name, thread)
         if self._session and (self._replaying or key == self._session.forked_from):
             # A fork's file repeats the history that it starts from, headers and all.
             self._replaying = bool(meta.get("forked_from_id"))
             return
-        parent, origin = _parent_of(meta), name(meta.get("forked_from_id"))
-        self._cwd, self._asked_by = name(meta.get("cwd")), None
+        parent = _parent_of(meta)
+        # A sub-agent may start from its parent's history without saying so.
+        origin = name(meta.get("forked_from_id"), parent)
+        self._cwd, self._asked = name(meta.get("cwd")), None
+        self._first_own = first if isinstance(first := meta.get("subagent_history_start_ordinal"), int) else 0
+        root = name(meta.get("session_id"))
+        self._calls.begin(itemised=meta.get("history_mode") == "paginated")
         self._session = LoggedRun(
             key=key,
             agent=self.name,
@@ -94,45 +117,34 @@ class Codex(Reader):
             time=time_of(meta.get("timestamp")) or time,
             parent=(self.name, parent) if parent else None,
             forked_from=(self.name, origin) if origin else None,
+            hooked_as=(root if root and root != thread else parent, thread) if parent else (thread, None),
             line=line,
         )
         yield self._session
 
     def _event(self, event: dict[str, Any], line: int, time: str | None) -> Iterator[Fact]:
-        """The other events mirror items."""
         kind = event.get("type")
         done = mapping(event.get("item")) if kind == "item_completed" else event
         if kind == "user_message":
             yield from self._request(event.get("message"), "event", time)
         elif kind in ("task_complete", "turn_complete"):
-            self._asked_by = None
+            self._asked = None
             yield Ended(None if event.get("error") else "completed", time)
         elif kind == "turn_aborted":
-            self._asked_by = None
+            self._asked = None
             yield Ended(None)
-        elif kind == "sub_agent_activity" and event.get("kind") == "started":
-            yield from self._spawned(name(event.get("event_id")) or "", name(event.get("agent_thread_id")), line, time)
-        elif done.get("type") in _EFFECTS:
-            self._effect(done, line)
-
-    def _effect(self, done: dict[str, Any], line: int) -> None:
-        """An MCP call's output does not say that it failed. Only its event, which comes first, does."""
-        ref, result = name(done.get("call_id"), done.get("id")), mapping(done.get("result"))
-        reply = mapping(result.get("Ok", result))
-        if not self.scratch.get("called", ref):
-            self._inner, self._first_inner = self._inner + 1, self._first_inner or line
-        elif "Err" in result or reply.get("isError") or reply.get("is_error") or done.get("status") == "failed":
-            self.scratch.put("failed", ref, value=1)
-
-    def close(self) -> Iterator[Fact]:
-        if self._inner:
-            cause = "MCP calls and patches with no item of their own, as inside a script, are left out"
-            yield Noted(self._first_inner, f"{cause}: {self._inner:,}")
+        elif done.get("type") in ("sub_agent_activity", "SubAgentActivity"):
+            if done.get("kind") == "started":
+                ref = name(done.get("event_id"), done.get("id")) or ""
+                yield from self._spawned(ref, name(done.get("agent_thread_id")), line, time)
+        else:
+            self._calls.completed(done, line, time, time_of(event.get("started_at_ms")))
 
     def _request(self, content: Any, by: str, time: str | None) -> Iterator[Fact]:
         if request := "\n".join(part for part in texts(content) if not _NOT_A_REQUEST.match(part)):
-            mirror = self._asked_by not in (None, by)
-            self._asked_by = None if mirror else by
+            kind, before = self._asked or (by, "")
+            mirror = kind != by and (before.strip() in request or request.strip() in before)
+            self._asked = None if mirror else (by, request)
             if not mirror:
                 yield Asked(request, time)
 
@@ -140,24 +152,20 @@ class Codex(Reader):
         if item.get("role") == "user":
             yield from self._request(item.get("content"), "item", time)
         elif item.get("role") == "assistant":
-            self._asked_by = None
+            self._asked = None
             if said := text(item.get("content")):
                 yield Said(said, time)
                 yield Ended(None if item.get("phase") == "commentary" else "completed", time)
         for fact in responses.item_facts(item, line, time, self._cwd):
             if isinstance(fact, Called):
-                self._asked_by = None
-                self.scratch.put("called", fact.ref, value=1)
-                self.scratch.put("failed", fact.ref, value=0)
+                self._asked = None
                 if fact.tool == "spawn_agent":
                     task = text(mapping(fact.arguments).get("message"))
+                    task = text(fact.arguments.get("task_name")) if task.startswith(_ENCRYPTED) else task
                     self.scratch.put("spawn", fact.ref, value=task.encode(errors="surrogatepass"))
             elif isinstance(fact, Answered):
                 child = name(mapping(unpacked(text(fact.output))).get("agent_id"))
                 yield from self._spawned(fact.ref, child, line, time)
-                if fact.status == "succeeded" and self.scratch.get("failed", fact.ref):
-                    yield replace(fact, status="failed")
-                    continue
             yield fact
 
     def _spawned(self, ref: str, child: str | None, line: int, time: str | None) -> Iterator[Fact]:
@@ -170,6 +178,7 @@ class Codex(Reader):
                 task=task.decode(errors="surrogatepass"),
                 parent=session.key,
                 launched_by=ref,
+                hooked_as=session.hooked_as and (session.hooked_as[0], child),
                 time=time,
                 line=line,
             )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ledger._domain.result import Ending
+from ledger._domain.result import Effect, Ending
 from ledger._domain.text import label
 from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Called, Fact, Noted, Said
@@ -15,22 +15,36 @@ CALLS = (*_NAMED, "local_shell_call", "shell_call", "apply_patch_call", "compute
 RESULTS = tuple(f"{kind}_output" for kind in CALLS)
 
 _ARGUMENTS = ("arguments", "input", "action", "operation", "actions")
+# Codex's own lines, which open a result. What follows them is whatever the tool printed.
+_HEADER = re.compile(
+    r"(?:Command: (?s:.*?)\n(?=Chunk ID: ))?"
+    r"(?:(?:Chunk ID:|Wall time|Exit code:|Process (?:exited|running) with|Original token count:|Total output lines:"
+    r"|Script (?:completed|failed|running|terminated))[^\n]*(?:\n|\Z))+"
+)
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)", re.MULTILINE)
-_PROCESS = re.compile(r"^Process (?:exited|running)", re.MULTILINE)
-_BODY = re.compile(r"^Output:", re.MULTILINE)
-# Only where the result opens with it. Further on, these words are what a tool that ran has printed.
+_RUNNING = re.compile(r"^(?:Process running with session|Script running with cell) ID (\S+)", re.MULTILINE)
+_RAN = re.compile(r"^(?:Process |Script (?:completed|running))", re.MULTILINE)
+BLOCKED = re.compile(r"(?:Command|Tool call) blocked by PreToolUse hook")
 _REFUSED = re.compile(
     r"(?:(?:Script failed\n)?(?:Wall time:? [^\n]*\n)?Output:\s*)?(?:Script error:\s*)?"
-    r"(?:patch rejected: |(?:\[\{[^\n]{0,30}\"|(?:Error: )?(?:(?:exec_command|write_stdin) failed|execution error:)"
+    rf"(?:patch rejected: |{BLOCKED.pattern}"
+    r"|(?:\[\{[^\n]{0,30}\"|(?:Error: )?(?:(?:exec_command|write_stdin) failed|execution error:)"
     r"(?:[^\n]*?|[\s\S]*?Rejected\(\\?\"))?"
-    r"(?:approval policy is [^\n]*; reject command|(?:exec command |patch )?rejected by user"
-    r"|user rejected MCP tool call|rejected by configuration|automatic approval review denied))"
+    r"(?:approval policy is [^\n]*; reject command|(?:exec command |patch )?rejected by user|approval request failed"
+    r"|user rejected MCP tool call|rejected by configuration|automatic approval review denied"
+    r"|This action was rejected due to unacceptable risk|`[^\n]*` rejected: ))"
 )
-_ABORTED = re.compile(r"(?:Wall time:? [^\n]*\n)?aborted(?: by user|\Z)")
+_ABORTED = re.compile(r"Script terminated|(?:Wall time:? [^\n]*\n)?aborted(?: by user|\Z)")
+_NOT_RUN = re.compile(
+    r"apply_patch verification failed|failed to parse function arguments|unsupported (?:custom tool )?call"
+    r"|write_stdin failed: (?:Unknown process id|stdin is closed)|unable to locate image at"
+    r"|exec_command failed[^\n]*Failed to create unified exec process"
+)
 _FAILED = re.compile(
-    r"Script failed|apply_patch verification failed|failed to parse function arguments|unsupported call"
-    r"|(?:exec_command|write_stdin) failed|execution error:|failed in sandbox|err: "
+    r"Script failed|(?:exec_command|write_stdin) failed|execution error:|failed in sandbox|err: "
+    r"|(?:Wall time:? [^\n]*\nOutput:\s*)?tool call error: "
 )
+_OPENING = 2000
 
 
 def item_facts(item: dict[str, Any], line: int, time: str | None, cwd: str | None = None) -> Iterator[Fact]:
@@ -47,10 +61,11 @@ def item_facts(item: dict[str, Any], line: int, time: str | None, cwd: str | Non
     # The provider makes an MCP call itself, so one item holds its result too.
     elif kind in RESULTS or (kind == "mcp_call" and (item.get("error") or item.get("output") is not None)):
         output = item.get("error") or item.get("output")
-        status, message = _ending(output)
+        status, effect, message = ending(output)
         if status == "succeeded" and (item.get("error") or flags_error(item)):
             status = "failed"
-        yield Answered(ref=call_id or "", status=status, output=output, message=message, line=line, time=time)
+        ref = call_id or ""
+        yield Answered(ref=ref, status=status, effect=effect, output=output, message=message, line=line, time=time)
     elif kind == "reasoning":
         if said := text(item.get("summary")) or text(item.get("content")):
             yield Said(said, time)
@@ -68,22 +83,37 @@ def _tool(item: dict[str, Any], kind: str) -> str:
     return f"{namespace.removesuffix('__')}__{tool}" if namespace.startswith("mcp__") else tool
 
 
-def _ending(output: Any) -> tuple[Ending, str]:
+def _header(message: str) -> str:
+    found = _HEADER.match(message[:_OPENING])
+    return found[0] if found else ""
+
+
+def running_as(message: str) -> str | None:
+    """The id of the process or script that a result says is still at work."""
+    found = _RUNNING.search(_header(message))
+    return found[1] if found else None
+
+
+def exit_code(message: str) -> str | None:
+    found = _EXIT_CODE.search(_header(message))
+    return found[1] if found else None
+
+
+def ending(output: Any) -> tuple[Ending, Effect | None, str]:
+    """How a result says that its call ended, and its text."""
     for command in map(mapping, items(output)):
         outcome = mapping(command.get("outcome"))
         if outcome.get("type") == "timeout" or outcome.get("exit_code"):
-            return "timed_out" if outcome.get("type") == "timeout" else "failed", text(command.get("stderr"))
+            return "timed_out" if outcome.get("type") == "timeout" else "failed", None, text(command.get("stderr"))
     wrapper = mapping(unpacked(output))
-    code = name(mapping(wrapper.get("metadata")).get("exit_code"))
     message = text(wrapper.get("output", wrapper.get("content"))) or text(output)
-    header = _BODY.split(message[:2000], 1)[0]
-    if code is None and (found := _EXIT_CODE.search(header)):
-        code = found[1]
-    ran = code == "0" or _PROCESS.search(header) or message.startswith("Script completed")
-    if not ran and _REFUSED.match(message[:2000]):
-        return "denied", message
-    if not ran and _ABORTED.match(message):
-        return "cancelled", message
-    if code not in (None, "0") or wrapper.get("success") is False or (not ran and _FAILED.match(message)):
-        return "failed", message
-    return "succeeded", message
+    code = name(mapping(wrapper.get("metadata")).get("exit_code")) or exit_code(message)
+    opening = "" if code == "0" or _RAN.search(_header(message)) else message[:_OPENING]
+    if _REFUSED.match(opening):
+        return "denied", None, message
+    if _ABORTED.match(opening):
+        return "cancelled", None, message
+    if code is None and _NOT_RUN.match(opening):
+        return "failed", "none", message
+    failed = code not in (None, "0") or wrapper.get("success") is False or _FAILED.match(opening)
+    return "failed" if failed else "succeeded", None, message

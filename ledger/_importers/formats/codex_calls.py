@@ -1,0 +1,146 @@
+"""Finding how each call of a rollout really ended, which its first result often does not say."""
+
+import pickle
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ledger._importers.facts import Answered, Called, Fact, Launched
+from ledger._importers.formats import codex_items, responses
+from ledger._importers.formats.codex_script import Script
+from ledger._importers.formats.fields import mapping, name
+from ledger._importers.scratch import Scratch
+
+_MOST_HELD = 1000
+_POLLS = {"write_stdin": "session_id", "wait": "cell_id"}
+
+
+class CodexCalls:
+    """Facts come out in the order that they went in. A script holds up those behind it until its calls are known."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self._held: deque[Fact | Script] = deque()
+        self._scripts: list[Script] = []
+        """Those that are held."""
+        self._latest: Script | None = None
+        self._itemised = False
+
+    def begin(self, *, itemised: bool) -> None:
+        self._itemised, self._latest = itemised, None
+
+    def add(self, fact: Fact) -> None:
+        if isinstance(fact, Called):
+            self._call(fact)
+        elif isinstance(fact, Answered):
+            self._answer(fact)
+        else:
+            self._held.append(fact)
+
+    def ready(self) -> Iterator[Fact]:
+        while self._held:
+            first = self._held[0]
+            if isinstance(first, Script) and len(self._held) <= _MOST_HELD and first.awaits_more:
+                return
+            yield from self._release()
+
+    def rest(self) -> Iterator[Fact]:
+        while self._held:
+            yield from self._release()
+
+    def _release(self) -> Iterator[Fact]:
+        first = self._held.popleft()
+        if isinstance(first, Script):
+            self._scripts.remove(first)
+            yield from first.facts()
+        else:
+            yield first
+
+    def _call(self, call: Called) -> None:
+        if call.tool == "exec":
+            self._latest = Script(call, itemised=self._itemised)
+            self._scripts.append(self._latest)
+            self._held.append(self._latest)
+            return
+        self._scratch.put("state", call.ref, value="open")
+        self._scratch.put("item", call.ref, value=b"")
+        if call.tool in _POLLS:
+            polled = name(mapping(call.arguments).get(_POLLS[call.tool]))
+            self._scratch.put("polls", call.ref, value=ascii((call.tool == "wait", polled)))
+        self._held.append(call)
+
+    def _answer(self, result: Answered) -> None:
+        ref, running = result.ref, responses.running_as(result.message)
+        if script := self._script(ref):
+            script.hear(result)
+            self._remember(running, ref, is_script=True)
+            return
+        if polled := self._scratch.get("polls", ref):
+            result = self._poll(result, polled, over=not running)
+        elif noted := self._scratch.get("item", ref):
+            result = _weighed(result, pickle.loads(noted), launched=bool(running))
+        elif running:
+            self._remember(running, ref, is_script=result.message.startswith("Script"))
+            self._scratch.put("state", ref, value="launched")
+            self._held.append(Launched(ref, result.time))
+            return
+        self._end(result)
+
+    def _script(self, ref: str) -> Script | None:
+        return next((each for each in self._scripts if each.call.ref == ref and each.result is None), None)
+
+    def _remember(self, running: str | None, ref: str, *, is_script: bool) -> None:
+        if running:
+            self._scratch.put("running", ascii((is_script, running)), value=ref.encode(errors="surrogatepass"))
+
+    def _end(self, result: Answered) -> None:
+        self._scratch.put("state", result.ref, value="ended")
+        self._held.append(result)
+
+    def _poll(self, result: Answered, polled: str, *, over: bool) -> Answered:
+        """The end that a poll tells of is that of the call that it asked about. The poll itself went well."""
+        launcher = self._scratch.get("running", polled)
+        tells = responses.exit_code(result.message) or result.message.startswith("Script ")
+        if launcher is None or not tells:
+            return result
+        ref = launcher.decode(errors="surrogatepass")
+        if script := self._script(ref):
+            script.hear(result)
+        elif over and self._scratch.get("state", ref) == "launched":
+            self._end(replace(result, ref=ref))
+        return replace(result, status="succeeded", effect=None)
+
+    def completed(self, item: dict[str, Any], line: int, time: str | None, began: str | None) -> None:
+        call = codex_items.call_of(item, line, began or time)
+        if call is None or item.get("status") == "in_progress":
+            return
+        answer = codex_items.answer_of(item, call.ref, line, time)
+        match self._scratch.get("state", call.ref):
+            case "open":
+                self._scratch.put("item", call.ref, value=pickle.dumps(answer))
+            case "launched":
+                self._end(answer)
+            case None:
+                self._scratch.put("state", call.ref, value="ended")
+                self._inner(call, answer, name(item.get("process_id")))
+
+    def _inner(self, call: Called, answer: Answered, process: str | None) -> None:
+        """An item does not name its script, and that of a slow command comes when another script is at work."""
+        held = self._scripts[::-1]
+        at_work = [each for each in held if each.result is None]
+        likely = [each for each in held if each.started(process)]
+        likely += (each for each in (*at_work, *held) if each.awaits_more and each.names(call))
+        if script := next(iter([*likely, *at_work, *(each for each in held if each.awaits_more)]), None):
+            script.take(call, answer)
+        else:
+            self._held += (self._latest.inner(call) if self._latest else call, answer)
+
+
+def _weighed(result: Answered, noted: Answered, *, launched: bool) -> Answered:
+    """The item knows whether the tool failed, since a hook or the tool may have written the result. That says why."""
+    if launched:
+        return noted
+    if noted.status == "failed" and result.status != "succeeded":
+        return replace(result, effect=result.effect or noted.effect)
+    return replace(result, status=noted.status, effect=noted.effect)
