@@ -8,6 +8,7 @@ import gc
 import math
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -323,3 +324,27 @@ def preview(value: object, depth: int = 3) -> Any:
 def _is_url(value: object) -> bool:
     # Importing pydantic's URL types is slow, and a hook has no time to spare.
     return any(kind.__module__ == "pydantic.networks" for kind in type(value).__mro__)
+
+
+def likeness(value: Any, *, max_bytes: int = MAX_BYTES) -> Any:
+    """A parsed value itself if it can be stored; else with what cannot spelled out as text; else a preview."""
+    with suppress(NotStorableError):
+        snapshot(value, max_bytes=max_bytes)
+        return value
+    with suppress(NotStorableError, RecursionError):
+        return snapshot(_as_text(value), max_bytes=max_bytes).value()
+    return preview(value)
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    if isinstance(value, str):
+        return storable(value)
+    try:
+        snapshot(value)
+    except NotStorableError:
+        return dumps(value)
+    return value

@@ -49,6 +49,8 @@ class Attempt(NamedTuple):
     """The stream and version by which an adapter finds the action again."""
     retry_of: str | None = None
     """An approved request of an earlier run, which this action makes again."""
+    call_id: str | None = None
+    """For a resume: the agent's new id for the call."""
 
 
 class Key(NamedTuple):
@@ -292,7 +294,7 @@ def _start(
     charges = tuple((one.originator_id, one.originator_version, one.amount) for one in charged) if charged else None
     if action.attempts and action.charges and limits.counts(action):
         charges = action.charges
-    started = invocation.start(opened, now, attempt.runner, deadline, charges, verdict)
+    started = invocation.start(opened, now, attempt.runner, deadline, charges, verdict, attempt.call_id)
     return invocation.evolve(opened, started), [started, *charged]
 
 

@@ -10,7 +10,7 @@ StepStatus = Literal["planned", "active", "done", "skipped"]
 
 
 class CauseRecorded(RunEvent):
-    """Content: `summary`."""
+    """Content: `summary`, and for a prompt that a hook heard, the agent's id of its `turn`."""
 
     type: Literal["cause.recorded"] = "cause.recorded"
     kind: CauseKind

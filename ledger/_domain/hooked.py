@@ -25,6 +25,11 @@ def prompts_source(run_id: str) -> str:
     return derived_id("hook-prompts", run_id)
 
 
+def launch_source(agent: str) -> str:
+    """It names the call that left a sub-agent at work in the background."""
+    return derived_id("hook-launch", agent)
+
+
 def served_parts(call_id: str, arguments: Any) -> tuple[str, str, str]:
     """To be blinded. That stream names the MCP proxy's action for an agent's call."""
     return "served", call_id, json.dumps(arguments or {}, sort_keys=True, default=repr)

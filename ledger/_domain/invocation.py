@@ -78,6 +78,8 @@ class ToolStarted(ToolEvent):
     unenforced_verdict: Verdict | None = None
     """What the policy would have said of a call that was only observed."""
     charges: tuple[Charge, ...] | None = None
+    tool_call_id: str | None = None
+    """The id under which an agent made the call again, once it was approved."""
 
 
 class ToolReplayed(ToolEvent):
@@ -368,6 +370,7 @@ def start(
     deadline: str | None = None,
     charges: tuple[Charge, ...] | None = None,
     unenforced_verdict: Verdict | None = None,
+    tool_call_id: str | None = None,
 ) -> ToolStarted:
     return _started(
         **_next(attempt, ToolStarted, now),
@@ -376,6 +379,7 @@ def start(
         deadline=deadline,
         unenforced_verdict=unenforced_verdict,
         charges=charges,
+        tool_call_id=tool_call_id,
     )
 
 

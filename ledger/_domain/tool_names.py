@@ -1,5 +1,6 @@
-"""The names under which Codex's hooks report its namespaced tools: the namespace and the name, with nothing between."""
+"""The names under which coding agents report tools and servers, which are not always those that people know."""
 
+import re
 from collections.abc import Mapping
 
 # Tools such as `web.run` and `notes.read_file` are left out. Their bare names could mean any tool, so a rule that
@@ -14,3 +15,16 @@ _NAMESPACES = {
 JOINED_NAMES: Mapping[str, str] = {
     namespace + name: name for namespace, names in _NAMESPACES.items() for name in names.split()
 }
+"""Codex's hooks join a tool's namespace and its name, with nothing between."""
+_UNFIT = r"(\[[^\]]*\])|[^A-Za-z0-9_*?]"
+_DIGEST = r"_[0-9a-f]{12}(?=__|\Z)"
+
+
+def folded(name: str) -> str:
+    """A name or a glob as Codex would spell it in `mcp__SERVER__TOOL`."""
+    return re.sub(_UNFIT, lambda found: found[1] or "_", name)
+
+
+def undistinguished(name: str) -> str:
+    """Without the digest by which Codex tells apart two names that it would spell alike."""
+    return re.sub(_DIGEST, "", name)

@@ -118,7 +118,7 @@ def prepare_again(
         started.tool_id or "",
         original.input if original else started.said("input"),
         idempotency_key=None if key and MASK in key else key,
-        tool_call_id=started.tool_call_id,
+        tool_call_id=original.tool_call_id if original and origin.observed else started.tool_call_id,
         retry=original.retry if original else None,
     )
     causes, depends_on = started.causes or (), started.depends_on or ()

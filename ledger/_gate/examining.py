@@ -90,6 +90,7 @@ class Examiner:
             repeats_id=self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
             source_claim=origin.source_claim,
             retry_of=origin.retry_of,
+            call_id=new.started.tool_call_id if origin.observed and command.step == "resume" else None,
         )
 
 

@@ -19,6 +19,7 @@ from ledger._domain.claims import SourceClaimed, source_claim
 from ledger._domain.erasure import Basis, change_hold
 from ledger._domain.event import Decided, Event
 from ledger._domain.findings import CheckRecorded, CheckStatus
+from ledger._domain.hooked import prompts_source
 from ledger._domain.policy_text import PolicyRecorded, policy_id
 from ledger._domain.run import Lineage, Reach, Run, RunEnding, RunStarted
 from ledger._domain.text import label
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 _RUNS_KEPT = 4096
 _POLL_SECONDS = 0.2
+_LONGEST_PROMPT = 2**22
 
 
 class Scope(NamedTuple):
@@ -204,6 +206,35 @@ class Runs:
             return await self._once(event)
         await self._journal.record(event)
         return event
+
+    async def prompt(self, run_id: str, text: str, turn: str | None) -> int | None:
+        """Record a prompt as the run's next goal, and give its number. None if it is the last one, delivered again."""
+        store, source = self._store, prompts_source(run_id)
+        content = self._content(summary=text[:_LONGEST_PROMPT], turn=turn)
+
+        def load() -> tuple[int, bool]:
+            if not isinstance(claim := store.latest(source), SourceClaimed):
+                return 0, False
+            last = store.stream(claim.subject_id)[0]
+            # With no id for the turn, only a call in between tells a second prompt from a second delivery.
+            again = last.content == content and (turn or not store.filed(run_id, after=last.position or 0))
+            return claim.originator_version, bool(again)
+
+        def decide(state: tuple[int, bool]) -> Decided[int | None]:
+            number, again, now = state[0] + 1, state[1], clock.now()
+            if again:
+                return Decided([], None)
+            goal = CauseRecorded(
+                originator_id=goal_id(run_id, number),
+                timestamp=now,
+                run_id=run_id,
+                kind="goal",
+                prompted=True,
+                content=content,
+            )
+            return Decided([goal, source_claim(source, number, goal.originator_id, now)], number)
+
+        return await self._journal.transact(load, decide)
 
     def _cause(self, command: RecordCause) -> CauseRecorded:
         return CauseRecorded(

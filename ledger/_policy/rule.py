@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
+from ledger._domain.tool_names import JOINED_NAMES, folded, undistinguished
 from ledger._policy.judging import NO_GAPS, CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
 
@@ -36,9 +37,20 @@ class Rule(NamedTuple):
     def excluded_by(self, **names: str | None) -> str | None:
         """The first of these keys whose globs leave out the name given for it."""
         for key, name in names.items():
-            if key in self.globs and (name is None or not matches(name, self.globs[key])):
+            globs = self.globs.get(key)
+            if globs is not None and not (name is not None and (matches(name, globs) or self._means(key, name, names))):
                 return key
         return None
+
+    def _means(self, key: str, name: str, names: Mapping[str, str | None]) -> bool:
+        """Whether a coding agent's spelling stands for a tool or a server that the rule names."""
+        globs = self.globs[key]
+        if key == "tools" and name in JOINED_NAMES:
+            return matches(JOINED_NAMES[name], globs) or matches(name, [glob.replace(".", "") for glob in globs])
+        if key not in ("tools", "servers") or not (names.get("tools") or "").startswith("mcp__"):
+            return False
+        # A digest leaves open which of two servers it is, so only a rule that holds the call back looks past it.
+        return matches(name if self.decision == "allow" else undistinguished(name), map(folded, globs))
 
     def judge(self, request: PolicyRequest, gaps: Gaps = NO_GAPS) -> Finding:
         """All conditions must hold. One that cannot be judged holds for `ask` and `deny`, and not for `allow`."""

@@ -5,6 +5,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from ledger._domain.tool_names import JOINED_NAMES
+from ledger._tools.targets import guessed_targets
+
 _PATCHED = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)", re.MULTILINE)
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _BASH_TOOLS = frozenset(
@@ -28,7 +31,7 @@ class Description(NamedTuple):
     action_class: Literal["read", "write", "delete", "execute"] | None
     surface: str | None
     targets: tuple[str, ...]
-    """Every target. Only a patch has more than one."""
+    """Every target. A patch may have several, and so may a call of an MCP tool."""
     server: str | None
 
     @property
@@ -102,8 +105,8 @@ def known_tool(name: str, arguments: Any = None) -> KnownTool:
     """The entry for a tool. Of `mcp__SERVER__TOOL` only the server is known, and of other names nothing."""
     if name in _EDITORS and isinstance(arguments, Mapping) and arguments.get("command") == "view":
         return KNOWN_TOOLS["Read"]
-    if name in KNOWN_TOOLS:
-        return KNOWN_TOOLS[name]
+    if known := KNOWN_TOOLS.get(name) or KNOWN_TOOLS.get(JOINED_NAMES.get(name, "")):
+        return known
     prefix, _, rest = name.partition("__")
     server, _, tool = rest.partition("__")
     return KnownTool(surface="mcp", server=server) if prefix == "mcp" and server and tool else KnownTool()
@@ -117,8 +120,10 @@ def describe_call(name: str, arguments: Any, *, tool: KnownTool | None = None) -
     else:
         values = [arguments] if tool.target_from else []
     text = next(filter(None, map(_as_text, values)), None)
-    if text is None:
-        targets: tuple[str, ...] = ()
+    if tool.server and not tool.target_from and isinstance(arguments, Mapping):
+        targets = tuple(guessed_targets([], arguments))
+    elif text is None:
+        targets = ()
     elif name == _PATCH_TOOL and not (isinstance(arguments, Mapping) and text == arguments.get("path")):
         targets = tuple(dict.fromkeys(_PATCHED.findall(text)))
     else:

@@ -25,6 +25,10 @@ Name = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="The agent's name in runs and rules. Default: claude-code or codex."),
 ]
+Tools = Annotated[
+    str | None,
+    typer.Option("--tools", metavar="FILE", help="A TOML file with the class, surface and target of your own tools."),
+]
 Settings = Annotated[
     Path,
     typer.Option("--settings", metavar="FILE", help="Such as .claude/settings.local.json or .codex/hooks.json."),
@@ -34,11 +38,16 @@ Settings = Annotated[
 @app.command("codex", help="Answer one Codex hook, whose payload is on stdin.")
 @app.command("claude-code", help="Answer one Claude Code hook, whose payload is on stdin.")
 def answer(
-    context: typer.Context, policy: Policy = None, observe: Observe = False, db: Db = DEFAULT_DB, agent: Name = None
+    context: typer.Context,
+    policy: Policy = None,
+    observe: Observe = False,
+    db: Db = DEFAULT_DB,
+    agent: Name = None,
+    tools: Tools = None,
 ) -> None:
     from ledger.adapters._hooks import entry, flags
 
-    raise typer.Exit(entry.main(flags.Flags(str(context.info_name), db, policy, observe, agent).words()))
+    raise typer.Exit(entry.main(flags.Flags(str(context.info_name), db, policy, observe, agent, tools).words()))
 
 
 @app.command()
@@ -49,6 +58,7 @@ def install(
     observe: Observe = False,
     db: Db = DEFAULT_DB,
     agent: Name = None,
+    tools: Tools = None,
 ) -> None:
     """Add the hooks to an agent's settings file.
 
@@ -63,7 +73,11 @@ def install(
         from ledger import Rules
 
         Rules.load(policy := _absolute(policy))
-    chosen = flags.Flags(vendor.value, _lasting(db), policy, observe, agent)
+    if tools:
+        from ledger._tools.tool_map import ToolMap
+
+        ToolMap(tools := _absolute(tools))
+    chosen = flags.Flags(vendor.value, _lasting(db), policy, observe, agent, tools)
     try:
         flags.parse(chosen.words())
     except flags.UsageError as error:

@@ -4,12 +4,11 @@ from contextlib import suppress
 
 from ledger._content.values import snapshot
 from ledger._domain.action import Action
-from ledger._domain.result import Failure, Outcome, Result
+from ledger._domain.result import Result
 from ledger._errors import OvertakenError, StoreError
-from ledger._executor.bodies import LARGEST_OUTPUT
-from ledger._gate.commands import Settle
-from ledger.adapters._hooks.calls import HookCall, likeness
-from ledger.adapters._hooks.endings import Report, report
+from ledger.adapters._hooks import unreported
+from ledger.adapters._hooks.calls import HookCall
+from ledger.adapters._hooks.endings import launched_agent, report
 from ledger.adapters._hooks.payload import Payload
 from ledger.adapters._hooks.session import AgentSession
 
@@ -23,13 +22,16 @@ async def after_call(session: AgentSession, payload: Payload) -> None:
     action = await _awaiting(call, given, denied=ending is not None and ending.status == "denied")
     if action is None:
         return
+    if ending is None and session.vendor == "codex" and call.outside_id:
+        ending = unreported.logged(session, payload.text("transcript_path"), [call.outside_id]).get(call.outside_id)
     if ending is None:
         await session.note_unexplained(action.id)
+        if agent_id := launched_agent(payload):
+            await unreported.await_subagent(session, action, agent_id)
         return
-    response = None if ending.status == "denied" else payload.fields.get("tool_response")
-    output = snapshot(likeness(response, max_bytes=LARGEST_OUTPUT), max_bytes=LARGEST_OUTPUT)
-    outcome = _outcome(ending)._replace(duration_us=_duration_us(payload))
-    await session.gate.settle(Settle(action.id, action.attempts[-1].id, outcome, output, tuple(secrets)))
+    await session.settle(action, ending, secrets, payload.fields.get("tool_input"))
+    if action.started.tool_id == "Skill" and ending.status == "succeeded" and call.outside_id:
+        await unreported.end_inline_commands(session, call.outside_id)
 
 
 async def _awaiting(call: HookCall, given: object, *, denied: bool) -> Action | None:
@@ -54,23 +56,3 @@ async def _awaiting(call: HookCall, given: object, *, denied: bool) -> Action | 
             if isinstance(answer, Result):
                 raise StoreError(f"the call could not be recorded: {answer.error and answer.error.message}")
             return session.gate.store.action(answer.action_id)
-
-
-def _outcome(ending: Report) -> Outcome:
-    status, message = ending
-    if status == "succeeded":
-        return Outcome(status, "applied")
-    if status == "denied":
-        return Outcome(
-            status, "none", Failure("authorization_denied", message, "authorization", reason="denied_by_agent")
-        )
-    if status == "cancelled":
-        return Outcome(status, "unknown", Failure("cancelled", message, "cancellation"))
-    return Outcome("failed", "unknown", Failure("execution_failed", message, "tool"))
-
-
-def _duration_us(payload: Payload) -> int | None:
-    duration = payload.fields.get("duration_ms")
-    if isinstance(duration, int | float) and not isinstance(duration, bool) and 0 <= duration < 10**12:
-        return round(duration * 1000)
-    return None

@@ -23,7 +23,15 @@ async def before_call(session: AgentSession, payload: Payload, *, observe: bool)
     while True:
         with suppress(OvertakenError):  # Another hook recorded this id, or used its approval, so it is judged afresh.
             reason = await _admit(call, observe)
+            await _link_to_patch(call, payload)
             return None if observe else reason
+
+
+async def _link_to_patch(call: HookCall, payload: Payload) -> None:
+    """Codex announces a patch that was typed as a shell command twice, and reports only the end of the second."""
+    if call.tool_id == "apply_patch" and (parent := payload.text("parent_tool_use_id")):
+        for command, patch in zip(call.session.actions_under(parent)[-1:], call.recorded()[-1:], strict=False):
+            await call.session.gate.link(command.id, patch.id)
 
 
 async def _admit(call: HookCall, observe: bool) -> str | None:
@@ -32,7 +40,13 @@ async def _admit(call: HookCall, observe: bool) -> str | None:
     new = await session.gate.preview(prepared.command)
     if new.verdict and call.outside_id and earlier and _is_repeat(session, earlier[-1], new):
         return _explain(failure) if (failure := earlier[-1].failure(clock.now())) else None
-    if new.asks and not observe and (asked := _asked_before(session, new)):
+    asked = _asked_before(session, new) if new.asks and not observe else None
+    if asked and not asked.approved(clock.now()) and new.granted:
+        asked = None  # An approval for the session has come since.
+    if asked and asked.approved(clock.now()) and asked.run_id != new.action.run_id:
+        # A resumed session is a new run, and the call belongs to the run that makes it.
+        prepared = await call.prepare(regardless=False, retry_of=asked.id)
+    elif asked:
         return _answer(session, await _resume(call, asked))
     return _answer(session, await session.executor.begin(prepared))
 
@@ -65,10 +79,12 @@ def _covers(asked: Action, new: Preview) -> bool:
 
 def _asked_before(session: AgentSession, new: Preview) -> Action | None:
     """The request that waits for this very call. An agent tries again under a new id, so the input must find it."""
-    store, runs, now = session.gate.store, set(session.claimed(session.key)), clock.now()
+    store, runs, now = session.gate.store, set(session.gate.store.claimed(session.key)), clock.now()
     found = []
     for event in store.filed(WAITING, content=False):
-        if isinstance(event, ToolEscalated) and event.run_id in runs and event.tool_id == new.action.started.tool_id:
+        if not (isinstance(event, ToolEscalated) and event.run_id in runs and now < (event.expires_at or now)):
+            continue
+        if event.tool_id == new.action.started.tool_id:
             asked = store.action(event.action_id)
             if asked.status(now) == "pending" and _covers(asked, new):
                 found.append(asked)

@@ -31,22 +31,31 @@ def main(arguments: list[str]) -> int:
         except flags.UsageError:
             blocking = blocking and payload.may_precede_call(raw)
             raise
-        blocking = blocking and given.event == payload.BEFORE_CALL
+        blocking = blocking and given.event in payload.BEFORE_CALL
         options = flags.parse(arguments)
-        if given.event not in payload.HANDLED:
+        if given.event not in payload.HANDLED or (given.event == "PostToolBatch" and not _has_refusal(given)):
             return 0
-        with _in_time(blocking) if given.event == payload.BEFORE_CALL else nullcontext():
+        with _in_time(blocking) if given.event in payload.BEFORE_CALL else nullcontext():
             from ledger.adapters._hooks.events import handle
 
-            reason = handle(options, given)
+            reason, notice = handle(options, given)
         # Saying "allow" would skip the user's own permission prompt, so an allowed call gets no answer.
         if reason:
             answer = {"hookEventName": given.event, "permissionDecision": "deny", "permissionDecisionReason": reason}
             print(json.dumps({"hookSpecificOutput": answer}), flush=True)
+        elif notice:
+            print(json.dumps({"systemMessage": notice}), flush=True)
     except BaseException as error:
         known = isinstance(error, LedgerError | flags.UsageError)
         return _fault(str(error) if known else f"{type(error).__name__}: {error}", blocking)
     return 0
+
+
+def _has_refusal(batch: payload.Payload) -> bool:
+    """Most batches have none, and then the agent should not wait for the ledger to load."""
+    from ledger.adapters._hooks.endings import refusals
+
+    return bool(refusals(batch))
 
 
 def _fault(cause: str, blocking: bool) -> int:

@@ -1,7 +1,7 @@
 """What each hook event does to the ledger."""
 
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ledger._content.redaction import Redactor
 from ledger._errors import LedgerError, StoreBusyError
@@ -11,6 +11,8 @@ from ledger._policy.authority import Authority
 from ledger._runtime import run_sync
 from ledger._store import Store
 from ledger._tools.tool import DEFAULT_TIMEOUT_MS, Registry
+from ledger._tools.tool_map import ToolMap
+from ledger.adapters._hooks import unreported
 from ledger.adapters._hooks.flags import Flags, UsageError
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, TURN_ENDS, Payload
 from ledger.adapters._hooks.session import AgentSession
@@ -21,25 +23,32 @@ if TYPE_CHECKING:
 _SEAL_WAIT_SECONDS = 5
 
 
-def handle(flags: Flags, payload: Payload) -> str | None:
-    """Record the event. Text is the reason why the call must not run."""
-    policy, trouble = None, None
+class Reply(NamedTuple):
+    reason: str | None = None
+    """Why the call must not run, for the model."""
+    notice: str | None = None
+    """For the user."""
+
+
+def handle(flags: Flags, payload: Payload) -> Reply:
+    policy, tools, trouble = None, ToolMap(), None
     try:
         policy = _policy(flags, payload)
+        tools = ToolMap(flags.tools)
     except (LedgerError, OSError, ImportError) as error:
-        if payload.event == BEFORE_CALL and not flags.observe:
+        if payload.event in BEFORE_CALL and not flags.observe:
             raise
         trouble = error  # What happens anyway is recorded first.
     with closing(Store(flags.db, "create")) as store:
         if not store.head():
             _greet_new_ledger(flags.db)
         executor = Executor(Gate(store, Authority(policy), Redactor()), Registry((), DEFAULT_TIMEOUT_MS, None))
-        reason = run_sync(_record(AgentSession(executor, flags, payload), flags, payload))
+        reply = run_sync(_record(AgentSession(executor, flags, payload, tools), flags, payload))
         if payload.event in (*TURN_ENDS, "SessionEnd"):
             _seal(store)
     if trouble:
         raise trouble
-    return reason
+    return reply
 
 
 def _greet_new_ledger(db: str) -> None:
@@ -62,24 +71,46 @@ def _policy(flags: Flags, payload: Payload) -> "Policy | None":
         from ledger._policy.rules import Rules
 
         return Rules.load(flags.policy)
-    if payload.event == BEFORE_CALL and not flags.observe:
+    if payload.event in BEFORE_CALL and not flags.observe:
         raise UsageError("give --policy FILE to enforce a policy, or --observe to record only")
     return None
 
 
-async def _record(session: AgentSession, flags: Flags, payload: Payload) -> str | None:
-    if payload.event == BEFORE_CALL:
+async def _record(session: AgentSession, flags: Flags, payload: Payload) -> Reply:
+    event = payload.event
+    if event in BEFORE_CALL:
         from ledger.adapters._hooks.before import before_call
 
-        return await before_call(session, payload, observe=flags.observe)
-    if payload.event in AFTER_CALL:
+        return Reply(await before_call(session, payload, observe=flags.observe))
+    if event in AFTER_CALL:
         from ledger.adapters._hooks.after import after_call
 
         await after_call(session, payload)
-    elif payload.event in ("UserPromptSubmit", "SubagentStart"):
-        await session.run()
-    elif payload.event == "SubagentStop":
+    elif event == "PostToolBatch":
+        await unreported.end_refused(session, payload)
+    elif event == "UserPromptSubmit":
+        return Reply(notice=_lacking(flags.vendor, payload) if await session.prompt() else None)
+    elif event == "SubagentStart":
+        await session.run(payload.text("prompt"))
+    elif event == "SubagentStop":
         await session.end_subagent()
-    elif payload.event == "SessionEnd":  # After the end of a mere turn, the same run goes on.
-        await session.end()
-    return None
+        await unreported.end_launch(session, payload)
+        await unreported.end_from_log(session, payload.text("agent_transcript_path"))
+    else:
+        try:
+            await unreported.end_from_log(session, payload.text("transcript_path"))
+        finally:
+            if event == "SessionEnd":  # After the end of a mere turn, the same run goes on.
+                await session.end()
+    return Reply()
+
+
+def _lacking(vendor: str, payload: Payload) -> str | None:
+    """Settings from an earlier release still work, but cannot judge what they do not hear of."""
+    from ledger.adapters._hooks.places import lacking
+
+    return "\n".join(
+        f"ledger: the hooks in {path} lack {' and '.join(events)}, so some calls go unjudged or unrecorded. "
+        f"`ledger hook doctor` gives the command that adds them."
+        for path, events in lacking(vendor, payload.text("cwd") or ".")
+    )

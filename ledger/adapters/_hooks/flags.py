@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-_VALUED = ("--policy", "--db", "--agent")
+_VALUED = ("--policy", "--db", "--agent", "--tools")
 
 
 class UsageError(ValueError):
@@ -16,11 +16,12 @@ class Flags(NamedTuple):
     policy: str | None = None
     observe: bool = False
     agent: str | None = None
+    tools: str | None = None
 
     def words(self) -> list[str]:
         """The arguments that `parse` reads back as these flags."""
         words = [self.vendor, "--db", self.db]
-        for name, value in (("--policy", self.policy), ("--agent", self.agent)):
+        for name, value in (("--policy", self.policy), ("--agent", self.agent), ("--tools", self.tools)):
             words += [name, value] if value else []
         return [*words, "--observe"] if self.observe else words
 
@@ -35,11 +36,15 @@ def parse(arguments: list[str]) -> Flags:
         if name not in _VALUED:
             # A stray word is not quoted, because it may be a URL with a password.
             what = f"no such option: {name}" if name.startswith("-") else "unexpected argument"
-            raise UsageError(f"{what}; a hook takes --policy FILE, --observe, --db PATH|URL and --agent NAME")
+            raise UsageError(
+                f"{what}; a hook takes --policy FILE, --observe, --db PATH|URL, --agent NAME and --tools FILE"
+            )
         if name in given:
             raise UsageError(f"{name} is given twice")
         given[name] = value if joined else next(words, "")
         if not given[name].strip() or given[name].startswith("--"):
             raise UsageError(f"{name} needs a value")
     db = given.get("--db") or os.environ.get("LEDGER_DB") or "ledger.db"
-    return Flags(vendor, db, given.get("--policy"), "--observe" in arguments, given.get("--agent"))
+    return Flags(
+        vendor, db, given.get("--policy"), "--observe" in arguments, given.get("--agent"), given.get("--tools")
+    )

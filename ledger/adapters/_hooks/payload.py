@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from ledger.adapters._hooks.flags import UsageError
 
-BEFORE_CALL = "PreToolUse"
+BEFORE_CALL = ("PreToolUse", "PreSkillShellCommand")
 AFTER_CALL = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
 TURN_ENDS = ("Stop", "StopFailure", "Interrupt")
-HANDLED = (BEFORE_CALL, *AFTER_CALL, "UserPromptSubmit", "SubagentStart", "SubagentStop", *TURN_ENDS, "SessionEnd")
+_OTHERS = ("PostToolBatch", "UserPromptSubmit", "SubagentStart", "SubagentStop", "SessionEnd")
+HANDLED = (*BEFORE_CALL, *AFTER_CALL, *TURN_ENDS, *_OTHERS)
 
 
 class Payload(NamedTuple):
@@ -39,4 +40,4 @@ def parse(raw: bytes) -> Payload:
 def may_precede_call(raw: bytes) -> bool:
     """Of a payload that could not be parsed. Blocking any other event would trap the agent or drop a prompt."""
     names = {name.decode() for name in re.findall(rb'"hook_event_name"\s*:\s*"(\w+)"', raw)}
-    return not names or BEFORE_CALL in names
+    return not names or not names.isdisjoint(BEFORE_CALL)

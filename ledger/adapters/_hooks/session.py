@@ -4,10 +4,21 @@ A source key names a stream of claims, whose latest says which run stands for it
 run write the same version of that stream, so one wins. A session that goes on after its end gets the next version.
 """
 
+from collections.abc import Collection
+from typing import Any
+
+from ledger._content.values import likeness, snapshot
+from ledger._domain.action import Action
 from ledger._domain.claims import SourceClaimed
+from ledger._domain.hooked import agent_source, call_source, prompts_source, served_parts
 from ledger._domain.ids import derived_id
+from ledger._domain.result import reported
+from ledger._executor.bodies import LARGEST_OUTPUT
 from ledger._executor.executor import Executor
-from ledger._gate.commands import StartRun
+from ledger._gate.commands import Settle, StartRun
+from ledger._tools.known import KnownTool, ends_with_its_report
+from ledger._tools.tool_map import ToolMap
+from ledger.adapters._hooks.endings import Report
 from ledger.adapters._hooks.flags import Flags, UsageError
 from ledger.adapters._hooks.payload import Payload
 
@@ -19,7 +30,7 @@ def _unexplained_key(action_id: str) -> str:
 
 
 class AgentSession:
-    def __init__(self, executor: Executor, flags: Flags, payload: Payload) -> None:
+    def __init__(self, executor: Executor, flags: Flags, payload: Payload, tools: ToolMap) -> None:
         session_id, agent_id = payload.text("session_id"), payload.text("agent_id")
         if session_id is None:
             raise UsageError("the payload on stdin has no session_id")
@@ -27,37 +38,68 @@ class AgentSession:
         self.vendor = flags.vendor
         self._agent = flags.agent or flags.vendor
         self._payload = payload
-        self._root_key = derived_id("hook-session", flags.vendor, session_id)
-        self.key = derived_id("hook-subagent", self._root_key, agent_id) if agent_id else self._root_key
+        self.tools, self._session_id = tools, session_id
+        self._root_key = self.key_of(None)
+        self.key = self.key_of(agent_id)
         """The source key of the agent that this payload is about."""
 
-    def claimed(self, key: str) -> list[str]:
-        """The ids that have stood for a source key, oldest first."""
-        return [event.subject_id for event in self.gate.store.stream(key) if isinstance(event, SourceClaimed)]
+    def key_of(self, agent_id: str | None) -> str:
+        return agent_source(self.vendor, self._session_id, agent_id)
+
+    def actions_under(self, call_id: str) -> list[Action]:
+        store = self.gate.store
+        return [store.action(action_id) for action_id in store.claimed(call_source(self.key, call_id))[-32:]]
+
+    async def settle(self, action: Action, told: Report, secrets: Collection[str] = (), given: Any = None) -> None:
+        """`given` is the call's input, by which the MCP proxy may have noted that it has the same call on record."""
+        started, attempt = action.started, action.attempts[-1]
+        own = ends_with_its_report(KnownTool(surface=started.surface, server=started.server))
+        outcome = reported(told.status, told.message, told.effect, "denied_by_agent")
+        outcome = outcome._replace(duration_us=told.duration_us, seen=own and told.status != "timed_out")
+        output = None if told.status == "denied" else likeness(told.output, max_bytes=LARGEST_OUTPUT)
+        frozen = snapshot(output, max_bytes=LARGEST_OUTPUT)
+        await self.gate.settle(Settle(action.id, attempt.id, outcome, frozen, tuple(secrets)))
+        if started.server and (call_id := (attempt.started and attempt.started.tool_call_id) or started.tool_call_id):
+            for served in self.gate.store.claimed(self.gate.store.blind(*served_parts(call_id, given))):
+                await self.gate.link(action.id, served)
 
     async def note_unexplained(self, action_id: str) -> None:
         """Record that the agent has run this action, though it did not say how that ended."""
         await self.gate.runs.claim(_unexplained_key(action_id), action_id)
 
     def ran_unexplained(self, action_id: str) -> bool:
-        return bool(self.claimed(_unexplained_key(action_id)))
+        return bool(self.gate.store.claimed(_unexplained_key(action_id)))
 
-    async def run(self) -> str:
+    async def run(self, prompt: str | None = None) -> str:
         """The id of the open run of this payload's agent, started if there is none."""
-        text = self._payload.text
         if self.key == self._root_key:
-            return await self._open(self.key, self._agent, task=text("prompt"))
+            return await self._open(self.key, self._agent, task=prompt)
         root = await self._open(self._root_key, self._agent)
-        return await self._open(self.key, text("agent_type") or "subagent", task=text("prompt"), parent=root)
+        return await self._open(self.key, self._payload.text("agent_type") or "subagent", task=prompt, parent=root)
+
+    async def prompt(self) -> bool:
+        """Record what the user said as the goal of the calls that follow. True for a session's first words."""
+        from ledger._importers.formats.claude_code import is_notification
+
+        text = self._payload.text
+        said = None if self.vendor == "claude-code" and is_notification(text("prompt") or "") else text("prompt")
+        run_id = await self.run(said)
+        number = await self.gate.runs.prompt(run_id, said, text("prompt_id") or text("turn_id")) if said else None
+        return number == 1 and self.key == self._root_key
+
+    def goals(self, run_id: str) -> tuple[str, ...]:
+        """The latest, if there is one."""
+        claim = self.gate.store.latest(prompts_source(run_id))
+        return (claim.subject_id,) if isinstance(claim, SourceClaimed) else ()
 
     async def end_subagent(self) -> None:
         if self.key != self._root_key:
-            for run_id in self.claimed(self.key)[-1:]:
+            for run_id in self.gate.store.claimed(self.key)[-1:]:
                 await self.gate.runs.finish(run_id, "completed")
 
     async def end(self) -> None:
         """Finish the session's run. Nobody said how a sub-agent that is still open ended."""
-        for run_id in self.claimed(self._root_key)[-1:]:
+        for run_id in self.gate.store.claimed(self._root_key)[-1:]:
             for child_id in self.gate.store.children(run_id):
                 await self.gate.runs.finish(child_id, "unknown")
             await self.gate.runs.finish(run_id, "completed")

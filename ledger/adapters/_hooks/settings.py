@@ -11,9 +11,10 @@ from ledger.adapters._hooks.entry import PATIENCE_SECONDS
 from ledger.adapters._hooks.flags import Flags
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL
 
-_SHARED = (BEFORE_CALL, "PostToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd")
+_SHARED = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd")
+_CLAUDE_CODE = ("PostToolUseFailure", "PermissionDenied", "StopFailure", "PreSkillShellCommand", "PostToolBatch")
 EVENTS = {
-    "claude-code": (*_SHARED, "PostToolUseFailure", "PermissionDenied", "StopFailure"),
+    "claude-code": (*_SHARED, *_CLAUDE_CODE),
     "codex": (*_SHARED, "Interrupt"),
 }
 _PROGRAMS = ("ledger", "execution-ledger")
@@ -55,12 +56,12 @@ def uninstall(settings: Settings, vendors: Collection[str]) -> Settings:
 def _group(event: str, flags: Flags) -> Settings:
     timeout = _CODEX_LIMITS.get(event, _TIMEOUT_SECONDS) if flags.vendor == "codex" else _TIMEOUT_SECONDS
     handler = {"type": "command", "command": shlex.join([*_program(), "hook", *flags.words()]), "timeout": timeout}
-    if event == BEFORE_CALL and not flags.observe:
+    if event in BEFORE_CALL and not flags.observe:
         # If our program is gone or cannot start, only the shell is left to block the call.
         handler["command"] = f"{handler['command']} || exit 2"
         if flags.vendor == "claude-code":
             handler["onFailure"] = "block"
-    return {"matcher": "*", "hooks": [handler]} if event in (BEFORE_CALL, *AFTER_CALL) else {"hooks": [handler]}
+    return {"matcher": "*", "hooks": [handler]} if event in (*BEFORE_CALL, *AFTER_CALL) else {"hooks": [handler]}
 
 
 def _program() -> list[str]:

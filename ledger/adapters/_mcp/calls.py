@@ -63,6 +63,7 @@ class Calls:
             text = "The call did not run, because the ledger could not record it. It is safe to try again later."
             call.exchange.answer(rejection or wire.tool_error(request, text))
             return
+        await self._recording.note_served(request, result.action_id)
         if call.reply and (result.ok or not call.stopped):
             call.exchange.answer(call.reply)
         elif rejection:

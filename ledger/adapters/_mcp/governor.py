@@ -5,16 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from ledger._domain.hooked import served_parts
 from ledger._domain.result import Result
 from ledger._domain.run import RunEnding
+from ledger._errors import StoreError
 from ledger._executor.executor import Executor
 from ledger._executor.intent import ActionIntent
 from ledger._gate.commands import Origin, StartRun, Withdraw
 from ledger._runtime import processes, run_async
+from ledger._runtime.callers import log
 from ledger._tools.spec import ToolSpec
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._mcp.caution import Cautious
 from ledger.adapters._mcp.forwarding import Forwarding
+from ledger.adapters._mcp.wire import Message
 
 _POLL_MS = 100
 
@@ -76,6 +80,16 @@ class Recording:
             # Nobody will resume a call whose client has left, so it must not stay open to approval.
             return await run_async(self._gate.withdraw(Withdraw(intent.id))) or result
         return result
+
+    async def note_served(self, request: Message, action_id: str) -> None:
+        """A coding agent names its own id for the call. By that, its hooks and its log find this record."""
+        call_id = request.meta.get("claudecode/toolUseId") or request.meta.get("callId")
+        if isinstance(call_id, str):
+            source = self._gate.store.blind(*served_parts(call_id, request.params.get("arguments")))
+            try:
+                await run_async(self._gate.runs.claim(source, action_id))
+            except StoreError as trouble:
+                log.error("a call may count twice, since its link to the agent's record was lost: %s", trouble)
 
     async def finish(self, status: RunEnding, message: str | None) -> None:
         """A session that neither listed tools, called one nor failed leaves no run."""

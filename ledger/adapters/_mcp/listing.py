@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import os
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -16,6 +14,7 @@ from ledger._errors import ConfigurationError
 from ledger._json_schema import alternatives
 from ledger._tools.contracts import AnyInput, BreachError, Contract, SchemaContract, secret_fields
 from ledger._tools.spec import ToolSpec, specify
+from ledger._tools.targets import COMMAND, guessed_targets
 from ledger.adapters._mcp.wire import part
 
 SURFACE = "mcp"
@@ -23,11 +22,6 @@ _DESCRIBED_BY = ("title", "description", "inputSchema", "outputSchema", "annotat
 _UNREADABLE = (ConfigurationError, TypeError, AttributeError, RecursionError)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _DELETING = {"delete", "del", "remove", "rm", "rmdir", "unlink", "erase", "purge", "destroy", "drop", "trash", "wipe"}
-_COMMAND = re.compile(r"command|cmd")
-_PLACE = re.compile(
-    r"(\w+_)?(path|file|filename|dir|directory|folder)s?|[a-z]\w*(Path|File|Dir|Directory|Folder)s?"
-    r"|filepath|source|src|destination|dest|dst|url|uri"
-)
 
 
 class Listed:
@@ -84,8 +78,8 @@ class Listed:
     def _target(self, mapped: str | None) -> str | Callable[[dict[str, Any]], list[str]]:
         # An argument that the tool does not take could be made up, to stand in for the real target.
         if mapped is None or (self._declared and mapped not in self._declared):
-            return partial(_targets, self._declared)
-        return partial(_targets, [mapped]) if _COMMAND.fullmatch(mapped) else mapped
+            return partial(guessed_targets, self._declared)
+        return partial(guessed_targets, [mapped]) if COMMAND.fullmatch(mapped) else mapped
 
     @cached_property
     def _contract(self) -> Contract:
@@ -104,22 +98,3 @@ class Listed:
         with suppress(TypeError, RecursionError):
             names.update(secret_fields(self.schema))
         return frozenset(names)
-
-
-def _targets(declared: list[str], arguments: dict[str, Any]) -> list[str]:
-    # The schema picks the arguments. If the call did, a made-up one could stand in for the real target.
-    names = declared or list(arguments)
-    commands = [name for name in names if _COMMAND.fullmatch(name)]
-    places = [] if declared and commands else [name for name in names if _PLACE.fullmatch(name)]
-    repository = arguments.get("repo_path") if "repo_path" in names else None
-    found = []
-    for name in dict.fromkeys(commands + places):
-        given = arguments.get(name)
-        words = [word for word in (given if isinstance(given, list) else [given]) if isinstance(word, str)]
-        if name in commands and isinstance(given, list):
-            found.append(shlex.join(words))
-        elif name == "files" and isinstance(repository, str):
-            found += [os.path.join(repository, word) for word in words]
-        else:
-            found += words
-    return found

@@ -1,0 +1,79 @@
+"""Calls whose end no hook of their own reports. It is told by their batch, their sub-agent or the agent's log."""
+
+import os
+from collections.abc import Collection
+from itertools import count
+
+from ledger._domain.action import Action, fold_actions
+from ledger._domain.hooked import launch_source
+from ledger.adapters._hooks.endings import Report, refusals
+from ledger.adapters._hooks.payload import Payload
+from ledger.adapters._hooks.session import AgentSession
+
+
+async def end_refused(session: AgentSession, batch: Payload) -> None:
+    """One that has run is left alone: the same words are then only its output."""
+    for call_id, refusal in refusals(batch).items():
+        for action in session.actions_under(call_id)[-1:]:
+            if _is_open(action) and _call_id(action) in (None, call_id) and not session.ran_unexplained(action.id):
+                await session.settle(action, refusal)
+
+
+async def end_inline_commands(session: AgentSession, skill_call_id: str) -> None:
+    """A skill loads only if each of its inline commands succeeded."""
+    for number in count():
+        if not (found := session.actions_under(f"{skill_call_id}:preamble-{number}")):
+            return
+        if _is_open(found[-1]):
+            await session.settle(found[-1], Report("succeeded"))
+
+
+async def await_subagent(session: AgentSession, launch: Action, agent_id: str) -> None:
+    """A quick sub-agent may stop before its launch is reported, so both hooks first write and then look."""
+    store, child = session.gate.store, session.key_of(agent_id)
+    await session.gate.runs.claim(launch_source(child), launch.id)
+    if any(store.run(run_id).finished for run_id in store.claimed(child)[:1]):
+        await session.settle(launch, Report("succeeded"))
+
+
+async def end_launch(session: AgentSession, stop: Payload) -> None:
+    for launch in map(session.gate.store.action, session.gate.store.claimed(launch_source(session.key))):
+        await session.settle(launch, Report("succeeded", output=stop.text("last_assistant_message")))
+
+
+async def end_from_log(session: AgentSession, path: str | None) -> None:
+    """At the end of a turn, the log has the ends of background work, and of calls that someone stopped."""
+    store, waiting = session.gate.store, {}
+    for run_id in store.claimed(session.key)[-1:] if path else ():
+        for action in fold_actions(store.run_events(run_id, content=False)).values():
+            if _is_open(action) and (call_id := _call_id(action)):
+                waiting[call_id] = action.id
+    for call_id, ending in logged(session, path, waiting).items():
+        action = store.action(waiting[call_id])
+        if action.started.said("redacted") or action.started.erased:
+            # The secrets of its input are no longer known, and its output may echo them.
+            ending = ending._replace(output=None, message="" if ending.status == "succeeded" else ending.status)
+        await session.settle(action, ending, given=action.started.said("input"))
+
+
+def logged(session: AgentSession, path: str | None, call_ids: Collection[str]) -> dict[str, Report]:
+    if not (call_ids and path and os.path.isfile(path)):
+        return {}
+    from ledger._importers.endings import answers
+
+    return {
+        call_id: Report(told.status, told.message, told.effect, told.output, told.duration_us)
+        for call_id, told in answers(path, session.vendor, call_ids).items()
+    }
+
+
+def _is_open(action: Action) -> bool:
+    return action.ran and not action.ended and action.started.provenance == "observed"
+
+
+def _call_id(action: Action) -> str | None:
+    """The id under which it ran. The first release did not keep that for a call that had waited for approval."""
+    attempt = action.attempts[-1]
+    assert attempt.started
+    resumed = attempt.approved and not attempt.approved.given_for
+    return attempt.started.tool_call_id if resumed else action.started.tool_call_id
