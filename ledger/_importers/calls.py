@@ -186,7 +186,7 @@ class Calls:
                 return
             self._batch.settle(action_id, outcome, self._result(run, fact, action_id))
         elif run.dated and actions.correct(self._batch.action(action_id), clock.now(), outcome, None):
-            if self._runs.complete:
+            if self._runs.complete or self._batch.action(action_id).status(clock.now()) == "unknown":
                 self._batch.correct(action_id, outcome, self._result(run, fact, action_id))
             else:
                 self._runs.note_difference(run, fact.line)
