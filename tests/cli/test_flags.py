@@ -53,7 +53,12 @@ def test_flags_that_belong_together_come_together():
     for name in COMMANDS:
         assert ("--since" in flags(name)) == ("--until" in flags(name)), name
         assert "--reason" not in flags(name) or "--by" in flags(name), name
-    assert {name for name in COMMANDS if "--db" not in flags(name)} == {"copy", "policy check", "hook uninstall"}
+    assert {name for name in COMMANDS if "--db" not in flags(name)} == {
+        "copy",
+        "policy check",
+        "hook uninstall",
+        "hook doctor",
+    }
 
 
 def test_these_tests_leave_out_no_command_that_needs_a_ledger():

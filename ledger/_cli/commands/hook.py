@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db
-from ledger._cli.terminal import plain
+from ledger._cli.options import DEFAULT_DB, Db, Json
+from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError, StoreError
 
 app = typer.Typer(help="Govern and record the tool calls of Claude Code or Codex.")
@@ -91,6 +91,38 @@ def uninstall(
     vendors = [vendor] if vendor else list(Vendor)
     changed = settings_file.edit(settings.expanduser(), lambda found: hooks.uninstall(found, vendors))
     print(plain(f"Removed the hooks from {settings}." if changed else f"{settings} has none of our hooks."))
+
+
+@app.command()
+def doctor(
+    vendor: Annotated[Vendor | None, typer.Argument(help="Only the hooks of claude-code, or of codex.")] = None,
+    settings: Annotated[Path | None, typer.Option("--settings", metavar="FILE", help="Only this file's hooks.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether this folder's hooks are installed, trusted and firing.
+
+    Each problem comes with the command that mends it, and gives exit code 1. Nothing is changed.
+    """
+    from ledger.adapters._hooks.doctor import examine
+
+    reports = examine(Path.cwd(), vendor and vendor.value, settings and Path(_absolute(str(settings))))
+    rows = [
+        {"vendor": report.vendor, "settings": report.settings and str(report.settings), **finding._asdict()}
+        for report in reports
+        for finding in report.findings
+    ]
+    problems = sum(row["status"] == "problem" for row in rows)
+    if as_json:
+        print_json({"ok": not problems, "findings": rows})
+    else:
+        for report in reports:
+            print(plain(f"{report.vendor}: {report.settings}" if report.settings else report.vendor))
+            for finding in report.findings:
+                print(plain(f"  {finding.status:<8} {finding.message}"))
+                if finding.mend:
+                    print(plain(f"  {'':<8} $ {finding.mend}"))
+        print(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
+    raise typer.Exit(bool(problems))
 
 
 def _absolute(path: str) -> str:
