@@ -5,8 +5,14 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from ledger._domain.tool_names import JOINED_NAMES
+from ledger._tools.targets import guessed_targets
+
 _PATCHED = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)", re.MULTILINE)
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_BASH_TOOLS = frozenset(
+    {"Bash", "bash", "execute_bash", "shell", "shell_command", "local_shell", "exec_command", "container.exec"}
+)
 _PATCH_TOOL = "apply_patch"
 _EDITORS = ("str_replace_editor", "str_replace_based_edit_tool", "file_editor")
 
@@ -25,7 +31,7 @@ class Description(NamedTuple):
     action_class: Literal["read", "write", "delete", "execute"] | None
     surface: str | None
     targets: tuple[str, ...]
-    """Every target. Only a patch has more than one."""
+    """Every target. A patch may have several, and so may a call of an MCP tool."""
     server: str | None
 
     @property
@@ -99,8 +105,8 @@ def known_tool(name: str, arguments: Any = None) -> KnownTool:
     """The entry for a tool. Of `mcp__SERVER__TOOL` only the server is known, and of other names nothing."""
     if name in _EDITORS and isinstance(arguments, Mapping) and arguments.get("command") == "view":
         return KNOWN_TOOLS["Read"]
-    if name in KNOWN_TOOLS:
-        return KNOWN_TOOLS[name]
+    if known := KNOWN_TOOLS.get(name) or KNOWN_TOOLS.get(JOINED_NAMES.get(name, "")):
+        return known
     prefix, _, rest = name.partition("__")
     server, _, tool = rest.partition("__")
     return KnownTool(surface="mcp", server=server) if prefix == "mcp" and server and tool else KnownTool()
@@ -114,13 +120,30 @@ def describe_call(name: str, arguments: Any, *, tool: KnownTool | None = None) -
     else:
         values = [arguments] if tool.target_from else []
     text = next(filter(None, map(_as_text, values)), None)
-    if text is None:
-        targets: tuple[str, ...] = ()
+    if tool.server and not tool.target_from and isinstance(arguments, Mapping):
+        targets = tuple(guessed_targets([], arguments))
+    elif text is None:
+        targets = ()
     elif name == _PATCH_TOOL and not (isinstance(arguments, Mapping) and text == arguments.get("path")):
         targets = tuple(dict.fromkeys(_PATCHED.findall(text)))
     else:
         targets = (text,)
     return Description(tool.action_class, tool.surface, targets, tool.server)
+
+
+def runs_bash(name: str, arguments: Any) -> bool:
+    """Whether this tool hands its target to a POSIX shell. Codex lets a call name another program for that."""
+    shell = arguments.get("shell") if isinstance(arguments, Mapping) else None
+    return name in _BASH_TOOLS and (shell is None or (isinstance(shell, str) and _is_shell(shell)))
+
+
+def ends_with_its_report(tool: KnownTool | Description) -> bool:
+    """An agent's own tool is over when the agent says so. A server's may go on, or have done part of its work."""
+    return tool.surface in ("shell", "files", "agents") and tool.server is None
+
+
+def _is_shell(program: str) -> bool:
+    return program.removeprefix("/usr").removeprefix("/bin/") in _SHELLS
 
 
 def _script(commands: Any) -> Any:
@@ -134,7 +157,7 @@ def _as_text(value: Any) -> str | None:
         return str(value)
     if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
         # Codex wraps a script as ["bash", "-lc", script].
-        if len(value) == 3 and value[0].removeprefix("/usr").removeprefix("/bin/") in _SHELLS:
+        if len(value) == 3 and _is_shell(value[0]):
             return value[2] if value[1] in ("-c", "-lc") else shlex.join(value)
         return shlex.join(value)
     return None
