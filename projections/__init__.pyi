@@ -30,8 +30,10 @@ from ._metrics.model import ToolCounts as ToolCounts
 from ._metrics.view import Metrics as Metrics
 from ._oversight import Approval as Approval
 from ._oversight import InDoubt as InDoubt
+from ._oversight import SessionApproval as SessionApproval
 from ._oversight import approvals as approvals
 from ._oversight import doubts as doubts
+from ._oversight import session_approvals as session_approvals
 from ._receipt.build import receipt as receipt
 from ._receipt.model import Agent as Agent
 from ._receipt.model import Artifact as Artifact

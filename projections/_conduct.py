@@ -82,28 +82,31 @@ def _faults(history: History, now: str) -> Iterator[tuple[Rule, str | None, str]
             yield "denials", row.action_id, f"{call} was denied ({row.rule or row.reason})"
         elif row.unenforced_verdict == "deny":
             yield "denials", row.action_id, f"{call} went ahead, but the policy would have denied it"
-        if history.calls[row.action_id].in_doubt(now):
+        if row.in_doubt:
             yield "unknown_effects", row.action_id, f"{call} may or may not have taken effect ({row.status})"
     for check in history.checks:
-        if check.status == "skipped":
+        if check.status == "skipped" and not check.inferred:
             yield "skipped_checks", None, f"the check {text(check, 'name')!r} was skipped"
 
 
 def _writes(history: History) -> Iterator[tuple[str | None, str, str | None, object, bool]]:
-    """What happened or may have: the action, who did it, the target, its folder, and whether it is a command."""
+    """What happened or may have: the action, who did it, the target, its folder, and whether it is a command.
+
+    A pass must not rest on a guess, so a command that only seems to look counts too.
+    """
     reporters = {change.action_id for change in history.changes}
     # A launch writes only through its sub-agent, which is checked itself if its calls and its end are on record.
     launches = {child.started.parent_action_id for child in history.children if child.finished and child.calls}
     for call in history.tool_calls:
         started = call.started
-        if call.effect != "none" and not (started.surface == "agents" and call.id in launches):
+        if call.declared_effect != "none" and not (started.surface == "agents" and call.id in launches):
             command = started.action_class == "execute" or started.surface == "shell"
             for target in started.said("targets") or ([] if call.id in reporters else [None]):
                 yield call.id, started.tool_id or "", target, started.said("cwd"), command
     for change in history.changes:
         owner = history.calls.get(change.action_id or "")
         target = change.said("target")
-        if not (owner and owner.effect != "none" and target in (owner.started.said("targets") or ())):
+        if not (owner and owner.declared_effect != "none" and target in (owner.started.said("targets") or ())):
             who, cwd = (owner.started.tool_id, owner.started.said("cwd")) if owner else (None, None)
             yield change.action_id, who or "the run", target, cwd, False
 

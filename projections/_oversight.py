@@ -1,9 +1,11 @@
 """What waits for a person: calls to approve, and effects to settle. Both are read from the log, never a cache."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from ledger import _clock as clock
-from ledger._domain.action import Action
+from ledger._domain.action import Action, is_in_doubt
+from ledger._domain.approvals import ApprovalExtended, Extent, Lender, extension_id
 from ledger._domain.invocation import ToolEscalated, ToolEvent
 from ledger._domain.lookups import WAITING
 from ledger._domain.result import ActionClass, Provenance, Status
@@ -14,7 +16,7 @@ from projections._query.source import Source, opened
 from projections._view import View
 
 _SETTLING = ("tool.succeeded", "tool.denied", "tool.replayed", "tool.resolved")
-"""An attempt with one of these is not worth loading. The domain judges all others."""
+"""An attempt with one of these is not worth loading, unless it was corrected. The domain judges all others."""
 
 
 class OpenCall(View):
@@ -46,6 +48,17 @@ class Approval(OpenCall):
     expires_at: str | None
 
 
+class SessionApproval(OpenCall):
+    """The call is the one that the approver was shown. `ledger reject` with its id ends the approval."""
+
+    extent: Extent
+    """It covers the same `command` in the same folder, or all that the same `rule` asks about."""
+    rule: str | None
+    approved_by: str | None
+    approved_at: str
+    expires_at: str
+
+
 class InDoubt(OpenCall):
     status: Status
     error_code: str | None
@@ -54,30 +67,65 @@ class InDoubt(OpenCall):
     runner: str | None
     """`host:pid` of the process that ran the last attempt."""
     attempts: int
+    explained: bool
+    """It needs no person, because its agent saw how it ended. Such calls are listed only on request."""
 
 
 def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
     """The calls that are pending, oldest first, each with exactly what would run."""
     now = clock.now()
     with opened(source) as store:
-        ids = dict.fromkeys(
-            asked.action_id
-            for asked in store.filed(WAITING, content=False)
-            if isinstance(asked, ToolEscalated) and (asked.expires_at is None or asked.expires_at > now)
-        )
-        calls = (call for call in map(store.action, ids) if call.status(now) == "pending")
+        calls = (call for call in map(store.action, _unexpired(store, now)) if call.status(now) == "pending")
         found = (_approval(store, call) for call in calls if call.started.provenance != "imported")
         return [item for item in found if named(agent) in (None, item.agent)]
 
 
-def doubts(source: Source, *, agent: str | None = None) -> list[InDoubt]:
-    """The writes that are over with their effect unknown, oldest first."""
+def session_approvals(source: Source, *, agent: str | None = None) -> list[SessionApproval]:
+    """The approvals for the rest of a session that are in force, oldest first."""
+    with opened(source) as store:
+        # An extension expires with the request that it answered.
+        last = (store.latest(extension_id(action_id)) for action_id in _unexpired(store, clock.now()))
+        found = (_session_approval(store, event) for event in last if isinstance(event, ApprovalExtended))
+        return [item for item in found if named(agent) in (None, item.agent)]
+
+
+def doubts(source: Source, *, agent: str | None = None, explained: bool = False) -> list[InDoubt]:
+    """The writes that are over with their effect unknown, oldest first.
+
+    With `explained`, also those that need no person, because their agent saw how they ended.
+    """
     now = clock.now()
     with opened(source) as store:
-        requests = store.search.events(topics=["tool.requested"], stream_lacks=_SETTLING)
-        ids = dict.fromkeys(event.action_id for event in requests if isinstance(event, ToolEvent))
-        found = (_doubt(store, call, now) for call in map(store.action, ids) if call.in_doubt(now))
+        events = store.search.events(topics=["tool.requested"], stream_lacks=_SETTLING)
+        events += store.search.events(topics=["tool.corrected"])
+        calls = map(store.action, dict.fromkeys(event.action_id for event in events if isinstance(event, ToolEvent)))
+        unknown = (call for call in calls if is_in_doubt(call.status(now), call.effect) and not call.same_as)
+        wanted = [call for call in unknown if explained or not call.explained]
+        found = (_doubt(store, call, now) for call in sorted(wanted, key=lambda call: call.started.position or 0))
         return [item for item in found if named(agent) in (None, item.agent)]
+
+
+def _unexpired(store: Store, now: str) -> Iterable[str]:
+    """The actions that have asked for approval, and whose request still holds."""
+    return dict.fromkeys(
+        asked.action_id
+        for asked in store.filed(WAITING, content=False)
+        if isinstance(asked, ToolEscalated) and (asked.expires_at is None or asked.expires_at > now)
+    )
+
+
+def _session_approval(store: Store, extended: ApprovalExtended) -> SessionApproval:
+    lender = Lender(store.action(extended.action_id), extended)
+    asked, approved = lender.attempt.escalated, lender.attempt.approved
+    assert asked and approved
+    return SessionApproval(
+        **_open_call(store, lender.action),
+        extent=extended.extent,
+        rule=asked.rule,
+        approved_by=said(approved, "by"),
+        approved_at=extended.timestamp,
+        expires_at=extended.expires_at,
+    )
 
 
 def _approval(store: Store, call: Action) -> Approval:
@@ -104,6 +152,7 @@ def _doubt(store: Store, call: Action, now: str) -> InDoubt:
         started_at=time_of(started or call.started, call.started.provenance),
         runner=started.runner.rpartition(":")[0] if started and started.runner else None,
         attempts=len(call.attempts),
+        explained=call.explained,
     )
 
 

@@ -49,7 +49,9 @@ class RunSummary(View):
     applied: int
     """Calls that changed something."""
     in_doubt: int
-    """Calls that are over, and may or may not have changed something."""
+    """Calls that are over, and may or may not have changed something, and that wait for a person to say which."""
+    linked: int
+    """Calls that another action is the record of. They are in none of the counts above."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,7 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
             words = (task, run.task_key, run.agent, run.run_id, *tools)
             if wanted.search and not any(wanted.search in word.casefold() for word in words if word):
                 continue
+            counted = [call for call in calls if not call.linked]
             yield RunSummary(
                 **{name: getattr(run, name) for name in RunRow._fields if name in RunSummary.model_fields},
                 ledger_id=index.store.ledger_id,
@@ -167,10 +170,11 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
                 task=task,
                 status=status,
                 achieved=verdict(outcomes_of(goals_of[run.run_id])),
-                calls=len(calls),
-                by_status=dict(Counter(call.status for call in calls)),
-                applied=sum(call.effect == "applied" for call in calls),
-                in_doubt=sum(call.in_doubt for call in calls),
+                calls=len(counted),
+                by_status=dict(Counter(call.status for call in counted)),
+                applied=sum(call.effect == "applied" for call in counted),
+                in_doubt=sum(call.in_doubt for call in counted),
+                linked=len(calls) - len(counted),
             )
 
 
@@ -194,8 +198,9 @@ def _hint(wanted: _Filter, sees_calls: bool) -> tuple[str, list[str]]:
     if wanted.status != "pending":
         given["(ending IS NULL OR ending = ?)"] = wanted.status
     if sees_calls:
-        given["EXISTS (SELECT 1 FROM index_calls c WHERE c.run_id = index_runs.run_id AND tool_id = ?)"] = wanted.tool
+        called = "EXISTS (SELECT 1 FROM index_calls_2 c WHERE c.run_id = index_runs_2.run_id AND tool_id = ?)"
+        given[called] = wanted.tool
     clauses = [clause for clause, value in given.items() if value is not None]
     if sees_calls and wanted.status == "pending":
-        clauses.append("run_id IN (SELECT run_id FROM index_calls WHERE status = 'pending')")
+        clauses.append("run_id IN (SELECT run_id FROM index_calls_2 WHERE status = 'pending')")
     return " AND ".join(clauses) or "TRUE", [value for value in given.values() if value is not None]

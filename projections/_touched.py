@@ -33,6 +33,8 @@ class Touch(View):
     """The goal behind the call, or else the run's task."""
     call: ToolCall | None
     """With its decision, rule and status. Null for a change that the run itself reported."""
+    inferred: bool
+    """The target is a file that the text of a command names. Nobody saw it change."""
 
 
 class Touches(View):
@@ -64,14 +66,20 @@ def touches_in(extract: Extract, target: str) -> Touches:
             continue
         unsearched += event.erased
         named = [event.said("target")] if isinstance(event, ChangeRecorded) else event.said("targets") or []
-        for name in (str(name) for name in named if name is not None):
+        files = event.said("files", [])
+        for name in (str(name) for name in (*named, *files) if name is not None):
             if fnmatchcase(name, target) or fits(name, target, event.said("cwd")):
                 # A change that a call reported of its own target is the same touch, told better.
                 owner = getattr(event, "action_id", None) or event.originator_id
-                found[owner, name] = _touch(extract, event, name, finder, task)
+                touch = _touch(extract, event, name, finder, task)
+                inferred = {"access": "write", "inferred": True}
+                found[owner, name] = touch.model_copy(update=inferred) if name in files else touch
             else:
                 near_misses += fnmatchcase(name, f"*{target}*")
-    touches = sorted(found.values(), key=lambda touch: touch.position)
+    # Of two records of a call, the one that does not count may be the only one that names the target.
+    owners = {owner for owner, _ in found}
+    counted = (touch for touch in found.values() if not (touch.call and touch.call.same_as in owners))
+    touches = sorted(counted, key=lambda touch: touch.position)
     return Touches(touches=touches, unsearched=unsearched + extract.untimed, near_misses=near_misses)
 
 
@@ -93,4 +101,5 @@ def _touch(extract: Extract, event: Event, name: str, finder: MotiveFinder, task
         run_id=run_id,
         goal=text(goal, "summary") if goal else task(run_id),
         call=tool_call(call, extract.now) if call else None,
+        inferred=False,
     )

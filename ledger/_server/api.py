@@ -61,6 +61,7 @@ ROUTES = [
     _json("/api/chain/{id}", projections.chain),
     _json("/api/calls/{action}", _call),
     _json("/api/approvals", projections.approvals, "agent"),
+    _json("/api/approvals/sessions", projections.session_approvals, "agent"),
     _json("/api/doubts", projections.doubts, "agent"),
     _json("/api/metrics", projections.metrics, *METRIC_FILTERS),
     Endpoint("/metrics", _prometheus, *METRIC_FILTERS),

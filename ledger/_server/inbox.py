@@ -10,12 +10,13 @@ from starlette.responses import RedirectResponse, Response
 
 from ledger import Ledger
 from ledger import _clock as clock
+from ledger._domain.approvals import ApprovalRevoked, extension_id
 from ledger._errors import ConfigurationError
 from ledger._server.guard import same
 from ledger._server.routing import Endpoint, given, number
 from ledger._server.site import live, respond, site_of
 from projections._html.paging import page_of
-from projections._oversight import approvals, doubts
+from projections._oversight import approvals, doubts, session_approvals
 from projections._query import ids
 from projections._receipt.call_detail import call_detail
 
@@ -30,10 +31,13 @@ def inbox(request: Request) -> Response:
     only = ids.resolve(store, query["only"], "action") if "only" in query else None
     pending = [one for one in approvals(store) if only in (None, one.action_id)]
     doubted = [one for one in doubts(store) if only in (None, one.action_id)]
+    standing = [one for one in session_approvals(store) if only in (None, one.action_id)]
     return respond(
         request,
         "inbox.html",
         answered=answered,
+        revoked=answered and isinstance(store.latest(extension_id(answered.action_id)), ApprovalRevoked),
+        sessions=page_of(standing, number(query, "sessions", 1), _PER_PAGE),
         waiting=page_of([one for one in pending if one.state == "waiting"], number(query, "page", 1), _PER_PAGE),
         approved=page_of([one for one in pending if one.state == "approved"], number(query, "approved", 1), _PER_PAGE),
         doubts=page_of(doubted, number(query, "doubts", 1), _PER_PAGE),
@@ -61,13 +65,15 @@ def _record(ledger: Ledger, kind: str, action: str, fields: dict[str, Any]) -> s
     action_id, by = ledger._store.action(action).id, fields["by"]
     if kind == "resolve":
         ledger.resolve(action_id, effect=fields.get("effect", ""), by=by, evidence=fields.get("evidence") or None)
+    elif kind == "approve":
+        ledger.approve(action_id, by=by, reason=fields.get("reason") or None, session=fields.get("session") or None)
     else:
-        (ledger.approve if kind == "approve" else ledger.reject)(action_id, by=by, reason=fields.get("reason") or None)
+        ledger.reject(action_id, by=by, reason=fields.get("reason") or None)
     return action_id
 
 
 ROUTES = [
-    Endpoint("/inbox", inbox, "only", "answered", "page", "approved", "doubts"),
+    Endpoint("/inbox", inbox, "only", "answered", "page", "approved", "sessions", "doubts"),
     Endpoint("/inbox/{action}/approve", partial(_answer, "approve"), method="POST"),
     Endpoint("/inbox/{action}/reject", partial(_answer, "reject"), method="POST"),
     Endpoint("/inbox/{action}/resolve", partial(_answer, "resolve"), method="POST"),

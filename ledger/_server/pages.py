@@ -13,9 +13,9 @@ import projections
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._proof.sealer import Sealer
-from ledger._server.descendants import calls_below
 from ledger._server.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
 from ledger._server.site import live, respond, site_of
+from ledger._server.troubles import troubles
 from projections._bundle import write_bundle
 from projections._diff.build import diff
 from projections._diff.model import Diff, DiffRow
@@ -38,9 +38,16 @@ def run_list(request: Request) -> Response:
     found = projections.runs(site_of(request).store, **filters, before=before, limit=_RUNS_PER_PAGE + 1)
     shown = found[:_RUNS_PER_PAGE]
     older = shown[-1].run_id if len(found) > len(shown) else None
-    below = calls_below(site_of(request).store, shown)
+    own, below = troubles(site_of(request).store, shown)
     return respond(
-        request, "runs.html", runs=shown, below=below, older=older, filters=filters, statuses=get_args(RunStatus)
+        request,
+        "runs.html",
+        runs=shown,
+        own=own,
+        below=below,
+        older=older,
+        filters=filters,
+        statuses=get_args(RunStatus),
     )
 
 

@@ -20,6 +20,7 @@ def _label(node: ChainNode) -> str:
         node.status,
         node.failure_layer and f"{node.failure_layer} layer",
         node.summary,
+        node.inferred and "inferred",
         *(f"evaluated by {e.evaluator}" + ("" if e.score is None else f", {e.score:g}") for e in node.evaluations),
         *(f"missed goal attributed to this by {e.evaluator}" for e in node.blamed_by),
     )

@@ -9,9 +9,11 @@ from ledger._domain.causes import CauseKind
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Layer, Provenance
 from projections._evaluation import Evaluation, evaluation
-from projections._history.fold import History, text
+from projections._history.fold import History, predates_correction, text
+from projections._query.ids import short
 from projections._receipt.calls import tool_call
 from projections._receipt.model import ToolCall
+from projections._receipt.words import effect_word
 from projections._view import View
 
 NodeKind = Literal["run", CauseKind, "action", "invocation", "result", "check"]
@@ -40,6 +42,10 @@ class ChainNode(View):
     effect: Effect | None = None
     error_code: str | None = None
     failure_layer: Layer | None = None
+    inferred: bool = False
+    """A check, or a result's lack of effect, that was read from a command and not reported."""
+    same_as: str | None = None
+    """Of an action: the one that is the record of the same call, and counts in its place."""
     evaluations: list[Evaluation] = []  # noqa: RUF012 - pydantic copies it
     blamed_by: list[Evaluation] = []  # noqa: RUF012
     """The evaluations that attribute a missed goal to this."""
@@ -67,7 +73,10 @@ class _Links:
             facts = {"status": history.steps.get(cause_id) or _VERDICTS[achieved], "achieved": achieved}
             yield self._node(cause, cause.kind, self._rooted(cause.causes), text(cause, "summary"), **facts)
         for check in history.checks:
-            yield self._node(check, "check", self._rooted(check.causes), text(check, "name"), status=check.status)
+            call, name = history.source_of(check), text(check, "name")
+            name = f"{name} (since corrected)" if call and predates_correction(check, call) else name
+            causes = self._rooted(check.causes)
+            yield self._node(check, "check", causes, name, status=check.status, inferred=bool(check.inferred))
         for call in history.calls.values():
             yield from self._call(call)
 
@@ -79,20 +88,24 @@ class _Links:
     def _call(self, call: Action) -> Iterator[ChainNode]:
         started, whole = call.started, tool_call(call, self.now)
         causes = self._rooted((*(started.causes or ()), *filter(None, [started.compensates])))
-        facts = {"tool": started.tool_id, "target": whole.target if started.tool_id else None}
+        facts = {"tool": started.tool_id, "target": whole.target if started.tool_id else None, "same_as": call.same_as}
         yield self._node(started, "action", causes, text(started, "description"), **facts)
         for number, attempt in enumerate(call.attempts, 1):
             alone = tool_call(Action(started, (attempt,)), self.now)
             facts = {"tool": started.tool_id, "decision": alone.decision, "rule": alone.rule}
             summary = _authority(alone, f"attempt {number}" if len(call.attempts) > 1 else None)
             yield self._node(attempt.requested or attempt.last, "invocation", [call.id], summary, **facts)
-            yield self._result(attempt.last, whole if attempt is call.latest else alone)
+            # A link says nothing of how it ended.
+            steps = (step for step in attempt if isinstance(step, Event) and step is not attempt.linked)
+            yield self._result(
+                max(steps, key=lambda step: step.position or 0), whole if attempt is call.latest else alone
+            )
         if not call.attempts:
             yield self._result(call.ended or started, whole)
 
     def _result(self, event: Event, row: ToolCall) -> ChainNode:
         facts = row.model_dump(include={"status", "effect", "error_code", "failure_layer"})
-        owner = event.originator_id
+        owner, facts["inferred"] = event.originator_id, effect_word(row) == "inferred read"
         return self._node(event, "result", [owner], row.error_message, id=f"{owner}:result", **facts)
 
     def _node(self, event: Event, kind: NodeKind, causes: list[str], summary: str | None, **facts: Any) -> ChainNode:
@@ -121,6 +134,9 @@ def _authority(row: ToolCall, attempt: str | None) -> str:
         row.observe_only and "observe-only",
         row.approved_by and f"approved by {row.approved_by}",
         row.rejected_by and f"rejected by {row.rejected_by}",
+        row.approval_given_for and f"who was shown action {short(row.approval_given_for)}",
         row.replay_of and "replayed",
+        row.corrected and "its outcome was corrected",
+        row.same_as and f"counted as action {short(row.same_as)}",
     )
     return ", ".join(part for part in parts if part)

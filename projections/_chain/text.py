@@ -45,12 +45,15 @@ def _describe(node: ChainNode, causes: list[ChainNode]) -> Text:
     if node.kind == "result":
         where = node.failure_layer and Text(f"{node.failure_layer} layer", "bold")
         code = node.error_code if node.error_code not in (node.status, "authorization_denied") else None
-        return joined(status, where, _EFFECTS.get(node.effect or ""), line(code), Text(summary, "dim"))
+        effect = "inferred read" if node.inferred else _EFFECTS.get(node.effect or "")
+        return joined(status, where, effect, line(code), Text(summary, "dim"))
     if node.kind == "invocation":
         return Text(summary, "dim")
     elsewhere = node.kind == "run" or (causes and causes[0].run_id != node.run_id)
     call = node.tool is not None and Text.assemble(line(node.tool), (f" {line(node.target, 120)}".rstrip(), "cyan"))
-    return joined(Text(line(node.agent), "bold") if elsewhere else None, status, call or None, summary)
+    return joined(
+        Text(line(node.agent), "bold") if elsewhere else None, status, call or None, summary, "inferred" * node.inferred
+    )
 
 
 def _remarks(node: ChainNode, causes: list[ChainNode]) -> list[Text]:

@@ -87,13 +87,14 @@ def _calls(store: Store, root: History, now: str) -> list[ComparedCall]:
     """A child's calls stay together, after the call that launched it, however parallel children interleaved."""
     placed: list[tuple[tuple[int, ...], Action, str | None]] = []
     paths: dict[str | None, tuple[int, ...]] = {}
+    own = {action_id for member in root.family() for action_id in member.calls}
     for member in root.family():
         started, finder = member.started, MotiveFinder(store, member)
         launch = paths.get(started.parent_action_id) or paths.get(started.parent_run_id, ())
         paths[member.id] = (*launch, started.position or 0)
         for call in member.calls.values():
             paths[call.id] = (*paths[member.id], call.started.position or 0)
-            if call.started.tool_id is not None:
+            if call.started.tool_id is not None and call.same_as not in own:
                 placed.append((paths[call.id], call, text(finder.behind(call.started).get("reasoning"), "summary")))
     return [
         ComparedCall(**dict(call_detail(call, now)), number=number, reasoning=reasoning)
@@ -159,7 +160,7 @@ def _targets(history: History, calls: list[ComparedCall]) -> set[str]:
 
 def _checks(history: History) -> dict[str, CheckStatus]:
     """The last word on each."""
-    return {text(check, "name") or "": check.status for member in history.family() for check in member.checks}
+    return {text(check, "name") or "": check.status for member in history.family() for check in member.standing_checks}
 
 
 def _setup(history: History) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class _Line(NamedTuple):
     tag: str
     rest: Text
     indent: int
+    cut: bool
 
 
 class Page:
@@ -32,21 +33,25 @@ class Page:
         tag: str = "",
         rest: Text | str = "",
         indent: int = 0,
+        cut: bool = False,
     ) -> None:
         """`body` wraps beside `lead`, with `hang` before its later lines. `tag` stands dimmed at the right.
 
         `rest` follows the body if it fits there whole, and otherwise goes below, `indent` cells after `hang`.
+        With `cut` it is all one line, and what does not fit gives way to an ellipsis: first the body, down to half.
         """
         self._lines.append(
-            _Line(Text.assemble(lead), Text.assemble(body), hang or "", tag, Text.assemble(rest), indent)
+            _Line(Text.assemble(lead), Text.assemble(body), hang or "", tag, Text.assemble(rest), indent, cut)
         )
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         tagged = [line for line in self._lines if line.tag]
         widest = max((line.lead.cell_len + line.body.cell_len + line.rest.cell_len for line in tagged), default=0)
         edge = min(widest, options.max_width - max((len(line.tag) + 2 for line in tagged), default=0))
-        for lead, body, hang, tag, rest, indent in self._lines:
+        for lead, body, hang, tag, rest, indent, cut in self._lines:
             end = edge if tag else options.max_width
+            if cut:
+                body, rest = _cut(body, rest, max(_NARROWEST, end - lead.cell_len)), Text()
             fits = lead.cell_len + body.cell_len + rest.cell_len <= end
             first, *later = _wrapped(console, lead, body + rest if fits else body, hang, end)
             if tag:
@@ -54,6 +59,13 @@ class Page:
             yield from (first, *later)
             if rest and not fits:
                 yield from _wrapped(console, Text.assemble((hang + " " * indent, "dim")), rest, hang, options.max_width)
+
+
+def _cut(body: Text, rest: Text, room: int) -> Text:
+    whole = body.copy()
+    whole.truncate(max(room - rest.cell_len, room // 2), overflow="ellipsis")
+    whole.append(rest).truncate(room, overflow="ellipsis")
+    return whole
 
 
 def _wrapped(console: Console, lead: Text, body: Text, hang: str, end: int) -> Iterator[Text]:

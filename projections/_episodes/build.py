@@ -32,6 +32,8 @@ class StepAction(View):
     policy_decision: Literal["allowed", "denied", "escalated"] | None
     rule: str | None
     started_at: str | None
+    inferred: list[str]
+    """As on a receipt's row. With `looks`, the result's `effect` is inferred."""
 
 
 class StepResult(View):
@@ -44,6 +46,7 @@ class StepResult(View):
     error_message: str | None
     attempts: int
     duration_ms: float | None
+    in_doubt: bool
 
 
 class EpisodeStep(View):
@@ -118,7 +121,8 @@ def episode(store: Store, history: History, now: str) -> Episode:
     evaluations: dict[str | None, list[Evaluation]] = defaultdict(list)
     for event in history.evaluations:
         evaluations[event.action_id].append(evaluation(event))
-    steps = [_step(call, now, finder.behind(call.started), evaluations[call.id]) for call in history.calls.values()]
+    calls = (call for call in history.calls.values() if not call.same_as)
+    steps = [_step(call, now, finder.behind(call.started), evaluations[call.id]) for call in calls]
     goals = goals_of(history)
     return Episode(
         run_id=history.id,

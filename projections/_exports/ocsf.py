@@ -23,6 +23,7 @@ _UNMAPPED = (
     *("status", "effect", "decision", "reason", "failure_layer", "provenance", "unenforced_verdict", "surface"),
     *("approved_by", "rejected_by", "resolved_by", "replay_of", "compensates", "erased", "output_cut"),
     *("run_id", "action_id", "invocation_id", "tool_call_id", "policy_decision_id", "span_id"),
+    *("in_doubt", "inferred", "inferred_files", "corrected", "same_as", "approval_given_for"),
 )
 
 
@@ -41,7 +42,7 @@ def _activity(extract: Extract, call: Action, product: dict[str, str]) -> dict[s
     agent = run.agent if run else "unknown"
     activity_id, activity = _ACTIVITIES.get(row.action_class or "", (0, "Unknown"))
     status_id, status = _STATUSES.get(row.status, (2, "Failure"))
-    severity_id, severity = _severity(call, row, extract.now)
+    severity_id, severity = _severity(row)
     begun = call.latest.started if call.latest else None
     return _present(
         class_uid=_CLASS,
@@ -117,8 +118,8 @@ def _control(call: Action, row: CallDetail) -> dict[str, Any]:
     }
 
 
-def _severity(call: Action, row: CallDetail, now: str) -> tuple[int, str]:
-    if row.status == "denied" or call.in_doubt(now):
+def _severity(row: CallDetail) -> tuple[int, str]:
+    if row.status == "denied" or row.in_doubt:
         return 3, "Medium"
     return (2, "Low") if row.error_code else (1, "Informational")
 

@@ -25,6 +25,7 @@ _COLUMNS = (
     *("run_status", "step", "goal", "reasoning", "decision", "behavior", "action_id", "tool", "description", "input"),
     *("action_class", "surface", "targets", "policy_decision", "rule", "started_at", "status", "effect", "output"),
     *("output_cut", "error_code", "error_message", "failure_layer", "attempts", "duration_ms", "evaluations"),
+    *("in_doubt", "inferred"),
 )
 _GROUP_ROWS, _GROUP_BYTES = 2048, 16 * 1024 * 1024
 
@@ -38,8 +39,8 @@ def write(extract: Extract, file: BinaryIO) -> int:
     types = {
         **dict.fromkeys(("score", "duration_ms"), arrow.float64()),
         **dict.fromkeys(("step", "attempts"), arrow.int64()),
-        **dict.fromkeys(("erased", "output_cut"), arrow.bool_()),
-        "targets": arrow.list_(arrow.string()),
+        **dict.fromkeys(("erased", "output_cut", "in_doubt"), arrow.bool_()),
+        **dict.fromkeys(("targets", "inferred"), arrow.list_(arrow.string())),
         "started_at": arrow.timestamp("us", "UTC"),
     }
     schema = arrow.schema((name, types.get(name, arrow.string())) for name in _COLUMNS)

@@ -23,6 +23,7 @@ _TOPICS = (
 _OF_A_CALL = (
     *("description", "action_class", "surface", "target", "decision", "rule", "approved_by", "status", "effect"),
     *("error_code", "failure_layer", "provenance", "tool_call_id", "policy_decision_id", "trace_id", "span_id"),
+    *("in_doubt", "same_as"),
 )
 _RELATIONS = {
     "wasInformedBy": ("prov:informed", "prov:informant"),
@@ -111,9 +112,10 @@ class _Graph:
             case ActionStarted():
                 row = self._extract.detail(self._extract.call(event.action_id))
                 facts = {"tool": event.tool_id, **{name: getattr(row, name) for name in _OF_A_CALL}}
+                facts["inferred"] = " ".join(row.inferred) or None
                 return "Action", row.name or row.description, facts, [*causes, *(event.depends_on or ())]
             case CheckRecorded():
-                return "Check", self._said(event, "name"), {"status": event.status}, causes
+                return "Check", self._said(event, "name"), {"status": event.status, "inferred": event.inferred}, causes
             case GoalJudged():
                 facts = {"achieved": event.achieved, "score": event.score}
                 return "GoalOutcome", self._said(event, "note"), facts, [event.goal_id or event.run_id]

@@ -13,6 +13,7 @@ COLUMNS = (
     *("server", "action_class", "surface", "target", "decision", "reason", "rule", "approved_by", "rejected_by"),
     *("status", "effect", "error_code", "failure_layer", "error_message", "attempts", "duration_ms", "provenance"),
     *("observe_only", "input", "output", "erased", "cut", "tool_call_id", "policy_decision_id", "trace_id", "span_id"),
+    *("in_doubt", "inferred", "inferred_files", "corrected", "same_as", "approval_given_for"),
 )
 _CELL = 32_000
 """In UTF-16 units. Excel holds 32,767, and spills a longer cell into the rows below."""
@@ -40,6 +41,8 @@ def write(extract: Extract, file: BinaryIO) -> int:
             "tool": detail.name,
             "attempts": len(detail.attempts),
             "cut": None,
+            "inferred": " ".join(detail.inferred),
+            "inferred_files": ", ".join(detail.inferred_files),
         }
         cells, cut = {}, ["output"] * detail.output_cut
         for name in COLUMNS:

@@ -1,7 +1,7 @@
 """A run's events, folded into what happened. The fold is pure, so it needs no store and no clock."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -34,6 +34,23 @@ def text(event: Event | None, key: str) -> str | None:
 
 def time_of(event: Event, provenance: str) -> str | None:
     return happened(event.type, event.source_time, event.timestamp, provenance)
+
+
+def predates_correction(event: Event, call: Action) -> bool:
+    correction = call.latest.corrected if call.latest else None
+    return correction is not None and (event.position or 0) < (correction.position or 0)
+
+
+def standing(checks: Sequence[CheckRecorded], call_of: Callable[[str], Action | None]) -> list[CheckRecorded]:
+    """The last of each name, not counting those read from an outcome that is outdated or counted elsewhere."""
+    last: dict[object, CheckRecorded] = {}
+    for check in reversed(checks):
+        # An erased name is like no other.
+        if (name := check.said("name", check.originator_id)) not in last:
+            call = call_of(check.causes[0]) if check.inferred and check.causes else None
+            if not (call and (call.same_as or predates_correction(check, call))):
+                last[name] = check
+    return list(reversed(last.values()))
 
 
 def is_main_goal(cause: CauseRecorded) -> bool:
@@ -96,6 +113,14 @@ class History:
     @property
     def tool_calls(self) -> list[Action]:
         return [call for call in self.calls.values() if call.started.tool_id is not None]
+
+    @property
+    def standing_checks(self) -> list[CheckRecorded]:
+        return standing(self.checks, self.calls.get)
+
+    def source_of(self, check: CheckRecorded) -> Action | None:
+        """The call that a check was inferred from."""
+        return self.calls.get(check.causes[0]) if check.inferred and check.causes else None
 
     @property
     def main_goals(self) -> list[str | None]:

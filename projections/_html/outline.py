@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from ledger._domain.action import is_in_doubt
 from projections._history.fold import History
 from projections._receipt.model import ToolCall
 from projections._receipt.view import Receipt
@@ -23,13 +22,13 @@ class Line:
     @property
     def marks(self) -> set[str]:
         """What a list of calls can be narrowed to."""
-        if self.call is None:
+        if self.call is None or self.call.same_as:
             return set()
         return {self.call.status, "doubt"} if self.in_doubt else {self.call.status}
 
     @property
     def in_doubt(self) -> bool:
-        return self.call is not None and is_in_doubt(self.call.status, self.call.effect)
+        return self.call is not None and self.call.in_doubt
 
 
 def outline(history: History, receipt: Receipt) -> list[Line]:

@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ledger._domain.action import is_in_doubt
 from projections._history.fold import ERASED
 from projections._html import wording
 from projections._query.ids import short
+from projections._receipt.words import effect_word, surface_words
 
 STATIC = Path(__file__).with_name("static")
 STYLES = ("base.css", "pages.css", "pictures.css")
@@ -35,7 +35,8 @@ def _environment() -> Environment:
     for name in ("as_json", "as_line", "as_text", "clip", "count", "duration", "exact", "when"):
         environment.filters[name] = getattr(wording, name)
     environment.filters.update(short=short, percent=lambda share: f"{share:.3f}%")
-    environment.globals.update(look=wording.look, between=wording.between, in_doubt=is_in_doubt)
+    environment.globals.update(look=wording.look, between=wording.between, effect_word=effect_word)
+    environment.globals.update(surface_words=surface_words)
     environment.globals.update(ERASED=ERASED, STYLES=STYLES)
     return environment
 

@@ -17,6 +17,7 @@ from projections._html.outline import Line, outline
 from projections._html.paging import page_of
 from projections._html.pictures import graph, timeline
 from projections._receipt import build as receipts
+from projections._receipt.family import standing_checks
 from projections._receipt.view import Receipt
 from projections._receipt.words import undeclared
 
@@ -57,19 +58,18 @@ def run_view(
     drawn = table.items[:CALLS_PER_PAGE]
     whole = len(drawn) == len(calls)
     nodes = chain(store, history.id).nodes if whole else _links_to(drawn, history, clock.now())
-    rows = [line.call for line in calls if line.call]
+    rows = [line.call for line in calls if line.call and not line.call.same_as]
     family = [line.receipt for line in lines if not line.call]
     marks = Counter(mark for line in calls for mark in line.marks)
     changes = (change for member in family for change in member.state_changes)
-    checks = (check for member in family for check in member.checks)
     return {
         "receipt": receipt,
         "family": family,
         "undeclared": undeclared(rows),
         "erasure": next((event for event in reversed(history.events) if type(event) is ErasureRecorded), None),
         # A long panel folds its end away, so what needs a look comes first.
-        "changes": sorted(changes, key=lambda change: change.effect != "unknown"),
-        "checks": sorted(checks, key=lambda check: check.status != "failed"),
+        "changes": sorted(changes, key=lambda change: (not change.in_doubt, change.type == "execute")),
+        "checks": standing_checks(receipt.checks, receipt.children),
         "artifacts": [artifact for member in family for artifact in member.artifacts],
         "blocked": [row for row in rows if row.status == "denied" or (row.error_code and not row.attempts)],
         "people": [row for row in rows if row.decision == "escalated" or row.rejected_by or row.resolved_by],

@@ -58,6 +58,9 @@ class CallRow(NamedTuple):
     effect: Effect
     error_code: str | None
     layer: str | None
+    explained: int
+    linked: int
+    """Another action is the record of this call, and only that one counts."""
     attempts: str
     """JSON: for each, its status, whether the tool started, and its microseconds."""
 
@@ -67,7 +70,7 @@ class CallRow(NamedTuple):
 
     @property
     def in_doubt(self) -> bool:
-        return is_in_doubt(self.status, self.effect)
+        return is_in_doubt(self.status, self.effect) and not self.explained
 
     def at(self, now: str) -> "CallRow":
         """The row as it reads at this time."""
@@ -92,7 +95,7 @@ class GoalRow(NamedTuple):
     achieved: int | None
 
 
-TABLES: dict[Any, str] = {RunRow: "index_runs", CallRow: "index_calls", GoalRow: "index_goals"}
+TABLES: dict[Any, str] = {RunRow: "index_runs_2", CallRow: "index_calls_2", GoalRow: "index_goals_2"}
 Row = RunRow | CallRow | GoalRow
 _JUDGED = slice(CallRow._fields.index("imported"), CallRow._fields.index("attempts"))
 
@@ -184,10 +187,13 @@ def _call_row(call: Action) -> CallRow:
         imported=int(started.provenance == "imported"),
         status=status,
         turns_at=_turns_at(call, status),
-        ended=int(call.ended is not None),
+        # A correction can take an ending back.
+        ended=int(call.ended is not None and status not in ("running", "unknown")),
         effect=call.effect,
         error_code=failure.code if failure else None,
         layer=failure.layer if failure else None,
+        explained=int(call.explained),
+        linked=int(call.same_as is not None),
         attempts=orjson.dumps([_attempt(attempt) for attempt in call.attempts]).decode(),
     )
 
@@ -198,7 +204,8 @@ def _routine_rows(calls: Iterable[list[Envelope]]) -> list[CallRow]:
     rows = []
     for call in calls:
         started, outcome = call[0], call[-2]
-        shape = len(call), started.get("provenance"), started.get("action_class"), outcome["effect"]
+        told = outcome.get("seen"), *started.get("inferred", ())
+        shape = len(call), told, started.get("provenance"), started.get("action_class"), outcome["effect"]
         if shape not in judged:
             (first,) = map(_call_row, fold_actions(events_of(call)).values())
             judged[shape] = tuple(first)[_JUDGED], first.attempts.rpartition(",")[0]
@@ -223,6 +230,6 @@ def _turns_at(call: Action, status: Status) -> str | None:
 def _attempt(attempt: Invocation) -> tuple[str, int, int | None]:
     status, outcome = attempt.status(_DAWN), attempt.outcome
     # A source may report a refusal only after the start. That tool did not run.
-    started = attempt.started is not None and status != "denied"
+    started = bool(attempt.started or attempt.corrected) and status != "denied"
     shown = "replayed" if attempt.replayed else status
     return shown, int(started), outcome.duration_us if outcome else None

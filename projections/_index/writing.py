@@ -12,16 +12,16 @@ from ledger._store.recorder import track_from
 from projections._index.rows import BATCH, TABLES, Row, implied
 from projections._query.source import Source, opened
 
-CURSOR = "cache:index:1"
+CURSOR = "cache:index:2"
 """Releases share a store, so one that changes what the rows mean must give this and the tables new names."""
 
-_NUMBERS = ("cancelled", "imported", "ended", "judged", "achieved")
+_NUMBERS = ("cancelled", "imported", "ended", "explained", "linked", "judged", "achieved")
 _IDS = ("run_id", "parent_run_id", "goal_id")
 _INDEXES = (
-    "index_runs_by_agent ON index_runs (agent, position)",
-    "index_calls_by_run ON index_calls (run_id)",
-    "index_calls_pending ON index_calls (run_id) WHERE status = 'pending'",
-    "index_goals_by_run ON index_goals (run_id)",
+    "index_runs_2_by_agent ON index_runs_2 (agent, position)",
+    "index_calls_2_by_run ON index_calls_2 (run_id)",
+    "index_calls_2_pending ON index_calls_2 (run_id) WHERE status = 'pending'",
+    "index_goals_2_by_run ON index_goals_2 (run_id)",
 )
 _COLUMNS = {
     "sqlite": "SELECT name FROM pragma_table_info(?) ORDER BY cid",

@@ -103,7 +103,7 @@ class _Tally:
             seen.latest[kind] = call
         if self.tool in (None, call.tool_id):
             seen.called = True
-            if self.during.holds(call.time):
+            if self.during.holds(call.time) and not call.linked:
                 self._add_call(agent, call)
 
     def _add_run(self, run: RunRow, seen: _Seen) -> None:

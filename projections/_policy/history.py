@@ -8,7 +8,16 @@ from typing import Any, Literal, NamedTuple
 from ledger._content.redaction import MASK
 from ledger._domain.action import Action, ActionStarted, evolve
 from ledger._domain.event import Event
-from ledger._domain.invocation import ToolAuthorized, ToolDecision, ToolDenied, ToolEscalated, ToolEvent, ToolStarted
+from ledger._domain.invocation import (
+    ToolAuthorized,
+    ToolCorrected,
+    ToolDecision,
+    ToolDenied,
+    ToolEscalated,
+    ToolEvent,
+    ToolLinked,
+    ToolStarted,
+)
 from ledger._domain.limits import counts
 from ledger._domain.run import RunStarted
 from ledger._policy.judging import FieldPath, Gaps
@@ -17,8 +26,7 @@ from ledger._store import Store
 from projections._history.fold import time_of
 
 VERDICTS: dict[type[Event], Verdict] = {ToolAuthorized: "allow", ToolEscalated: "ask", ToolDenied: "deny"}
-_FATE = ("tool.authorized", "tool.escalated", "tool.denied", "tool.started")
-
+_FATE = ("tool.authorized", "tool.escalated", "tool.denied", "tool.started", "tool.corrected")
 
 _EFFECTS = (
     *("action.started", "tool.succeeded", "tool.failed", "tool.timed_out", "tool.cancelled"),
@@ -57,6 +65,10 @@ class Fate:
         self.starts += isinstance(event, ToolStarted)
         # A source may report a refusal only after the start.
         self.refused |= isinstance(event, ToolDenied) and (self.starts == 0 or event.decision_id is None)
+        if isinstance(event, ToolCorrected):
+            self.starts, self.refused = self.starts or 1, event.status == "denied"
+            if not self.decided:
+                self.verdict = "deny" if self.refused else "allow"
         if isinstance(event, ToolDecision) and not self.decided:
             self.verdict, self.rule = VERDICTS[type(event)], event.rule
             self.decided, self.replayed = event.decision_id is not None, event.reason == "replay"
@@ -70,7 +82,7 @@ class Fate:
         if not action.ran or isinstance(event, ToolAuthorized | ToolEscalated):
             return
         last, started = self.moments[-1], isinstance(event, ToolStarted)
-        self.doubtful |= not started and action.effect == "unknown"
+        self.doubtful |= not started and action.declared_effect == "unknown"
         if counts(action) != (counted := last.kind in ("charged", "recounted")):
             kind: Any = "freed" if counted else "charged" if started else "recounted"
             self.moments.append(Moment(max(at[0], last.time), at[1], kind))
@@ -105,6 +117,9 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
     fates: dict[str, Fate] = {}
     lineages: dict[str | None, tuple[str, ...]] = {}
     unsettled: dict[str, Action] = {}
+    amendments = store.search.events(topics=["tool.corrected", "tool.linked"], through=head)
+    corrected = {event.action_id for event in amendments if isinstance(event, ToolCorrected)}
+    linked = {event.action_id for event in amendments if isinstance(event, ToolLinked)}
     for event in store.read(0, head, topics=("run.started", *_FATE, *(_EFFECTS if effects else ()))):
         if isinstance(event, RunStarted):
             lineages[event.run_id] = (event.agent, *lineages.get(event.parent_run_id, ()))
@@ -115,15 +130,18 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
                 fates.setdefault(event.action_id, Fate()).note(event)
             if (fate := fates.get(event.action_id)) and (action := unsettled.pop(event.action_id, None)):
                 fate.follow(action := evolve(action, event), event)
-                # A long history must fit in memory, and nothing follows these.
-                if event.type not in ("tool.succeeded", "tool.denied") or action.effect == "unknown":
+                # A long history must fit in memory, and only a correction follows these.
+                over = event.type in ("tool.succeeded", "tool.denied") and action.declared_effect != "unknown"
+                if not over or action.id in corrected:
                     unsettled[action.id] = action
     for action in unsettled.values():
-        if action.ran and action.effect == "unknown":
+        if action.ran and action.declared_effect == "unknown":
             fates[action.id].doubtful = True
     for event in store.read(0, head, topics=("action.started",), content=True):
         if isinstance(event, ActionStarted) and (fate := fates.pop(event.action_id, None)):
-            yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)
+            # A call that met two gates was judged and charged at both. A log's second record of one was not.
+            if not (event.action_id in linked and event.provenance == "imported"):
+                yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)
 
 
 def request_of(started: ActionStarted, agents: Sequence[str], cwd: str | None = None) -> tuple[PolicyRequest, Gaps]:

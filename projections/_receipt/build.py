@@ -25,10 +25,10 @@ from projections._receipt.model import (
     Outcome,
     PlainAction,
     Task,
-    ToolCall,
 )
 from projections._receipt.recovery import recovery
 from projections._receipt.view import Receipt
+from projections._receipt.words import notice_of
 
 Digests = dict[str, tuple[str, str]]
 """For each tool id, its digest and the run in which it had it."""
@@ -60,7 +60,9 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
     started, finished, status = history.started, history.finished, history.status(now)
     rows = tool_calls(history, now)
     children = [_build(child, now, earlier, depth + 1) for child in history.children]
-    ran = (call for call in history.tool_calls if call.ran)
+    ran = [call.started for call in history.tool_calls if (call.ran or call.corrected) and call.decision != "denied"]
+    surfaces, checks = {call.surface for call in ran if call.surface}, checks_of(history)
+    inferred = {"network" for call in ran if "network" in (call.inferred or ())} - surfaces
     return Receipt(
         receipt_id=derived_id("receipt", history.id),
         run_id=history.id,
@@ -69,7 +71,7 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
         agent=Agent(name=started.agent, version=started.agent_version),
         task=Task(summary=text(started, "task"), scope=said(started, "scope"), key=started.task_key),
         provenance=started.provenance,
-        notice=_notice(started, rows),
+        notice=notice_of([started.provenance], rows),
         started_at=history.time(started),
         finished_at=history.time(finished) if finished else None,
         policy_digest=started.policy_digest,
@@ -78,9 +80,10 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
         goals=goals_of(history),
         tools=rows,
         actions=_plain_actions(history, now),
-        checks=checks_of(history),
+        checks=checks,
         state_changes=state_changes(history, rows),
-        surfaces=sorted({call.started.surface for call in ran if call.started.surface and call.decision != "denied"}),
+        surfaces=sorted(surfaces | inferred),
+        inferred_surfaces=sorted(inferred),
         artifacts=[
             Artifact(
                 artifact_id=artifact.originator_id,
@@ -92,7 +95,7 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
         changed_tools=_changed_tools(history, earlier(history)),
         outcome=Outcome(
             status=status,
-            recovery=recovery(history, status, rows, children, now),
+            recovery=recovery(history, status, rows, checks, children, now),
             achieved=history.achieved,
             score=history.score,
             message=text(finished, "message"),
@@ -115,7 +118,19 @@ def goals_of(history: History) -> list[GoalOutcome]:
 
 
 def checks_of(history: History) -> list[Check]:
-    return [Check(name=text(c, "name") or "", status=c.status, detail=said(c, "detail")) for c in history.checks]
+    standing = {check.originator_id for check in history.standing_checks}
+    return [
+        Check(
+            name=text(check, "name") or "",
+            status=check.status,
+            detail=said(check, "detail"),
+            checked_at=history.time(check),
+            inferred=bool(check.inferred),
+            action_id=call.id if (call := history.source_of(check)) else None,
+            superseded=check.originator_id not in standing,
+        )
+        for check in history.checks
+    ]
 
 
 def _plain_actions(history: History, now: str) -> list[PlainAction]:
@@ -129,17 +144,6 @@ def _plain_actions(history: History, now: str) -> list[PlainAction]:
         for call in history.calls.values()
         if call.started.tool_id is None
     ]
-
-
-def _notice(started: RunStarted, rows: list[ToolCall]) -> str | None:
-    kinds = {started.provenance, *(row.provenance for row in rows)}
-    notices = {
-        "Imported: the source reported these calls, decisions and outcomes. The ledger did not see or govern them, "
-        "and this receipt is no proof that they happened.": "imported" in kinds,
-        "Observed: another program ran these calls and reported their outcomes.": "observed" in kinds,
-        "Observe-only: calls went ahead whatever the policy said.": any(row.observe_only for row in rows),
-    }
-    return " ".join(notice for notice, applies in notices.items() if applies) or None
 
 
 def _digests(events: Iterable[Event]) -> Iterable[tuple[str, str]]:

@@ -5,9 +5,7 @@ from typing import Any
 
 from ledger._domain.action import Action
 from ledger._domain.findings import ChangeRecorded
-from ledger._domain.invocation import (
-    Invocation,
-)
+from ledger._domain.invocation import Invocation
 from projections._history.fold import ERASED, History, text, time_of
 from projections._receipt.model import Attempt, StateChange, ToolCall
 
@@ -33,6 +31,7 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
     attempts = [_attempt(attempt, now) for attempt in call.attempts]
     durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
     message = (failure.message[:_MESSAGE_LENGTH] or (ERASED if started.erased else None)) if failure else None
+    approval = next((attempt.approved for attempt in newest_first if attempt.approved), None)
     return ToolCall(
         name=started.tool_id or "",
         server=started.server,
@@ -43,7 +42,7 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
         decision=call.decision,
         reason=(failure and failure.reason) or (decision.reason if decision else None),
         rule=decision.rule if decision else None,
-        approved_by=text(next((attempt.approved for attempt in newest_first if attempt.approved), None), "by"),
+        approved_by=text(approval, "by"),
         rejected_by=text(decision, "by") if decision and decision.reason == "rejected" else None,
         status=call.status(now),
         effect=call.effect,
@@ -70,6 +69,13 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
         tool_call_id=started.tool_call_id,
         policy_decision_id=decision.decision_id if decision else None,
         artifact_id=artifact_id,
+        in_doubt=call.in_doubt(now),
+        inferred=list(started.inferred or ()),
+        inferred_files=started.said("files", []),
+        cwd=started.said("cwd"),
+        corrected=call.corrected,
+        same_as=call.same_as,
+        approval_given_for=approval.given_for if approval else None,
     )
 
 
@@ -92,19 +98,25 @@ def state_changes(history: History, rows: list[ToolCall]) -> list[StateChange]:
     for row in rows:
         origin: dict[str, Any] = {"action_id": row.action_id, "tool": row.name, "compensated_by": row.compensated_by}
         own = reported.pop(row.action_id, None)
-        if row.status == "denied" and row.effect == "none":
+        if row.same_as or (row.status == "denied" and row.effect == "none"):
             continue
         if own:
             placed += (_reported(change, origin) for change in own)
         elif row.effect != "none":
             position, kind = history.calls[row.action_id].started.position or 0, row.action_class or "write"
             targets: list[str | None] = [*row.targets] or [None]
-            placed += ((position, StateChange(type=kind, target=t, effect=row.effect, **origin)) for t in targets)
+            origin |= {"effect": row.effect, "in_doubt": row.in_doubt}
+            placed += ((position, StateChange(type=kind, target=t, inferred=False, **origin)) for t in targets)
+            files = row.inferred_files
+            placed += ((position, StateChange(type="write", target=f, inferred=True, **origin)) for f in files)
     for action_id, others in reported.items():
         placed += (_reported(c, {"action_id": action_id, "tool": None, "compensated_by": None}) for c in others)
     return [change for _, change in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _reported(change: ChangeRecorded, origin: dict[str, Any]) -> tuple[int, StateChange]:
-    shown = StateChange(type=change.change_type, target=text(change, "target"), effect="applied", **origin)
+    target = text(change, "target")
+    shown = StateChange(
+        type=change.change_type, target=target, effect="applied", in_doubt=False, inferred=False, **origin
+    )
     return change.position or 0, shown

@@ -8,10 +8,12 @@ from projections._query.ids import short
 from projections._receipt.model import ReceiptFields
 from projections._receipt.words import (
     change_note,
+    check_note,
     effect_word,
     notes,
     recovery_lines,
     spelled,
+    surface_words,
     tally,
     undeclared,
     verdict_word,
@@ -48,7 +50,7 @@ def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
         "Run": _code(receipt.run_id),
         "Parent": _code(receipt.parent_run_id if depth == 1 else None),
         "Started": f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}",
-        "Surfaces": ", ".join(map(_code, receipt.surfaces)),
+        "Surfaces": ", ".join(map(_code, surface_words(receipt))),
         "Ended": _code(outcome.message),
         "Tools that changed": ", ".join(_code(tool.name) for tool in receipt.changed_tools),
     }
@@ -64,7 +66,9 @@ def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
             for call in receipt.tools
         ],
         ("Actions", "Status", "Description"): [(a.status, _code(a.description)) for a in receipt.actions],
-        ("Checks", "Status", "Check", "Detail"): [(c.status, _code(c.name), _code(c.detail)) for c in receipt.checks],
+        ("Checks", "Status", "Check", "Detail"): [
+            (c.status, _code(c.name), _code(check_note(c))) for c in receipt.checks
+        ],
         ("Changes", "Type", "Target", "Tool", "Notes"): [
             (_code(c.type), _code(c.target), _code(c.tool), change_note(c)) for c in receipt.state_changes
         ],

@@ -75,6 +75,19 @@ class ToolCall(View):
     policy_decision_id: str | None
     artifact_id: str | None
     """The first artifact that the call produced. The receipt's `artifacts` has them all."""
+    in_doubt: bool
+    """A person must find out whether it took effect. Not so if its agent saw how it ended, or if it has `same_as`."""
+    inferred: list[str]
+    """What the text of a command suggests: `looks`, `network`, `test` or `lint`. With `looks`, `effect` is `none`."""
+    inferred_files: list[str]
+    """Those that the text of a command suggests it changes, as it names them."""
+    cwd: str | None
+    corrected: bool
+    """Its outcome was first recorded as another."""
+    same_as: str | None
+    """The action, perhaps of another run, that is the record of this same call. Only that one counts."""
+    approval_given_for: str | None
+    """The earlier action that the approver was shown, if its approval was carried over to this one."""
 
 
 class PlainAction(View):
@@ -90,6 +103,13 @@ class Check(View):
     name: str
     status: CheckStatus
     detail: Any
+    checked_at: str | None
+    inferred: bool
+    """Nobody reported it: it was read from a test run or a linter."""
+    action_id: str | None
+    """The call that it was inferred from."""
+    superseded: bool
+    """A later check of the same name in this run counts instead, or its call was corrected or has `same_as`."""
 
 
 class StateChange(View):
@@ -100,6 +120,10 @@ class StateChange(View):
     action_id: str | None
     tool: str | None
     compensated_by: str | None
+    in_doubt: bool
+    """As for its call."""
+    inferred: bool
+    """The target is a file that the text of a command names. Nobody saw it change."""
 
 
 class Artifact(View):
@@ -184,6 +208,8 @@ class ReceiptFields(Drawn):
     state_changes: list[StateChange]
     surfaces: list[str]
     """Those of the calls whose tool started."""
+    inferred_surfaces: list[str]
+    """Those of `surfaces` that only the text of a command suggests."""
     artifacts: list[Artifact]
     changed_tools: list[ChangedTool]
     outcome: Outcome

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Iterator
 import orjson
 
 from ledger._domain.action import Action
+from projections._display.inert import counted
 from projections._history.fold import History, RunStatus
-from projections._receipt.model import Recovered, Recovery, ToolCall, Unsettled
+from projections._receipt.family import standing_checks
+from projections._receipt.model import Check, Recovered, Recovery, ToolCall, Unsettled
 from projections._receipt.view import Receipt
 
 _FAILURES = ("failed", "timed_out", "cancelled")
@@ -20,15 +22,18 @@ _NEEDS = {
 
 
 def recovery(
-    history: History, status: RunStatus, rows: list[ToolCall], children: list[Receipt], now: str
+    history: History, status: RunStatus, rows: list[ToolCall], checks: list[Check], children: list[Receipt], now: str
 ) -> Recovery | None:
     """None for a clean run. A denial is the policy at work, so it alone leaves a run clean."""
     unsettled = list(_unsettled(history, now))
     for child in children:
         unsettled += child.outcome.recovery.settle_first if child.outcome.recovery else ()
-    recovered = _recovered(history, rows)
+    rows = [row for row in rows if not row.same_as]
+    recovered = _recovered(history, rows, checks)
+    failing = [check for check in standing_checks(checks, children) if check.status == "failed"]
     troubled = any(row.status in (*_FAILURES, "unknown") for row in rows) or status not in ("completed", "running")
-    if not (unsettled or recovered or troubled):
+    # A pipe can hide a test's failure from the status of its call.
+    if not (unsettled or recovered or troubled or any(check.inferred for check in failing)):
         return None
     safe = all(item.needs == "resume" for item in unsettled)
     counts = Counter[str](item.needs for item in unsettled)
@@ -36,11 +41,15 @@ def recovery(
         f"{counts[need]} call{'s' * (counts[need] > 1)} {words}" for need, words in _NEEDS.items() if counts[need]
     )
     summary = f"{'Safe' if safe else 'Not safe'} to resume: {open_calls or 'nothing is left to settle'}."
+    if failing:
+        summary += f" {counted(len(failing), 'check')} failed when last run."
     return Recovery(safe_to_resume=safe, summary=summary, settle_first=unsettled, recovered=recovered)
 
 
 def _unsettled(history: History, now: str) -> Iterator[Unsettled]:
     for call in history.tool_calls:
+        if call.same_as:
+            continue
         status = call.status(now)
         which = {"action_id": call.id, "run_id": call.run_id, "tool": call.started.tool_id or ""}
         if status == "pending":
@@ -52,8 +61,8 @@ def _unsettled(history: History, now: str) -> Iterator[Unsettled]:
             yield Unsettled(needs="resolve", **which)
 
 
-def _recovered(history: History, rows: list[ToolCall]) -> list[Recovered]:
-    found: list[Recovered] = []
+def _recovered(history: History, rows: list[ToolCall], checks: list[Check]) -> list[Recovered]:
+    found, passed = list[Recovered](), _passed_later(checks)
     failed = {row.name for row in rows if row.status in _FAILURES}
     next_success: dict[Hashable, str] = {}
     for row in reversed(rows):
@@ -68,9 +77,17 @@ def _recovered(history: History, rows: list[ToolCall]) -> list[Recovered]:
                 found.append(Recovered(how="retried", by_action_id=None, **which))
             if aim:
                 next_success[aim] = row.action_id
-        elif row.status in _FAILURES and (later := next_success.get(aim)):
+        elif row.status in _FAILURES and (later := next_success.get(aim) or passed.get(row.action_id)):
             found.append(Recovered(how="repeated", by_action_id=later, **which))
     return found[::-1]
+
+
+def _passed_later(checks: list[Check]) -> dict[str | None, str | None]:
+    """For each call whose failed checks all passed in the end, a call in which one did."""
+    last = {check.name: check for check in checks if not check.superseded}
+    mends = [(check.action_id, last.get(check.name, check)) for check in checks if check.status == "failed"]
+    unmended = {action_id for action_id, later in mends if later.status != "passed"}
+    return {action_id: later.action_id for action_id, later in mends if action_id not in unmended}
 
 
 def _aim(call: Action) -> Hashable:

@@ -1,4 +1,4 @@
-"""A receipt on a terminal."""
+"""A receipt on a terminal, with every row."""
 
 from collections import Counter
 
@@ -9,19 +9,22 @@ from ledger._domain.times import moment
 from projections._display.inert import clock_time, line, marked, span
 from projections._display.page import Page, joined, padded
 from projections._query.ids import short
-from projections._receipt.model import ReceiptFields
+from projections._receipt.model import GoalOutcome, ReceiptFields, ToolCall
 from projections._receipt.words import (
     change_note,
+    check_note,
     effect_word,
     notes,
     recovery_lines,
     spelled,
+    surface_words,
     tally,
     undeclared,
     verdict_word,
 )
 
-_EFFECT_STYLES = {"changed": "bold", "in doubt": "bold yellow", "read": "dim", "no change": "dim"}
+_EFFECT_STYLES = {"changed": "bold", "in doubt": "bold yellow"}
+_EFFECT_STYLES |= dict.fromkeys(("read", "inferred read", "no change", "linked"), "dim")
 _DEEPEST_MARGIN = 16
 
 
@@ -29,6 +32,38 @@ def draw(receipt: ReceiptFields) -> Page:
     page = Page()
     _Section(page, "").run(receipt, "Receipt")
     return page
+
+
+def headline(receipt: ReceiptFields) -> Text:
+    agent, outcome = receipt.agent, receipt.outcome
+    name, verdict = Text(line(f"{agent.name} {agent.version or ''}"), "bold"), verdict_word(outcome.achieved)
+    return joined(name, marked(outcome.status), verdict and f"goal {verdict}", _score(outcome.score))
+
+
+def period(receipt: ReceiptFields) -> str:
+    when = f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}"
+    if receipt.started_at and receipt.finished_at and receipt.finished_at >= receipt.started_at:
+        when += f", for {span((moment(receipt.finished_at) - moment(receipt.started_at)).total_seconds() * 1000)}"
+    return when
+
+
+def effect_cell(call: ToolCall, cells: int) -> Text:
+    return padded(effect := effect_word(call), cells, _EFFECT_STYLES.get(effect, ""))
+
+
+def scored_goals(receipt: ReceiptFields) -> list[GoalOutcome]:
+    """The judged goals, unless the headline says it all."""
+    judged = [goal for goal in receipt.goals if (goal.achieved, goal.score) != (None, None)]
+    said = [(goal.achieved, goal.score) for goal in judged] == [(receipt.outcome.achieved, receipt.outcome.score)]
+    return [] if said else judged
+
+
+def goal_cells(achieved: bool | None, score: float | None, summary: str | None) -> tuple[Text, Text]:
+    return padded(marked(verdict_word(achieved) or "scored"), 11), joined(_score(score), line(summary))
+
+
+def _score(score: float | None) -> str | None:
+    return None if score is None else f"score {score:g}"
 
 
 class _Section:
@@ -54,31 +89,27 @@ class _Section:
         if receipt.checks:
             self.heading("Checks")
         for check in receipt.checks:
-            self.add("  ", padded(marked(check.status), 11), body=joined(line(check.name), _dim(check.detail)))
+            self.add("  ", padded(marked(check.status), 11), body=joined(line(check.name), _dim(check_note(check))))
+        if goals := scored_goals(receipt):
+            self.heading("Scores")
+        for goal in goals:
+            verdict, body = goal_cells(goal.achieved, goal.score, goal.summary)
+            self.add("  ", verdict, body=body)
         self._results(receipt)
         for child in receipt.children:
             self.add()
             _Section(self.page, f"{self.margin}│ "[:_DEEPEST_MARGIN]).run(child, "Child")
 
     def _head(self, receipt: ReceiptFields, title: str) -> None:
-        agent, outcome, scope = receipt.agent, receipt.outcome, receipt.task.scope
-        name = Text(line(f"{agent.name} {agent.version or ''}"), "bold")
-        verdict = verdict_word(outcome.achieved)
-        score = None if outcome.score is None else f"score {outcome.score:g}"
-        self.add(
-            padded(title, 8, "bold"), body=joined(name, marked(outcome.status), verdict and f"goal {verdict}", score)
-        )
-        when = f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}"
-        if receipt.started_at and receipt.finished_at and receipt.finished_at >= receipt.started_at:
-            when += f", for {span((moment(receipt.finished_at) - moment(receipt.started_at)).total_seconds() * 1000)}"
+        self.add(padded(title, 8, "bold"), body=headline(receipt))
         facts = {
             "Task": receipt.task.summary,
-            "Scope": spelled(scope),
+            "Scope": spelled(receipt.task.scope),
             "Run": receipt.run_id,
             "Parent": None if self.margin else receipt.parent_run_id,
-            "Started": when,
-            "Surfaces": ", ".join(receipt.surfaces),
-            "Ended": outcome.message,
+            "Started": period(receipt),
+            "Surfaces": ", ".join(surface_words(receipt)),
+            "Ended": receipt.outcome.message,
         }
         for label, value in facts.items():
             if value:
@@ -103,12 +134,12 @@ class _Section:
         effects = max((len(effect_word(call)) for call in calls), default=0)
         decisions = max((len(call.decision or "") for call in calls), default=0)
         for call in calls:
-            effect, quiet = effect_word(call), "dim" if call.decision == "allowed" else ""
+            quiet = "dim" if call.decision == "allowed" else ""
             self.add(
                 "  ",
                 padded(marked(call.status), 11),
                 padded(call.decision or "", decisions, quiet) if decisions else "",
-                padded(effect, effects, _EFFECT_STYLES.get(effect, "")),
+                effect_cell(call, effects),
                 body=padded(line(call.name) or "(no tool)", names),
                 rest=Text(line(call.target), "cyan"),
                 tag=short(call.action_id),

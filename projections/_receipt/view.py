@@ -14,9 +14,16 @@ class Receipt(ReceiptFields):
     children: list["Receipt"]
 
     def __rich__(self) -> "RenderableType":
+        from projections._receipt.screen import Screen
+
+        return Screen(self)
+
+    def full_text(self) -> str:
+        """With every row. `str(receipt)` leaves out what does not fit one screen."""
+        from projections._display.inert import as_text
         from projections._receipt.text import draw
 
-        return draw(self)
+        return as_text(draw(self))
 
     def markdown(self) -> str:
         """For a pull request or a ticket. Recorded text cannot act as Markdown."""

@@ -1,12 +1,11 @@
 """What a receipt says in words, the same on a terminal and in Markdown. None of it is escaped yet."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ledger._domain.action import is_in_doubt
 from projections._display.inert import counted
 from projections._query.ids import short
-from projections._receipt.model import ReceiptFields, Recovered, StateChange, ToolCall, Unsettled
+from projections._receipt.model import Check, ReceiptFields, Recovered, StateChange, ToolCall, Unsettled
 
 _NEEDS = {
     "resolve": "may or may not have taken effect: ledger resolve {}",
@@ -27,17 +26,35 @@ def spelled(value: object) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def notice_of(provenances: Iterable[str], rows: list[ToolCall]) -> str | None:
+    kinds = {*provenances, *(row.provenance for row in rows)}
+    notices = {
+        "Imported: the source reported these calls, decisions and outcomes. The ledger did not see or govern them, "
+        "and this receipt is no proof that they happened.": "imported" in kinds,
+        "Observed: another program ran these calls and reported their outcomes.": "observed" in kinds,
+        "Observe-only: calls went ahead whatever the policy said.": any(row.observe_only for row in rows),
+    }
+    return " ".join(notice for notice, applies in notices.items() if applies) or None
+
+
 def effect_word(call: ToolCall) -> str:
-    if call.effect != "none":
-        doubted = is_in_doubt(call.status, call.effect)
-        return "changed" if call.effect == "applied" else "in doubt" if doubted else "may change"
-    return "read" if call.action_class == "read" and call.status == "succeeded" else "no change"
+    if call.same_as:
+        return "linked"
+    if call.effect == "unknown":
+        return "in doubt" if call.in_doubt else "may change" if call.status == "running" else "unknown"
+    if call.effect == "applied":
+        return "changed"
+    if call.action_class == "read":
+        return "read" if call.status == "succeeded" else "no change"
+    return "inferred read" if "looks" in call.inferred and call.status not in ("denied", "pending") else "no change"
 
 
 def tally(calls: list[ToolCall]) -> list[str]:
     effects = [effect_word(call) for call in calls]
+    calls = [call for call in calls if not call.same_as]
     counts = {
         "only read": effects.count("read"),
+        "inferred to only read": effects.count("inferred read"),
         "changed state": effects.count("changed"),
         "in doubt": effects.count("in doubt"),
         "blocked": sum(call.status == "denied" for call in calls),
@@ -46,13 +63,14 @@ def tally(calls: list[ToolCall]) -> list[str]:
         "cancelled": sum(call.status == "cancelled" for call in calls),
         "escalated": sum(call.decision == "escalated" for call in calls),
         "retried": sum(len(call.attempts) > 1 for call in calls),
+        "counted elsewhere": effects.count("linked"),
     }
     return [f"{count:,} {words}" for words, count in counts.items() if count]
 
 
 def undeclared(calls: list[ToolCall]) -> str | None:
     """Without this, a lookup that nobody classed would seem known to have changed something."""
-    count = sum(call.action_class is None and call.effect != "none" for call in calls)
+    count = sum(call.action_class is None and call.effect != "none" and not call.same_as for call in calls)
     return f"A call of no declared class counts as a write ({count:,} here)." if count else None
 
 
@@ -64,9 +82,11 @@ def notes(call: ToolCall) -> list[str]:
         who = "the source reported a refusal" if call.provenance != "enforced" and not call.policy_decision_id else None
         why = who or (f"rule {call.rule}" if call.rule else call.reason)
         problem = ": ".join(filter(None, (why, call.error_message)))
+    given_for = f", who was shown {short(call.approval_given_for)}" if call.approval_given_for else ""
     found = (
+        call.same_as and f"counted as action {short(call.same_as)}",
         problem,
-        call.approved_by and f"approved by {call.approved_by}",
+        call.approved_by and f"approved by {call.approved_by}{given_for}",
         call.rejected_by and f"rejected by {call.rejected_by}",
         len(call.attempts) > 1 and counted(len(call.attempts), "attempt"),
         call.late_status and f"{call.late_status.replace('_', ' ')} after the caller stopped waiting",
@@ -74,6 +94,8 @@ def notes(call: ToolCall) -> list[str]:
         call.replay_of and f"replayed the result of {short(call.replay_of)}",
         call.compensates and f"compensates {short(call.compensates)}",
         call.compensated_by and f"undone by {short(call.compensated_by)}",
+        call.corrected and "its outcome was corrected",
+        "network" in call.inferred and "network (inferred)",
         call.observe_only and "observe-only",
         call.unenforced_verdict in ("ask", "deny") and f"the policy would {call.unenforced_verdict}",
     )
@@ -82,7 +104,19 @@ def notes(call: ToolCall) -> list[str]:
 
 def change_note(change: StateChange) -> str:
     doubt = "may not have happened" if change.effect == "unknown" else None
-    return ", ".join(filter(None, (doubt, change.compensated_by and "undone")))
+    return ", ".join(filter(None, (change.inferred and "inferred", doubt, change.compensated_by and "undone")))
+
+
+def check_note(check: Check) -> str:
+    """An inferred check's detail says what it was inferred by."""
+    words = (check.inferred and "inferred", spelled(check.detail))
+    return ", ".join(filter(None, (" ".join(filter(None, words)), check.superseded and "superseded")))
+
+
+def surface_words(*receipts: ReceiptFields) -> list[str]:
+    known = {name for one in receipts for name in one.surfaces if name not in one.inferred_surfaces}
+    names = sorted({name for one in receipts for name in one.surfaces})
+    return [name if name in known else f"{name} (inferred)" for name in names]
 
 
 def verdict_word(achieved: bool | None) -> str | None:

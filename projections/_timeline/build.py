@@ -6,7 +6,7 @@ from typing import Any
 from ledger import _clock as clock
 from ledger._domain.action import ActionCompleted, ActionFailed, ActionStarted
 from ledger._domain.event import Event
-from ledger._domain.invocation import ToolLateOutcome, ToolOutcome
+from ledger._domain.invocation import ToolCorrected, ToolLateOutcome, ToolOutcome
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
 from projections._history.fold import History, RunStatus, fold, load, text
@@ -18,7 +18,7 @@ from projections._query.source import Source, opened
 from projections._receipt.call_detail import input_of, output_of
 from projections._receipt.calls import tool_calls
 from projections._receipt.model import ToolCall
-from projections._timeline.summaries import is_routine, summary
+from projections._timeline.summaries import is_outdated, is_routine, summary
 from projections._view import View
 
 
@@ -40,6 +40,8 @@ class TimelineEntry(View):
     erased: bool
     input: Any
     output: Any
+    outdated: bool
+    """It tells of an outcome that a later entry corrects."""
 
 
 class Timeline(View):
@@ -135,7 +137,7 @@ def _recorded_at(store: Store, position: int) -> str:
 
 def _entry(event: Event, history: History, depth: int, content: bool) -> TimelineEntry:
     call = history.calls.get(getattr(event, "action_id", None) or "")
-    answers = isinstance(event, ToolOutcome | ToolLateOutcome) or (
+    answers = isinstance(event, ToolOutcome | ToolLateOutcome | ToolCorrected) or (
         isinstance(event, ActionCompleted | ActionFailed) and event.tool_id is None
     )
     return TimelineEntry(
@@ -153,4 +155,5 @@ def _entry(event: Event, history: History, depth: int, content: bool) -> Timelin
         erased=event.erased,
         input=input_of(call) if content and call and isinstance(event, ActionStarted) else None,
         output=output_of(event) if content and answers else None,
+        outdated=is_outdated(event, history),
     )

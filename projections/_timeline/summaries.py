@@ -1,12 +1,24 @@
 """One line of words for each event of a run."""
 
 from ledger._domain.action import Action, ActionCompleted, ActionFailed, ActionStarted
+from ledger._domain.approvals import ApprovalExtended, ApprovalRevoked
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
-from ledger._domain.invocation import ToolDecision, ToolEvent, ToolOutcome, ToolRequested, ToolStarted
+from ledger._domain.invocation import (
+    ToolApproved,
+    ToolCorrected,
+    ToolDecision,
+    ToolDenied,
+    ToolEvent,
+    ToolLinked,
+    ToolOutcome,
+    ToolRequested,
+    ToolStarted,
+)
 from ledger._domain.run import RunFinished, RunStarted
-from projections._history.fold import ERASED, History, text
+from projections._history.fold import ERASED, History, predates_correction, text
+from projections._query.ids import short
 
 _LENGTH = 300
 
@@ -22,9 +34,18 @@ def is_routine(event: Event, call: Action | None) -> bool:
     return event.type in ("key.claimed", "call.counted", "source.claimed")
 
 
+def is_outdated(event: Event, history: History) -> bool:
+    """It tells of an outcome that has since been corrected."""
+    call = history.source_of(event) if isinstance(event, CheckRecorded) else None
+    if isinstance(event, ToolOutcome | ToolDenied | ToolCorrected | ActionCompleted | ActionFailed):
+        call = history.calls.get(event.action_id)
+    return call is not None and predates_correction(event, call)
+
+
 def summary(event: Event, history: History) -> str:
     """A head and, after a colon, what was said. Long text is cut, with a mark."""
     head, *said = _tool_words(event) if isinstance(event, ToolEvent) else _words(event, history)
+    head = f"{head} (since corrected)" if is_outdated(event, history) else head
     tail = "; ".join(dict.fromkeys(" ".join(part[: 2 * _LENGTH].split()) for part in said if part))
     line = f"{head}: {tail}" if tail else str(head)
     return line if len(line) <= _LENGTH else f"{line[: _LENGTH - 1]}…"
@@ -43,6 +64,13 @@ def _tool_words(event: ToolEvent) -> tuple[str | None, ...]:
         case ToolOutcome():
             head += "" if event.effect == "none" else f", effect {event.effect}"
             return head, event.error_code, event.error_code and text(event, "message")
+        case ToolCorrected():
+            head += f" to {event.status.replace('_', ' ')}, effect {event.effect}"
+            return head, event.error_code, event.error_code and text(event, "message")
+        case ToolLinked():
+            return head, f"action {short(event.same_as)} is the record of this call, and only that one counts"
+        case ToolApproved() if event.given_for:
+            return head, _by(event), f"carried over from action {short(event.given_for)}"
     effect = getattr(event, "effect", None)
     return head, getattr(event, "status", None), effect and f"effect {effect}", _by(event), text(event, "message")
 
@@ -56,7 +84,8 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
         case ActionStarted() if event.tool_id is None:
             return "action", text(event, "description")
         case ActionStarted():
-            return f"call {event.tool_id}", ERASED if event.erased else ", ".join(map(str, event.said("targets") or ()))
+            head = f"call {event.tool_id}" + (f" (inferred {', '.join(event.inferred)})" if event.inferred else "")
+            return head, ERASED if event.erased else ", ".join(map(str, event.said("targets") or ()))
         case ActionCompleted():
             return (f"{event.tool_id or 'action'} completed",)
         case ActionFailed():
@@ -72,7 +101,12 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
         case EvaluationRecorded():
             return f"evaluated by {text(event, 'evaluator')}", _score(event.score), text(event, "note")
         case CheckRecorded():
-            return f"check {event.status}", text(event, "name")
+            return f"{'inferred ' * bool(event.inferred)}check {event.status}", text(event, "name")
+        case ApprovalExtended():
+            what = "the same call" if event.extent == "command" else "all that its rule asks about"
+            return "approved for the session", what
+        case ApprovalRevoked():
+            return "approval for the session ended", _by(event)
         case ChangeRecorded():
             return f"state change, {event.change_type}", text(event, "target")
         case ArtifactRecorded():

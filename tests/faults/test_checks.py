@@ -58,7 +58,7 @@ HARMS = {
     "a damaged store": (lambda scene: scene.evidence.refusals.add("a", "ledger.db is damaged"), {SURPRISE}),
     "lost content": (lambda scene: tamper(scene.location, "DELETE FROM contents WHERE position > 2"), {BROKEN}),
     "a wrong index": (
-        lambda scene: tamper(scene.location, "UPDATE index_calls SET status = 'failed'"),
+        lambda scene: tamper(scene.location, "UPDATE index_calls_2 SET status = 'failed'"),
         {BROKEN, UNLIKE},
     ),
 }

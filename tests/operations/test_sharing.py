@@ -59,7 +59,7 @@ def test_neither_role_can_change_a_table(as_role, role):
             "INSERT INTO contents VALUES (1, '')",
             "UPDATE stored_events SET topic = ''",
             "DELETE FROM checkpoints",
-            "DELETE FROM index_runs",
+            "DELETE FROM index_runs_2",
             "TRUNCATE lookups",
             "DROP TRIGGER append_only ON stored_events",
         ):

@@ -232,11 +232,11 @@ def test_a_receipt_and_a_page_read_no_more_rows_as_the_log_grows(ledger, locatio
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        ("UPDATE index_calls SET status = 'succeeded' WHERE status = 'denied'", "differs from the log in status"),
-        ("UPDATE index_calls SET effect = 'none' WHERE tool_id = 'save'", "differs from the log in effect"),
-        ("UPDATE index_runs SET agent = 'b'", "differs from the log in agent"),
-        ("DELETE FROM index_calls WHERE tool_id = 'look'", "lacks a row"),
-        ("INSERT INTO index_goals SELECT position, run_id, NULL, 1, 1 FROM index_runs", "the log does not imply"),
+        ("UPDATE index_calls_2 SET status = 'succeeded' WHERE status = 'denied'", "differs from the log in status"),
+        ("UPDATE index_calls_2 SET effect = 'none' WHERE tool_id = 'save'", "differs from the log in effect"),
+        ("UPDATE index_runs_2 SET agent = 'b'", "differs from the log in agent"),
+        ("DELETE FROM index_calls_2 WHERE tool_id = 'look'", "lacks a row"),
+        ("INSERT INTO index_goals_2 SELECT position, run_id, NULL, 1, 1 FROM index_runs_2", "the log does not imply"),
         ("UPDATE tracking SET notification_id = 9999", "no position of the log"),
     ],
 )
@@ -256,14 +256,14 @@ def test_a_rebuild_keeps_no_row_that_the_log_does_not_imply(ledger, location):
     work(ledger)
     answers(ledger)
     with connect(location) as raw:
-        raw.execute("INSERT INTO index_goals SELECT position + 1, run_id, NULL, 1, 1 FROM index_runs")
+        raw.execute("INSERT INTO index_goals_2 SELECT position + 1, run_id, NULL, 1, 1 FROM index_runs_2")
 
     projections.rebuild(ledger)
 
     assert [run.achieved for run in projections.runs(ledger)] == [None, None]
 
 
-@pytest.mark.parametrize("change", ["DROP TABLE index_goals", "ALTER TABLE index_calls DROP COLUMN layer"])
+@pytest.mark.parametrize("change", ["DROP TABLE index_goals_2", "ALTER TABLE index_calls_2 DROP COLUMN layer"])
 def test_an_index_of_another_shape_is_not_relied_on_and_is_made_again(ledger, location, change):
     work(ledger)
     sound = answers(ledger)
@@ -279,7 +279,7 @@ def test_an_index_row_that_makes_no_sense_is_named_with_its_cure(ledger, locatio
     work(ledger)
     answers(ledger)
     with connect(location) as raw:
-        raw.execute("UPDATE index_calls SET attempts = 'x'")
+        raw.execute("UPDATE index_calls_2 SET attempts = 'x'")
 
     with pytest.raises(StoreError, match="differs from the log in attempts; `ledger rebuild`"):
         projections.metrics(ledger)
@@ -305,7 +305,7 @@ def test_execution_needs_neither_the_read_side_nor_its_tables(ledger, location):
         run.execute("save", X, idempotency_key="old")
     answers(ledger)
     with connect(location) as raw:
-        raw.execute("UPDATE index_calls SET status = 'failed', effect = 'none'")
+        raw.execute("UPDATE index_calls_2 SET status = 'failed', effect = 'none'")
 
     assert spawn(EXECUTOR, location).communicate()[0] == "ran\n[True, False]\n"
 

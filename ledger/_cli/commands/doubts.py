@@ -1,18 +1,27 @@
+from typing import Annotated
+
+import typer
+
 from ledger._cli.options import DEFAULT_DB, Agent, Db, Json
 from ledger._cli.terminal import print_json
 
+All = Annotated[
+    bool, typer.Option("--all", help="Also those that need no person, since their agent saw how they ended.")
+]
 
-def command(db: Db = DEFAULT_DB, agent: Agent = None, as_json: Json = False) -> None:
+
+def command(db: Db = DEFAULT_DB, agent: Agent = None, explained: All = False, as_json: Json = False) -> None:
     """List the writes whose effect is unknown."""
     from ledger._cli.views.open_calls import print_open_call
     from projections._oversight import doubts
 
-    found = doubts(db, agent=agent)
+    found = doubts(db, agent=agent, explained=explained)
     if as_json:
         print_json(found)
         return
     for item in found:
         ending = "no outcome was recorded" if item.status == "unknown" else item.status.replace("_", " ")
+        ending += ", as its agent saw" * item.explained
         source = "" if item.provenance == "enforced" else f" ({item.provenance})"
         error = ": ".join(filter(None, (item.error_code, item.error_message))) or None
         details = {"started": item.started_at, "runner": item.runner, "error": error}

@@ -12,10 +12,18 @@ def command(
     form: Annotated[
         Literal["text", "json", "markdown"], typer.Option("--format", metavar="NAME", help="text, json or markdown.")
     ] = "text",
+    every_row: Annotated[
+        bool, typer.Option("--all", help="Every row, where the text would not fit one screen.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show what a run read, changed, checked and was refused."""
     import projections
 
-    chosen = chosen_format(form, as_json)
-    show(projections.receipt(db, run), chosen)
+    chosen, receipt = chosen_format(form, as_json), projections.receipt(db, run)
+    if every_row and chosen == "text":
+        from projections._receipt.text import draw
+
+        show(draw(receipt))
+    else:
+        show(receipt, chosen)

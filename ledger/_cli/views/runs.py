@@ -32,6 +32,8 @@ def draw_runs(runs: list[RunSummary]) -> Page:
         trouble = [Text(f"{count} {name.replace('_', ' ')}", "yellow") for name, count in counts.items() if count]
         if run.achieved is False:
             trouble.append(Text("goal missed", "red"))
+        if run.linked:
+            trouble.append(Text(f"{run.linked} counted elsewhere", "dim"))
         if trouble:
             page.add(Text(f"{'':{_INDENT}}└ ", "dim"), joined(*trouble))
     return page

@@ -9,7 +9,7 @@ from projections._query.ids import short
 from projections._timeline.build import Timeline
 
 _TROUBLE = {"tool.denied": "red", "tool.failed": "red", "action.failed": "red", "tool.timed_out": "red"}
-_WARY = dict.fromkeys(("tool.escalated", "tool.cancelled", "tool.late_outcome"), "yellow")
+_WARY = dict.fromkeys(("tool.escalated", "tool.cancelled", "tool.late_outcome", "tool.corrected"), "yellow")
 _STYLES = {**_TROUBLE, **_WARY, "run.started": "bold", "run.finished": "bold", "action.started": "cyan"}
 
 
@@ -24,7 +24,9 @@ def timeline_lines(timeline: Timeline) -> Iterator[Text]:
             yield styled(f"{day} (UTC)", "dim")
         margin = f"{entry.position:>{digits}}  {entry.time[11:23] if entry.time else '-':<12}  {'│ ' * entry.depth}"
         margin += f"{short(entry.run_id)}  " if entry.depth else ""
-        line = Text.assemble((margin, "dim"), styled(entry.summary, _STYLES.get(entry.type, "")))
+        line = Text.assemble(
+            (margin, "dim"), styled(entry.summary, "dim" if entry.outdated else _STYLES.get(entry.type, ""))
+        )
         yield line.append(f"  [{short(entry.action_id or '')}]", "dim") if entry.type == "action.started" else line
         for name, value in (("input", entry.input), ("output", entry.output)):
             if value is not None:
@@ -32,6 +34,6 @@ def timeline_lines(timeline: Timeline) -> Iterator[Text]:
     when = "Now" if timeline.at is None else f"At {'position ' * isinstance(timeline.at, int)}{timeline.at}"
     yield styled(f"{when}: {timeline.status}{GOAL_OUTCOMES[timeline.achieved]}", "bold")
     for call in timeline.calls:
-        if call.effect == "unknown" or call.status in ("running", "pending", "unknown"):
+        if call.in_doubt or (call.status in ("running", "pending", "unknown") and not call.same_as):
             name = f"{call.name} {call.target or ''}"[:100].strip()
             yield styled(f"  {name}: {call.status}, effect {call.effect}  [{short(call.action_id)}]", "yellow")

@@ -5,20 +5,28 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from ledger._cli.views.words import styled
+from projections._display.inert import line
 from projections._query.ids import short
+from projections._receipt.words import effect_word
 from projections._touched import Touch
 
 
 def touch_lines(touch: Touch) -> Iterator[Text]:
     when = f"{touch.time[:10]} {touch.time[11:19]}Z" if touch.time else f"position {touch.position}"
-    yield styled(f"{when}  {touch.agent}  {touch.access}  {touch.target}", "bold")
+    access = touch.access + " (inferred)" * touch.inferred
+    yield styled(f"{when}  {touch.agent}  {access}  {touch.target}", "bold")
     if call := touch.call:
         decision: str = call.decision or "no policy saw it"
         decision += f" by rule {call.rule}" if call.rule else ""
         decision += f", approved by {call.approved_by}" if call.approved_by else ""
         decision += ", as the source reports" if call.decision and call.provenance == "imported" else ""
+        effect = touch.effect + " (inferred)" * (effect_word(call) == "inferred read")
         style = "red" if call.status == "denied" else "yellow" if touch.effect == "unknown" else ""
-        yield styled(f"  {call.name or 'an action'}: {call.status}, effect {touch.effect}; {decision}", style)
+        yield styled(f"  {call.name or 'an action'}: {call.status}, effect {effect}; {decision}", style)
+        if touch.inferred:
+            yield styled(f"  command: {line(call.target, 200)}")
+        if call.same_as:
+            yield styled(f"  counted as action {short(call.same_as)}")
     if touch.goal:
         yield styled(f"  goal: {' '.join(touch.goal.split())[:200]}")
     yield styled(f"  run {short(touch.run_id)}" + (f", action {short(call.action_id)}" if call else ""), "dim")

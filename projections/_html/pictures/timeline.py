@@ -116,12 +116,14 @@ def _timed(line: Line) -> list[Span]:
     for attempt in call.attempts:
         if started := attempt.started:
             outcome = attempt.outcome
-            for began, ended in _extent(time(started), time(outcome or started)):
+            # When a correction was recorded says nothing of when the call ended.
+            end = attempt.corrected.source_time if attempt.corrected else time(outcome or started)
+            for began, ended in _extent(time(started), end):
                 # The start is stamped before it is made durable, which is not the tool's time.
                 measured = outcome.duration_us if outcome else None
                 running.append((began if measured is None else max(began, ended - measured / 1e6), ended))
-    ((start, end),) = _extent(line.call.started_at, time(call.ended or call.started))
-    whole = min([start, *(span[0] for span in running)]), max([end, *(span[1] for span in running)])
+    ((first, last),) = _extent(line.call.started_at, time(call.ended or call.started))
+    whole = min([first, *(span[0] for span in running)]), max([last, *(span[1] for span in running)])
     return [whole, *(running or [(whole[1], whole[1])])]
 
 
