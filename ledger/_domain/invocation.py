@@ -6,7 +6,7 @@ Each step gives the next event, or raises if the attempt's history forbids it.
 from typing import ClassVar, Literal, NamedTuple, TypedDict
 
 from ledger._domain.event import Content, RunEvent, unchecked
-from ledger._domain.result import Effect, Ending, Failure, Layer, Outcome, Provenance, Status, Verdict
+from ledger._domain.result import REPORTED, Effect, Ending, Failure, Layer, Outcome, Provenance, Status, Verdict
 from ledger._domain.times import shifted
 from ledger._errors import IllegalTransitionError
 
@@ -78,6 +78,8 @@ class ToolStarted(ToolEvent):
     unenforced_verdict: Verdict | None = None
     """What the policy would have said of a call that was only observed."""
     charges: tuple[Charge, ...] | None = None
+    tool_call_id: str | None = None
+    """The id under which an agent made the call again, once it was approved."""
 
 
 class ToolReplayed(ToolEvent):
@@ -160,7 +162,6 @@ class ToolLinked(ToolEvent):
     same_as: str
 
 
-REPORTED = "reported_by_source"
 _OUTCOMES = {kind.ending: kind for kind in (ToolSucceeded, ToolFailed, ToolTimedOut, ToolCancelled)}
 _authorized, _started = unchecked(ToolAuthorized), unchecked(ToolStarted)
 _outcomes = {ending: unchecked(kind) for ending, kind in _OUTCOMES.items()}
@@ -369,6 +370,7 @@ def start(
     deadline: str | None = None,
     charges: tuple[Charge, ...] | None = None,
     unenforced_verdict: Verdict | None = None,
+    tool_call_id: str | None = None,
 ) -> ToolStarted:
     return _started(
         **_next(attempt, ToolStarted, now),
@@ -377,6 +379,7 @@ def start(
         deadline=deadline,
         unenforced_verdict=unenforced_verdict,
         charges=charges,
+        tool_call_id=tool_call_id,
     )
 
 
