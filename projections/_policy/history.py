@@ -138,10 +138,11 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
         if action.ran and action.declared_effect == "unknown":
             fates[action.id].doubtful = True
     for event in store.read(0, head, topics=("action.started",), content=True):
-        if isinstance(event, ActionStarted) and (fate := fates.pop(event.action_id, None)):
-            # A call that met two gates was judged and charged at both. A log's second record of one was not.
-            if not (event.action_id in linked and event.provenance == "imported"):
-                yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)
+        # A call that met two gates was judged and charged at both. A log's second record of one was not.
+        if not isinstance(event, ActionStarted) or (event.action_id in linked and event.provenance == "imported"):
+            continue
+        if fate := fates.pop(event.action_id, None):
+            yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)
 
 
 def request_of(started: ActionStarted, agents: Sequence[str], cwd: str | None = None) -> tuple[PolicyRequest, Gaps]:

@@ -20,4 +20,4 @@ def standing_checks(own: Iterable[Check], children: Iterable[ReceiptFields]) -> 
     checks = chain(*(member.checks for member in family(*children)), own)
     ordered = sorted((check for check in checks if not check.superseded), key=lambda check: check.checked_at or "")
     last = {number if check.name == ERASED else check.name: check for number, check in enumerate(ordered)}
-    return sorted(reversed(last.values()), key=lambda check: ("failed", "skipped", "passed").index(check.status))
+    return sorted(last.values(), key=lambda check: ("failed", "skipped", "passed").index(check.status))

@@ -104,13 +104,13 @@ def notes(call: ToolCall) -> list[str]:
 
 def change_note(change: StateChange) -> str:
     doubt = "may not have happened" if change.effect == "unknown" else None
-    return ", ".join(filter(None, (change.inferred and "inferred", doubt, change.compensated_by and "undone")))
+    return ", ".join(filter(None, ("inferred" * change.inferred, doubt, change.compensated_by and "undone")))
 
 
 def check_note(check: Check) -> str:
     """An inferred check's detail says what it was inferred by."""
-    words = (check.inferred and "inferred", spelled(check.detail))
-    return ", ".join(filter(None, (" ".join(filter(None, words)), check.superseded and "superseded")))
+    words = ("inferred" * check.inferred, spelled(check.detail))
+    return ", ".join(filter(None, (" ".join(filter(None, words)), "superseded" * check.superseded)))
 
 
 def surface_words(*receipts: ReceiptFields) -> list[str]:
