@@ -17,7 +17,7 @@ _ADD_ARGUMENTS = ("xargs", "parallel", "find", "fd")
 
 
 def named_files(text: str) -> tuple[str, ...]:
-    """A path follows any `cd` before it, and is left out if part of it is known only when the command runs."""
+    """A path follows any `cd` before it, and is left out if part of it is not known from the text."""
     try:
         commands = parse_shell(text).readings
     except Unreadable:
@@ -29,9 +29,9 @@ def named_files(text: str) -> tuple[str, ...]:
             path = _within(folder, path)
             if UNSHOWN not in path and not path.startswith("/dev/") and len(path) <= _LONGEST_PATH:
                 found[path] = None
-        if command.program == "cd" and follows:
+        if command.program in ("cd", "pushd", "popd"):
             place = (split(spelt(command.words[1:]), "")[1] or ["~"])[0]
-            folder = _within(folder, UNSHOWN if place == "-" else place)[: _LONGEST_PATH + 1]
+            folder = _within(folder, place if follows and place != "-" else UNSHOWN)[: _LONGEST_PATH + 1]
         if len(found) >= _MOST_FILES:
             break
     return tuple(found)[:_MOST_FILES]

@@ -13,6 +13,10 @@ from ledger._tools.inference.forms import has_option, look_up, names, spelt, sta
 from ledger._tools.inference.runners import Runner, as_runner, tasks_of
 
 _KEEP_THE_CODE = (RUNNERS.keys() | INTERPRETERS) - {"xargs", "parallel", "watch", "coproc", "setsid", "systemd-run"}
+_NEVER_FAIL_FIRST = ("python", "env", "time", "nice", "command", "exec")
+"""Any other wrapper may fail for a reason of its own, as `docker exec` does with no container."""
+_EXCUSED = ("grep", "egrep", "fgrep", "rg", "find", "diff", "test", "[")
+"""An agent may report exit code 1 as a success if the text ends with one of these, whichever command gave it."""
 _SURE = frozenset(("cd", "pushd", "export", "unset", "set", "echo", "printf", "true", "sleep", "pwd"))
 _QUIET = _SURE | frozenset(
     names(
@@ -45,6 +49,8 @@ class Run:
     runner: Runner
     view: View
     timed: bool
+    wrapped: bool
+    """What starts it may fail by itself."""
     passes_with_script: bool
     """If the script succeeded, this did."""
     fails_with_script: bool
@@ -72,7 +78,9 @@ class _Place(NamedTuple):
 def runs_of(text: str) -> Runs:
     """Raises `Unreadable` as the shell reader does."""
     found = Runs()
-    _walk(steps_of(text), _Place(View(), True, True, []), found)
+    steps = steps_of(text)
+    last = steps[-1].stages[-1].command if steps else None
+    _walk(steps, _Place(View(), not (last and last.program in _EXCUSED), True, []), found)
     return found
 
 
@@ -134,15 +142,16 @@ def _is_quiet(command: Command) -> bool:
 
 
 def _run(outer: Command, place: _Place) -> Run | None:
-    timed = False
+    timed = wrapped = False
     for command in started(outer):
         if runner := as_runner(command):
             name = shlex.join(spelt(command.words))
-            return Run(name, runner, place.view, timed, place.passes, place.fails, place.needs)
+            return Run(name, runner, place.view, timed, wrapped, place.passes, place.fails, place.needs)
         wrapper = look_up(command, _KEEP_THE_CODE)
         if not wrapper or (wrapper.name.startswith(("docker", "podman")) and has_option(command.words, "-d --detach")):
             break
         timed |= wrapper.name.endswith("timeout")
+        wrapped |= wrapper.name not in _NEVER_FAIL_FIRST
     return None
 
 

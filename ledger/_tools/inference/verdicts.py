@@ -17,9 +17,9 @@ _LONGEST_LINE = 400
 _COLOUR = re.compile(r"\x1b\[[\d;?]{0,40}[A-Za-z]")
 _TASK_PREFIX = re.compile(r"^\[[a-z][\w:-]*\] ", re.MULTILINE)
 _LAUNCHED = re.compile(r"Command (?:running in|was \w+ backgrounded|.{0,80} moved to the) ?(?:background|by user)")
-_NOT_ITS_OWN_CODE = re.compile(r"(?:Error: )?Exit code:? (?:12[4-9]|1[3-5]\d)\b")
+_NOT_ITS_OWN_CODE = re.compile(r"(?:Error: )?(?:Exit code:? (?:12[4-9]|1[3-5]\d)\b|<tool_use_error>|Command timed out)")
 _CUT = re.compile(r"<persisted-output>|\b(?:lines|characters|chars|tokens) truncated|[Oo]utput truncated")
-_CD_FAILED = re.compile(r"\b(?:cd|pushd):")
+_SHELL_FAILED = re.compile(r"(?im)\b(?:cd|pushd):|^(?:\S*sh|\(eval\)):.*(?:no such file|permission denied|no matches)")
 
 
 class _Output:
@@ -28,10 +28,8 @@ class _Output:
         self.lines = len(lines)
         self.text = "\n".join(line[:_LONGEST_LINE] for line in lines)
         self.cut = len(text) > _MOST_READ or bool(_CUT.search(self.text))
-        self.failed_tasks = {
-            found[found.lastindex] if found.lastindex else "" for found in TASK_FAILED.finditer(self.text)
-        }
-        self.never_ran = bool(NEVER_RAN.search(self.text) or _CD_FAILED.search(self.text))
+        self.failed_tasks = set(map("".join, TASK_FAILED.findall(self.text)))
+        self.never_ran = bool(NEVER_RAN.search(self.text) or _SHELL_FAILED.search(self.text))
         self._bare = _TASK_PREFIX.sub("", self.text)
         self._said: dict[tuple[str, str], bool] = {}
 
@@ -61,13 +59,20 @@ def verdicts(command: str, succeeded: bool, text: str) -> list[tuple[str, CheckS
             judged[id(run)] = ("skipped", "summary")
         elif succeeded and run.passes_with_script:
             judged[id(run)] = ("passed", "exit code")
-        elif not succeeded and run.fails_with_script and not killed and not output.never_ran:
+        elif not succeeded and run.fails_with_script and not killed and _started(run, output):
             judged[id(run)] = ("failed", "exit code")
         elif summary:
             judged.setdefault(id(run), (summary, "summary"))
         if id(run) in judged:
             judged.update({id(earlier): ("passed", "exit code") for earlier in run.needs})
     return [(run.name, *judged[id(run)]) for run in found.runs if id(run) in judged]
+
+
+def _started(run: Run, output: _Output) -> bool:
+    summed_up = bool(output.says("failed", run.runner.summaries))
+    if run.runner.task:
+        return not output.never_ran and (summed_up or bool(output.failed_tasks) or not run.wrapped)
+    return summed_up or not (output.never_ran or (run.wrapped and (run.timed or run.runner.summaries)))
 
 
 def _imitates(found: Runs) -> bool:
