@@ -110,7 +110,7 @@ def _lacking(vendor: str, payload: Payload) -> str | None:
     from ledger.adapters._hooks.places import lacking
 
     return "\n".join(
-        f"ledger: the hooks in {path} lack {' and '.join(events)}, so some calls go unjudged or unrecorded. "
+        f"ledger: the hooks in {path} lack {', '.join(events)}, so some calls go unjudged or unrecorded. "
         f"`ledger hook doctor` gives the command that adds them."
         for path, events in lacking(vendor, payload.text("cwd") or ".")
     )

@@ -12,9 +12,9 @@ from ledger.adapters._hooks.flags import Flags
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL
 
 _SHARED = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd")
-_CLAUDE_CODE = ("PostToolUseFailure", "PermissionDenied", "StopFailure", "PreSkillShellCommand", "PostToolBatch")
+_CLAUDE_CODE = ("PostToolUseFailure", "PermissionDenied", "StopFailure")
 EVENTS = {
-    "claude-code": (*_SHARED, *_CLAUDE_CODE),
+    "claude-code": (*_SHARED, *_CLAUDE_CODE, "Interrupt", "PreSkillShellCommand", "PostToolBatch"),
     "codex": (*_SHARED, "Interrupt"),
 }
 _PROGRAMS = ("ledger", "execution-ledger")

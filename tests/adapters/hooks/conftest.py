@@ -59,7 +59,7 @@ class Agent:
                 answers.append(Answer(hook.wait(), hook.stdout.read(), hook.stderr.read()))
         return answers
 
-    def call(self, command="git status", **fields):
+    def call(self, command="git add .", **fields):
         return {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"t{next(self._ids)}", **fields}
 
     def approve(self, answer):

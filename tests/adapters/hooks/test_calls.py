@@ -19,7 +19,7 @@ def test_each_payload_is_recorded_once_however_often_it_comes(agent, location):
     assert "no_matching_rule" in answers[2].denial and answers[2] == answers[3]
     assert agent.rows() == [SUCCEEDED, DENIED]
     row = agent.receipts()[0].tools[0]
-    assert (row.target, row.provenance, row.duration_ms, row.tool_call_id) == ("git status", "observed", 12, "t1")
+    assert (row.target, row.provenance, row.duration_ms, row.tool_call_id) == ("git add .", "observed", 12, "t1")
 
 
 def test_a_reused_id_carries_no_permission(agent):
@@ -32,7 +32,7 @@ def test_a_reused_id_carries_no_permission(agent):
 def test_a_reused_id_is_a_new_call_once_the_agent_has_run_the_first_though_it_gave_no_status(agent):
     agent.vendor, call = "codex", agent.call(tool_use_id="0")
 
-    for response in ("clean", "Exit code: 7\n"):
+    for response in ("clean", {"exit_code": 7}):
         assert agent.send("PreToolUse", **call) == SILENT
         assert [agent.send("PostToolUse", **call, tool_response=response) for _ in range(2)] == [SILENT] * 2
 
@@ -95,9 +95,8 @@ def test_an_id_alone_pairs_a_rewritten_input_with_its_outcome_but_never_with_a_d
         ("codex", "PostToolUse", {"tool_response": "clean"}, UNKNOWN),
         ("codex", "PostToolUse", {"tool_response": {"odd": 1}}, UNKNOWN),
         ("codex", "PostToolUse", {"tool_response": "a log\nExit code: 0\n"}, UNKNOWN),
-        ("codex", "PostToolUse", {"tool_response": "Exit code: 0\nOutput:\nclean"}, SUCCEEDED),
-        ("codex", "PostToolUse", {"tool_response": "Chunk ID: a\nProcess exited with code 7\nOutput:\n"}, FAILED),
-        ("codex", "PostToolUse", {"tool_response": '{"output": "", "metadata": {"exit_code": 1}}'}, FAILED),
+        ("codex", "PostToolUse", {"tool_response": "Exit code: 0\nOutput:\nclean"}, UNKNOWN),
+        ("codex", "PostToolUse", {"tool_response": {"output": "", "metadata": {"exit_code": 1}}}, FAILED),
         ("codex", "PostToolUse", {"tool_response": {"content": [], "isError": True}}, FAILED),
     ],
 )

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -114,6 +115,7 @@ def test_a_call_under_globs_needs_nothing_heavy(agent, policy):
     heavy = ["typer", "rich", "cel", "cryptography", "tree_sitter", "jsonschema", "projections", "psutil"]
     heavy += ["ledger._proof", "difflib", "lazy_loader"]
     agent.send("UserPromptSubmit", prompt="Work")
+    agent.call = partial(agent.call, tool_name="Write", tool_input={"file_path": "a"})  # A command is parsed.
 
     done = run_after(f"sys.modules.update(dict.fromkeys({heavy}))", agent)
 

@@ -19,6 +19,7 @@ EVENTS = {
     "claude-code": [*SHARED, "PostToolUseFailure", "PermissionDenied", "StopFailure"],
     "codex": [*SHARED, "Interrupt"],
 }
+ADDED = {"claude-code": ["Interrupt", "PreSkillShellCommand", "PostToolBatch"], "codex": []}
 
 
 @pytest.mark.parametrize("vendor", EVENTS)
@@ -32,8 +33,10 @@ def test_install_writes_these_lines(agent, policy, vendor):
     hooks = json.loads(settings.read_text())["hooks"]
     handler = {"type": "command", "command": f"{line} || exit 2", "timeout": 60}
     handler |= {"onFailure": "block"} if vendor == "claude-code" else {}
-    assert list(hooks) == EVENTS[vendor]
+    assert list(hooks) == EVENTS[vendor] + ADDED[vendor]
     assert hooks.pop("PreToolUse") == [{"matcher": "*", "hooks": [handler]}]
+    if vendor == "claude-code":
+        assert hooks.pop("PreSkillShellCommand") == [{"matcher": "*", "hooks": [handler]}]
     assert {group["hooks"][0]["command"] for (group,) in hooks.values()} == {line}
 
 

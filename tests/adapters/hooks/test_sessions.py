@@ -42,7 +42,7 @@ def test_a_sealed_session_rebuilds_alike_and_a_cut_in_it_is_shown_at_the_next_st
         return json.loads(cli("receipt", "last", "--json", "--db", agent.db).stdout)
 
     agent.vendor = "codex"
-    for command, response in (("git status", "clean"), ("git diff x", "Exit code: 0\n"), ("rm x", None)):
+    for command, response in (("git status", "clean"), ("git diff x", {"exit_code": 0}), ("rm x", None)):
         agent.send("PreToolUse", **(call := agent.call(command)))
         agent.send("PostToolUse", **call, tool_response=response)
     agent.send("SessionEnd")
