@@ -4,6 +4,7 @@ It may only grow.
 """
 
 import json
+import tempfile
 import threading
 from decimal import Decimal
 from pathlib import Path
@@ -72,6 +73,8 @@ class Shop:
         self.hook("PreToolUse", "--observe", session_id="s-2", **call)
         self.hook("UserPromptSubmit", prompt="Tidy the repository")
         self.hook("PreToolUse", **call)
+        self._approve_for_a_session()
+        self._complete_a_session()
         feed = Feed(self.ledger, "reflection")
         feed.acknowledge(next(iter(feed)))
         self.ledger.seal()
@@ -145,3 +148,30 @@ class Shop:
             ledger.reject(
                 run.execute("gift", {"order": "G3", "amount": 11, "customer": "customer-4"}).action_id, by="finance"
             )
+
+    def _approve_for_a_session(self):
+        with self.ledger.run(agent="support", task="Refund a whole delivery") as run:
+            asked = run.execute("refund", {"order": "E1", "amount": 300})
+            self.ledger.approve(asked.action_id, by="finance", session="rule")
+            self.ledger.resume(asked.action_id)
+            run.execute("refund", {"order": "E2", "amount": 400})
+            self.ledger.reject(asked.action_id, by="finance", reason="That was all")
+
+    def _complete_a_session(self):
+        """The log is imported before the hooks see its second call, and reads otherwise than they do."""
+        session = {"session_id": "s-3"}
+        calls = [
+            {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"t{number}"}
+            for number, command in enumerate(["pytest -q", "rm old.txt"])
+        ]
+        records = []
+        for call in calls:
+            use = {"type": "tool_use", "id": call["tool_use_id"], "name": "Bash", "input": call["tool_input"]}
+            end = {"type": "tool_result", "tool_use_id": call["tool_use_id"], "content": "Exit code 1", "is_error": True}
+            for kind, block in (("assistant", use), ("user", end)):
+                records.append({"type": kind, "sessionId": "s-3", "message": {"role": kind, "content": [block]}})
+        with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
+            (log := Path(folder, "s-3.jsonl")).write_text("".join(json.dumps(record) + "\n" for record in records))
+            for call in calls:
+                self.hook("PostToolUse", "--observe", **session, **call, tool_response={"stdout": ""})
+                import_logs(self.ledger, log, complete=True)
