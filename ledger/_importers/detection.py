@@ -1,13 +1,17 @@
 """Handing each record to the reader that knows it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
-from ledger._importers.facts import Fact, Noted, damaged
+from ledger._importers.facts import Called, Conversation, Fact, Noted, damaged
 from ledger._importers.formats.atif import Atif
 from ledger._importers.formats.chat import Chat
 from ledger._importers.formats.claude_code import ClaudeCode
 from ledger._importers.formats.codex import Codex
+from ledger._importers.formats.fields import mapping, name
 from ledger._importers.formats.otlp import Otlp
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.wrappers import runs_in
@@ -17,7 +21,19 @@ from ledger._importers.source import Source
 
 MOST_BAD_IN_A_ROW = 1000
 _READERS: tuple[type[Reader], ...] = (Atif, Otlp, ClaudeCode, Codex, Chat)
-_FORMATS = "Claude Code, Codex, chat messages, ATIF or OTLP/JSON"
+_FOREIGN = "not a record of Claude Code, Codex, chat messages, ATIF or OTLP/JSON"
+_PIECES_SAMPLED = 16
+_CALL = re.compile(r"tool[._-]?(?:call|use|execution)", re.IGNORECASE)
+
+
+def _has_call(facts: Iterable[Fact]) -> bool:
+    return any(
+        _has_call(each.facts()) if isinstance(each, Conversation) else isinstance(each, Called) for each in facts
+    )
+
+
+def _refused(first: Noted) -> Noted:
+    return damaged(first.line, f"damaged or of an unknown format, so not imported: {first.cause}")
 
 
 def _is_run(value: object) -> bool:
@@ -33,25 +49,48 @@ class Detection:
         self.line: int | None = None
 
     def parts(self) -> Iterator[Iterator[Fact]]:
-        """The facts of one record after another."""
-        early: list[Noted] = []
+        """The facts of one record after another.
+
+        Other agents' logs have the odd record that looks familiar. So a file with foreign records must show a call.
+        """
+        if foreign := self._first_foreign():
+            with closing(Scratch()) as scratch:
+                if not any(map(_has_call, Detection(self._source, self._path, scratch)._parts())):
+                    return iter([iter([_refused(damaged(foreign, _FOREIGN))])])
+        return self._parts()
+
+    def _first_foreign(self) -> int | None:
+        """Near the start, the line of an object that no reader knows, or of a call in another shape."""
+        typed = False
+        for item in self._records(islice(self._source.text(), _PIECES_SAMPLED)):
+            if isinstance(item, Record):
+                kind, reader = name(mapping(item.value).get("type")) or "", self._reader_of(item)
+                typed = typed or reader in (ClaudeCode, Codex)
+                if _CALL.search(kind) or not (reader or (typed and kind)):
+                    return item.line
+        return None
+
+    def _parts(self) -> Iterator[Iterator[Fact]]:
+        early: list[tuple[Noted, bool]] = []
         bad = 0
-        for item in self._records():
+        for item in self._records(self._source.text()):
             self.line = item.line
             kind = self._reader_of(item) if isinstance(item, Record) else None
             if kind and isinstance(item, Record):
                 if type(self.reader) is not kind:
-                    yield self.reader.close() if self.reader else iter(early)
+                    # An agent's log may open with records of a type that is new.
+                    lost = (problem for problem, typed in early if not typed or kind not in (ClaudeCode, Codex))
+                    yield self.reader.close() if self.reader else lost
                     self.reader = kind(self._path, self._scratch)
                 assert self.reader
                 bad = 0
                 yield self.reader.read(item)
                 continue
-            problem = item if isinstance(item, Noted) else damaged(item.line, f"not a record of {_FORMATS}")
+            problem = item if isinstance(item, Noted) else damaged(item.line, _FOREIGN)
             if self.reader:
                 yield iter([problem])
             else:
-                early.append(problem)
+                early.append((problem, isinstance(item, Record) and "type" in mapping(item.value)))
             bad += 1
             if bad >= MOST_BAD_IN_A_ROW:
                 if self.reader:
@@ -60,13 +99,13 @@ class Detection:
         if self.reader:
             yield self.reader.close()
         elif early:
-            yield iter([damaged(early[0].line, f"damaged or of an unknown format, so not imported: {early[0].cause}")])
+            yield iter([_refused(early[0][0])])
         else:
             yield iter([damaged(1, "the file holds no records")])
 
-    def _records(self) -> Iterator[Record | Noted]:
+    def _records(self, text: Iterator[str]) -> Iterator[Record | Noted]:
         """With wrappers such as `{"runs": [...]}` taken off."""
-        for item in Scanner(self._source.text()):
+        for item in Scanner(text):
             inner: list[Record | Noted] = []
             if isinstance(item, Record) and isinstance(item.value, dict) and not self._reader_of(item):
                 inner += (Record(run, line_of(run, item.line), -item.line) for run in runs_in(item.value, _is_run))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from ledger._content.values import MAX_DEPTH
 from ledger._domain.text import storable
 
 # How deep the parser can go depends on the Python version. What a call's arguments are must not.
@@ -80,6 +79,8 @@ def escaped(value: Any, changes: set[str], depth: int = 1) -> Any:
         return text
     if not isinstance(value, dict | list):
         return value
+    from ledger._content.values import MAX_DEPTH  # It brings pydantic, which a hook that only parses can spare.
+
     if depth >= MAX_DEPTH:
         changes.add(f"nesting deeper than {MAX_DEPTH} levels")
         return json.dumps(value)

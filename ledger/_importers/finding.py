@@ -1,6 +1,7 @@
 """Which files to read, and in what order: a run's first event names its parent, so parents come first."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,9 @@ from ledger._importers.report import Remark
 from ledger._importers.source import STDIN, UnreadableError, open_source
 
 _FIRST_RECORDS = 20
-_SIDE_FILES = ("subagents/*.meta.json", "tool-results/*", "memory/*.md", "sessions-index.json")
+_SIDE_FILES = ("subagents/*.meta.json", "tool-results/*", "memory/*.md", "sessions-index.json", "bridge-pointer.json")
+_SESSION = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NO_LOGS = (".md", ".lock", ".tmp")
 
 
 def find_logs(paths: Iterable[Path], store: str, remark: Callable[[Remark], None]) -> list[Path]:
@@ -42,14 +45,28 @@ def _within(folder: Path, store: str, remark: Callable[[Remark], None]) -> Itera
                 continue
             if name.startswith(".") and ".json" not in name[1:]:
                 cause = "it is hidden"
-            elif any(map(path.match, _SIDE_FILES)):
+            elif any(map(path.match, _SIDE_FILES)) or _is_in_session(path, folder):
                 cause = "Claude Code keeps it beside its transcripts, and it holds no calls"
+            elif name.endswith(_NO_LOGS):
+                cause = "its name shows that it is no log"
             elif os.path.exists(path) and not os.path.isfile(path):
                 cause = "it is a link to a folder, or not a plain file"
             else:
                 yield path
                 continue
             remark(Remark(str(path), None, f"passed over: {cause}", False))
+
+
+def _is_in_session(path: Path, top: Path) -> bool:
+    """A session's folder is named after its transcript. The only logs in it are those of sub-agents."""
+    if path.name.startswith("agent-") and ".jsonl" in path.name:
+        return False
+    folders = (top / folder for folder in path.relative_to(top).parents)
+    return any(
+        _SESSION.fullmatch(folder.name)
+        and any(map(os.path.exists, (folder.with_suffix(".jsonl"), folder / "subagents", folder / "tool-results")))
+        for folder in folders
+    )
 
 
 def _parents_first(paths: list[Path]) -> list[Path]:

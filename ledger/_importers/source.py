@@ -12,9 +12,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from ledger._encoding import wide_encoding
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 STDIN = Path("-")
 CHUNK = 64 * 1024
@@ -22,7 +27,8 @@ LARGEST_PIPE = 2 * 1024**3
 ALWAYS_UNPACKED = 256 * 1024**2
 LARGEST_RATIO = 250
 
-_OTHER_PACKING = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
+_PACKING = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_OTHER_PACKING = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
 
 
 class UnreadableError(Exception):
@@ -34,6 +40,7 @@ class Source:
 
     def __init__(self, path: Path, file: IO[bytes]) -> None:
         self.name = "stdin" if path == STDIN else str(path)
+        self.full_name = "stdin" if path == STDIN else os.path.abspath(path)
         self._file = file
         self.size = os.fstat(file.fileno()).st_size
         self.position = 0
@@ -48,6 +55,9 @@ class Source:
 
     def seek(self, position: int, /) -> None:
         self.position = self._file.seek(position)
+
+    def seekable(self) -> bool:
+        return True
 
     def read(self, size: int = CHUNK, /) -> bytes:
         block = self._file.read(min(size, self.size - self.position))
@@ -65,20 +75,22 @@ class Source:
                 yield decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
             raise UnreadableError(f"the {error.encoding} text is damaged: {error.reason}") from None
-        except EOFError:
-            raise UnreadableError("the gzip data is cut short") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise UnreadableError(f"the gzip data is damaged: {error}") from None
 
     def _blocks(self) -> Iterator[bytes]:
         self.seek(0)
-        packed = self.read(2) == b"\x1f\x8b"
+        head = self.read(4)
         self.seek(0)
-        if not packed:
-            yield from iter(self.read, b"")
-            return
-        total = 0
-        with gzip.GzipFile(fileobj=self, mode="rb") as unpacking:
+        packing = next((packing for mark, packing in _PACKING.items() if head.startswith(mark)), None)
+        try:
+            yield from self._unpacked(packing) if packing else iter(self.read, b"")
+        except EOFError:
+            raise UnreadableError(f"the {packing} data is cut short") from None
+        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+            raise UnreadableError(f"the {packing} data is damaged: {error}") from None
+
+    def _unpacked(self, packing: str) -> Iterator[bytes]:
+        total, packed = 0, cast("IO[bytes]", self)
+        with gzip.GzipFile(fileobj=packed, mode="rb") if packing == "gzip" else zstd.ZstdFile(packed) as unpacking:
             while block := unpacking.read1(CHUNK):
                 total += len(block)
                 if total > max(ALWAYS_UNPACKED, LARGEST_RATIO * self.size):

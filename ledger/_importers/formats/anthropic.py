@@ -17,11 +17,15 @@ _REFUSED = re.compile(
     r"|Permission (?:for this (?:tool use|action) (?:was|has been) denied|to (?:use|read|edit) (?s:.*?)has been denied)"
     r"|Claude requested permissions to (?s:.*?)(?:but you haven.t granted it|which is a sensitive file)"
     r"|PreToolUse:\S+ hook (?:blocking )?error|Hook PreToolUse:\S+ denied this tool"
+    r"|The agent proposed a plan that was rejected by the user"
     r"|Execution stopped by PreToolUse hook|\w+ operation blocked by hook"
     r"|This (?:Bash )?command (?:requires approval|contains multiple operations)"
     r"|File is in a directory that is denied by your permission settings)"
 )
-_INTERRUPTED = re.compile(r"\s*(?:<tool_use_error>)?(?:\[Request interrupted|Interrupted by user)")
+_INTERRUPTED = re.compile(
+    r"\s*(?:<tool_use_error>)?(?:\[Request interrupted|Interrupted by user)"
+    r"|\s*<tool_use_error>(?:Cancelled: (?!parallel)|Error: Streaming fallback)"
+)
 _SIBLING = re.compile(r"\s*(?:<tool_use_error>)?(?:Sibling tool call errored|Cancelled: parallel tool call)")
 # The tag is for input that was turned down. The exception is a tool that broke as it ran.
 _INVALID = re.compile(

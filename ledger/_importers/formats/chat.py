@@ -85,7 +85,12 @@ def _run(wrapper: dict[str, Any], messages: Messages, line: int) -> Iterator[Fac
         if mapping(wrapper.get("info")).get("exit_status") in ("submitted", "Submitted"):
             yield Ended("completed")
 
-    yield Conversation(session=session, facts=facts, score=score)
+    # A run is known by how it begins, so one that holds nothing would be taken for the start of any other.
+    if task_key or score is not None or any(isinstance(fact, Asked | Said | Called) for fact in facts()):
+        yield Conversation(session=session, facts=facts, score=score)
+    else:
+        yield from (fact for fact in facts() if isinstance(fact, Noted))
+        yield Noted(line, "these messages hold no request, answer or call, so they give no run")
 
 
 def _message(message: Any, line: int) -> Iterator[Fact]:

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ledger._importers.exact import unpacked
@@ -61,7 +62,7 @@ def _literal(tokens: list[str], constants: dict[str, str]) -> Any:
     words = []
     with suppress(ValueError):
         tokens = tokens[: tokens.index(")") + 1]
-        for token, after in zip(tokens, tokens[1:], strict=False):
+        for token, after in pairwise(tokens):
             value = _string(token)
             if value is None:
                 value = token if after == ":" else constants.get(token)
