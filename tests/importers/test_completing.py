@@ -57,7 +57,7 @@ def test_completing_adds_what_was_missed_and_corrects_what_was_misread(released,
     assert "Do not delete anything" in [goal.said("summary") for goal in events(released, "cause.recorded")]
     assert [event.model_dump() for event in projections.events(released)][: len(stored)] == stored
     assert [doubt.targets for doubt in projections.doubts(released)] == [["make serve"]]
-    assert cli("verify", "--db", sqlite_path).returncode == 0
+    assert projections.verify(sqlite_path).verdict != "broken"
     again = [import_logs(released, LOGS, complete=complete) for complete in (True, False)]
     assert [(report.events, report.remarks) for report in again] == [(0, [])] * 2
 

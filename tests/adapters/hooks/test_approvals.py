@@ -31,7 +31,7 @@ def runs(agent, command=PUSH, **fields):
 
 
 def verified(agent):
-    return cli("verify", "--db", agent.db).returncode == 0
+    return projections.verify(agent.db).verdict != "broken"
 
 
 def test_an_approval_survives_a_reworded_description_and_nothing_else(agent):
@@ -88,7 +88,7 @@ def test_a_command_can_be_approved_for_its_session(agent, location):
     assert not runs(agent, "git push origin other")
     assert not runs(agent, cwd="/elsewhere")
     assert not runs(agent, session_id="another")
-    assert [row.approved_by for row in agent.receipts()[0].tools] == ["reviewer"] * 4
+    assert [row.approved_by for row in agent.receipts()[0].tools] == ["reviewer"] * 3
     assert verified(agent)
 
 

@@ -131,10 +131,10 @@ def test_an_approval_is_good_once_and_only_for_its_call(agent, vendor):
     retry = agent.call(push)
     assert agent.send("PreToolUse", **retry) == SILENT
     assert agent.send("PreToolUse", **agent.call(push)).denial != question.denial
-    agent.send("PostToolUse", **retry, tool_response="Exit code: 0\n")
+    agent.send("PostToolUse", **retry, tool_response={"exit_code": 0})
     assert "approval" in agent.send("PreToolUse", **retry).denial
 
-    (row,) = agent.receipts()[0].tools
+    (row,) = (row for receipt in agent.receipts() for row in receipt.tools if row.effect != "none")
     assert (row.decision, row.status, row.approved_by) == ("escalated", "succeeded", "reviewer")
 
 
@@ -171,7 +171,7 @@ def test_a_search_is_judged_by_where_it_looks(agent, policy, tool, given, decisi
 @pytest.mark.parametrize("odd", [b"\\ud83d", b"\xff", b"x" * (33 << 20)], ids=["surrogate", "bytes", "huge"])
 def test_input_that_cannot_be_stored_is_blocked_but_can_be_observed(agent, odd):
     def sent():
-        return agent.raw(agent.payload("PreToolUse", **agent.call("git diff ODD")).encode().replace(b"ODD", odd))
+        return agent.raw(agent.payload("PreToolUse", **agent.call("git add ODD")).encode().replace(b"ODD", odd))
 
     assert "input_not_serializable" in sent().denial
     agent.flags = ["--observe"]

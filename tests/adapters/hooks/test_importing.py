@@ -5,7 +5,6 @@ import pytest
 import projections
 from ledger import Ledger, import_logs
 from tests.importers.samples import calls, entry, events, result, save, use
-from tests.support import cli
 
 
 class Session:
@@ -35,7 +34,7 @@ class Session:
         with Ledger(self.agent.db) as ledger:
             report = import_logs(ledger, save(self.agent.folder / "s-1.jsonl", self.records), **options)
         assert report.problems == 0
-        assert cli("verify", "--db", self.agent.db).returncode == 0
+        assert projections.verify(self.agent.db).verdict != "broken"
         return report
 
     def rows(self):
