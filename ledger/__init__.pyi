@@ -12,6 +12,7 @@ from ._errors import ConfigurationError as ConfigurationError
 from ._errors import IllegalTransitionError as IllegalTransitionError
 from ._errors import LedgerError as LedgerError
 from ._errors import NotActionableError as NotActionableError
+from ._errors import NotPermittedError as NotPermittedError
 from ._errors import OutcomeNotRecorded as OutcomeNotRecorded
 from ._errors import StoreError as StoreError
 from ._errors import ToolError as ToolError

@@ -63,6 +63,14 @@ class ReadOnlyStoreError(StoreError):
     """This process may read the store, but not write to it."""
 
 
+class NotPermittedError(StoreError):
+    """The credential is not accepted, or whoever it names may not do this. Nothing was written."""
+
+
+class UnreachableError(StoreError):
+    """The server gave no answer."""
+
+
 class ConflictError(StoreError):
     """A rival wrote the same step first. Nothing was written."""
 

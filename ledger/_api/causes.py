@@ -2,19 +2,21 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ledger._domain.causes import CauseKind, StepStatus
 from ledger._executor.intent import ids_of
 from ledger._gate.commands import RecordCause
-from ledger._gate.runs import Runs
 from ledger._runtime import run_sync
+
+if TYPE_CHECKING:
+    from ledger._remote.gate import AnyRuns
 
 
 class Reasons(ABC):
     """What both a run and a cause can be followed by. `causes` adds further ones, from any run."""
 
-    _runs: Runs
+    _runs: "AnyRuns"
 
     @abstractmethod
     def _origin(self) -> tuple[str, tuple[str, ...]]:
@@ -38,7 +40,7 @@ class Reasons(ABC):
 
     def _record(
         self, kind: CauseKind, summary: str, causes: Any, status: StepStatus | None = None
-    ) -> tuple[str, CauseKind, str, Runs]:
+    ) -> tuple[str, CauseKind, str, "AnyRuns"]:
         run_id, own = self._origin()
         command = RecordCause(run_id, kind, summary, tuple(dict.fromkeys(own + ids_of(causes, "causes"))), status)
         return run_sync(self._runs.cause(command)).originator_id, kind, run_id, self._runs
@@ -49,7 +51,7 @@ class Cause(Reasons):
     id: str
     kind: CauseKind
     run_id: str
-    _runs: Runs = field(repr=False, compare=False)
+    _runs: "AnyRuns" = field(repr=False, compare=False)
 
     def _origin(self) -> tuple[str, tuple[str, ...]]:
         return self.run_id, (self.id,)

@@ -21,21 +21,26 @@ from ledger._executor.executor import Executor
 from ledger._executor.intent import ToolRequest, ids_of
 from ledger._gate.commands import StartRun
 from ledger._gate.gate import Gate
-from ledger._gate.journal import Observer
+from ledger._gate.journal import Journal, Observer, Observers
 from ledger._policy.authority import Authority
 from ledger._policy.protocol import Policy
 from ledger._proof.automatic import Sealing
 from ledger._proof.checkpoint import Checkpoint
 from ledger._runtime import processes, run_async, run_sync
 from ledger._store import Store
+from ledger._store.location import is_served
 from ledger._tools.tool import DEFAULT_TIMEOUT_MS, Registry, Tool
 
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
+    from ledger._remote.gate import AnyGate, RemoteGate
 
 
 class Ledger:
     """Opens a SQLite file or a `postgresql://` URL, and unless `create` is False makes the ledger if it is missing.
+
+    With the address of a server, tools run here and the server decides and records. `token` defaults to `LEDGER_TOKEN`.
+    The policy is then the server's, and each `by` is taken from the token.
 
     With no policy every call is denied; with several, the strictest wins. Threads, tasks and forks may share it.
     With `seal` False it signs nothing by itself, and `seal()` still works.
@@ -54,18 +59,40 @@ class Ledger:
         observers: Iterable[Observer | Callable[[Event], object]] = (),
         create: bool = True,
         seal: bool = True,
+        token: str | None = None,
     ) -> None:
         registry, authority = Registry(tools, timeout_ms, tool_timeouts_ms), Authority(policy)
-        authority.check_tools(lambda: {tool.id: tool.facts() for tool in registry.tools.values()})
-        redactor = Redactor(redaction)
-        self._store = Store(path_or_url, "create" if create else "write")
-        self._gate = Gate(self._store, authority, redactor, observers)
+        self._served = is_served(path_or_url)
+        self._remote: RemoteGate | None = None
+        self._gate: AnyGate
+        if self._served:
+            if authority.digest or redaction is not True:
+                raise ConfigurationError("a server has its own policy and redaction; give neither with its address")
+            from ledger._remote import gate
+
+            self._gate = self._remote = gate.RemoteGate(os.fspath(path_or_url), token, Observers(observers))
+        else:
+            if token is not None:
+                raise ConfigurationError("a token goes with the http:// or https:// address of a server")
+            authority.check_tools(lambda: {tool.id: tool.facts() for tool in registry.tools.values()})
+            redactor, store = Redactor(redaction), Store(path_or_url, "create" if create else "write")
+            self._gate = Gate(store, authority, redactor, Journal(store, observers))
+            self._sealing = Sealing(store, automatic=seal)
+            self._gate.journal.on_commit = self._sealing.notice
         self._executor = Executor(self._gate, registry)
-        self._sealing = Sealing(self._store, automatic=seal)
-        self._gate.journal.on_commit = self._sealing.notice
+
+    @property
+    def _local(self) -> Gate:
+        if not isinstance(self._gate, Gate):
+            raise ConfigurationError("this needs the store itself, and not a server's address")
+        return self._gate
+
+    @property
+    def _store(self) -> Store:
+        return self._local.store
 
     def __repr__(self) -> str:
-        return f"<Ledger {self._store.database.location}>"
+        return f"<Ledger {self._remote.store.location if self._remote else self._store.database.location}>"
 
     def run(
         self,
@@ -101,7 +128,7 @@ class Ledger:
 
     def attach(self, run_id: str) -> Run:
         """Join a run that any process started. Leaving this one's block does not finish it."""
-        return Run(self._executor, self._store.run(run_id).started, attached=True)
+        return Run(self._executor, self._gate.store.run(run_id).started, attached=True)
 
     def resume(
         self, action_id: str, *, input: Any = None, wait_ms: int | None = None, cancel: threading.Event | None = None
@@ -124,7 +151,8 @@ class Ledger:
 
     def reconcile(self, action_id: str, *, input: Any = None) -> Effect:
         """Ask the tool's reconcile function about a call in doubt, and return the effect as it then stands."""
-        return run_sync(recovery.reconcile(self._executor, self._store.action(action_id), _original(input))).effect
+        action = self._gate.store.action(action_id)
+        return run_sync(recovery.reconcile(self._executor, action, _original(input))).effect
 
     def compensate(self, run_id: str, *, cancel: threading.Event | None = None) -> list[Result]:
         """Undo the applied effects of a run and its children, newest first, where their tools declare how.
@@ -137,19 +165,27 @@ class Ledger:
         return await run_async(recovery.compensate(self._executor, run_id), cancel)
 
     def approve(
-        self, action_id: str, *, by: str, reason: str | None = None, session: Literal["command", "rule"] | None = None
+        self,
+        action_id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        session: Literal["command", "rule"] | None = None,
     ) -> None:
-        """Let a pending call run once, with the input that it asked with. `resume` then runs it. `by` is asserted.
+        """Let a pending call run once, with the input that it asked with. `resume` then runs it.
 
+        `by` is needed, and only asserted, unless a server takes it from the token.
         With `session`, the same call, or all that the same rule asks about, may also run for the rest of its session.
         """
         run_sync(self._gate.approve(action_id, by, reason, session))
 
-    def reject(self, action_id: str, *, by: str, reason: str | None = None) -> None:
+    def reject(self, action_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         """Refuse a pending call, or end the approval that it was given for its session."""
         run_sync(self._gate.reject(action_id, by, reason))
 
-    def resolve(self, action_id: str, *, effect: Literal["applied", "none"], by: str, evidence: Any = None) -> None:
+    def resolve(
+        self, action_id: str, *, effect: Literal["applied", "none"], by: str | None = None, evidence: Any = None
+    ) -> None:
         """Say what an unknown effect turned out to be. The recorded status stays as it is."""
         run_sync(self._gate.resolve(action_id, effect, by, evidence))
 
@@ -162,7 +198,7 @@ class Ledger:
         judged: Any,
         /,
         *,
-        by: str,
+        by: str | None = None,
         score: float | None = None,
         note: str | None = None,
         attributed_to: Any = None,
@@ -174,7 +210,7 @@ class Ledger:
 
     def seal(self) -> Checkpoint:
         """Sign the log as it stands, making the key if need be. A log that contradicts a seal is a `ProofError`."""
-        return self._sealing.seal()
+        return self._remote.seal() if self._remote else self._sealing.seal()
 
     def erase(
         self,
@@ -202,8 +238,11 @@ class Ledger:
 
     def close(self) -> None:
         """Seal what is new and release the store. Later use opens it again, so a late outcome is not lost."""
-        self._sealing.close()
-        self._store.close()
+        if self._remote:
+            self._remote.close()
+        else:
+            self._sealing.close()
+            self._store.close()
 
     def __enter__(self) -> Self:
         return self

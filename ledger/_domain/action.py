@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
 from ledger._domain import invocation
+from ledger._domain.actors import By, is_among, name_of
 from ledger._domain.event import Content, Event, RunEvent, unchecked
 from ledger._domain.ids import derived_id
 from ledger._domain.invocation import (
@@ -22,8 +23,9 @@ from ledger._domain.invocation import (
 )
 from ledger._domain.result import ActionClass, Effect, Ending, Failure, Layer, Outcome, Provenance, Result, Status
 from ledger._domain.run import Reach
+from ledger._domain.text import label
 from ledger._domain.times import shifted
-from ledger._errors import IllegalTransitionError
+from ledger._errors import IllegalTransitionError, NotPermittedError
 
 EXPIRED = "approval_expired"
 RUNNER_DIED = "runner_died"
@@ -499,11 +501,20 @@ def deny(action: Action, now: str, ruling: Ruling, content: Content | None) -> l
     return [denied, end(evolve(action, denied), now, Outcome("denied", "none", denial_of(denied)))]
 
 
-def approve(action: Action, now: str, by: str, agents: Collection[str], content: Content | None) -> list[Event]:
+def approve(action: Action, now: str, by: By, agents: Collection[str], content: Content | None) -> list[Event]:
     """`agents` are those of the call's run and its ancestors, who may not approve their own work."""
-    if by.strip().casefold() in {agent.strip().casefold() for agent in agents}:
-        raise IllegalTransitionError(f"{by!r} is the agent of this run or of an ancestor, and cannot approve its calls")
-    return [invocation.approve(_unanswered(action, now, "approve"), now, content)]
+    name = label(name_of(by).strip())
+    if name.casefold() in {agent.strip().casefold() for agent in agents}:
+        raise IllegalTransitionError(
+            f"{name!r} is the agent of this run or of an ancestor, and cannot approve its calls"
+        )
+    attempt = _unanswered(action, now, "approve")
+    for approvers in attempt.escalated.said("approvers", ()) if attempt.escalated else ():
+        if not is_among(by, approvers):
+            raise NotPermittedError(
+                f"{name!r} may not approve action {action.id}; its rule names {', '.join(approvers)}"
+            )
+    return [invocation.approve(attempt, now, content)]
 
 
 def reject(action: Action, now: str, decision_id: str, content: Content | None) -> list[Event]:

@@ -51,6 +51,7 @@ class Attempt(NamedTuple):
     """An approved request of an earlier run, which this action makes again."""
     call_id: str | None = None
     """For a resume: the agent's new id for the call."""
+    request_id: str | None = None
 
 
 class Key(NamedTuple):
@@ -294,7 +295,9 @@ def _start(
     charges = tuple((one.originator_id, one.originator_version, one.amount) for one in charged) if charged else None
     if action.attempts and action.charges and limits.counts(action):
         charges = action.charges
-    started = invocation.start(opened, now, attempt.runner, deadline, charges, verdict, attempt.call_id)
+    started = invocation.start(
+        opened, now, attempt.runner, deadline, charges, verdict, attempt.call_id, attempt.request_id
+    )
     return invocation.evolve(opened, started), [started, *charged]
 
 

@@ -1,6 +1,18 @@
 """The closed table of event types. Stored names are looked up here and never imported."""
 
-from ledger._domain import action, approvals, causes, claims, erasure, findings, invocation, limits, policy_text, run
+from ledger._domain import (
+    action,
+    actors,
+    approvals,
+    causes,
+    claims,
+    erasure,
+    findings,
+    invocation,
+    limits,
+    policy_text,
+    run,
+)
 from ledger._domain.event import Event
 
 _KINDS: tuple[type[Event], ...] = (
@@ -43,6 +55,8 @@ _KINDS: tuple[type[Event], ...] = (
     erasure.HoldPlaced,
     erasure.HoldLifted,
     erasure.ErasureRecorded,
+    actors.TokenIssued,
+    actors.TokenRevoked,
 )
 
 EVENT_TYPES: dict[str, type[Event]] = {kind.model_fields["type"].default: kind for kind in _KINDS}

@@ -18,7 +18,8 @@ class Event(BaseModel):
     """An envelope, which is kept for good, and optional content, which can be erased.
 
     Every field but `content` and `position` is the envelope. Nothing that may be personal belongs in it.
-    Each event's docstring lists the keys of its content; any of them may be absent.
+    Each event's docstring lists the keys of its content; any of them may be absent. Beside a `by` stands
+    `authenticated`, which is `token` or `oidc`, if a server took that name from a credential.
     """
 
     # A short-lived process, such as a hook, should build only the validators that it uses.

@@ -44,7 +44,9 @@ class ToolDecision(ToolEvent):
 
 
 class ToolEscalated(ToolDecision):
-    """Content: `message`, and fingerprints as in `key.claimed`, which bind the approval to the input."""
+    """Content: `message`, fingerprints as in `key.claimed`, which bind the approval to the input, and `approvers`:
+    for each rule that names some, who may approve.
+    """
 
     type: Literal["tool.escalated"] = "tool.escalated"
     expires_at: str | None = None
@@ -80,6 +82,8 @@ class ToolStarted(ToolEvent):
     charges: tuple[Charge, ...] | None = None
     tool_call_id: str | None = None
     """The id under which an agent made the call again, once it was approved."""
+    request_id: str | None = None
+    """The client's name for the request that started it, by which a server knows that request when it comes again."""
 
 
 class ToolReplayed(ToolEvent):
@@ -340,10 +344,13 @@ class Ruling(NamedTuple):
     """Those that the call does not fit."""
     waivable: bool = False
     """It asks, and would allow the call if its rule were one that allows."""
+    approvers: tuple[tuple[str, ...], ...] = ()
 
 
 def escalate(attempt: Invocation, now: str, ruling: Ruling, marks: Content, expires_at: str) -> ToolEscalated:
-    content = {"message": ruling.message, **marks} if ruling.message else marks
+    content = {"message": ruling.message, **marks} if ruling.message else {**marks}
+    if ruling.approvers:
+        content["approvers"] = [list(named) for named in ruling.approvers]
     head = _next(attempt, ToolEscalated, now)
     return ToolEscalated(**head, **_cited(ruling), content=content, expires_at=expires_at, limits=ruling.limits)
 
@@ -371,6 +378,7 @@ def start(
     charges: tuple[Charge, ...] | None = None,
     unenforced_verdict: Verdict | None = None,
     tool_call_id: str | None = None,
+    request_id: str | None = None,
 ) -> ToolStarted:
     return _started(
         **_next(attempt, ToolStarted, now),
@@ -380,6 +388,7 @@ def start(
         unenforced_verdict=unenforced_verdict,
         charges=charges,
         tool_call_id=tool_call_id,
+        request_id=request_id,
     )
 
 

@@ -35,6 +35,8 @@ class RunStarted(RunEvent):
     """Each subject, blinded with the ledger's secret."""
     source_key: str | None = None
     """A derived id by which an adapter or importer finds this run again."""
+    authenticated: bool | None = None
+    """A server checked that whoever started it holds this agent's token."""
     runner: str | None = None
     trace_id: str | None = None
     span_id: str | None = None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ledger._content.reports import Report
 from ledger._domain.action import Action
@@ -17,7 +18,6 @@ from ledger._executor.bodies import Ended
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.preparing import Prepared, Refused, prepare, prepare_again
 from ledger._gate.commands import DIRECT, Begin, Origin, Settle, Settled, Started, Unclear, Withdraw
-from ledger._gate.gate import Gate
 from ledger._runtime import processes, run_sync
 from ledger._runtime.callers import caller, log
 from ledger._runtime.jobs import Job, in_background
@@ -26,11 +26,14 @@ from ledger._tools.options import Doubt
 from ledger._tools.spec import ToolSpec
 from ledger._tools.tool import Registry
 
+if TYPE_CHECKING:
+    from ledger._remote.gate import AnyGate
+
 _POLL_SECONDS = 0.1
 
 
 class Executor:
-    def __init__(self, gate: Gate, registry: Registry) -> None:
+    def __init__(self, gate: "AnyGate", registry: Registry) -> None:
         self.gate, self.registry = gate, registry
 
     async def execute(
@@ -178,17 +181,18 @@ class Executor:
 
     async def reconcile(self, prepared: Prepared, doubtful: Doubtful, cancelled: Callable[[], bool]) -> None:
         """Ask the tool about an action in doubt that had this call's input, and record what it knows."""
-        tool, call, (action_id, attempts) = prepared.tool, prepared.call, doubtful
+        tool, call = prepared.tool, prepared.call
         assert tool.reconcile and call.tool
-        doubt = Doubt(action_id=action_id, input=prepared.validated.value(), idempotency_key=call.idempotency_key)
+        doubt = Doubt(
+            action_id=doubtful.action_id, input=prepared.validated.value(), idempotency_key=call.idempotency_key
+        )
         answer, trouble = await caller().consult(tool.reconcile, doubt, call.tool.timeout_ms, cancelled)
         if trouble:
             self.gate.records.input(call, secrets := set[str]())
             log.warning("the reconcile function of %s %s", tool.id, self.gate.records.message(trouble, secrets))
         elif isinstance(answer, str) and answer in ("applied", "none"):
             with suppress(IllegalTransitionError):  # Someone else settled it first, and may have tried again.
-                by, evidence = f"reconcile:{tool.id}", "the tool's reconcile function said so"
-                await self.gate.resolve(action_id, "applied" if answer == "applied" else "none", by, evidence, attempts)
+                await self.gate.reconciled(doubtful, tool.id, "applied" if answer == "applied" else "none")
 
     def _cancelled(self, command: Begin) -> Callable[[], bool]:
         """Tells whether the call's run has been cancelled, which does not stop a compensation."""

@@ -1,6 +1,7 @@
 """After a crash or a change of mind: asking tools about doubts, and undoing a run."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import orjson
 
@@ -17,7 +18,9 @@ from ledger._executor.preparing import Refused, prepare_again
 from ledger._gate.commands import DIRECT, Origin
 from ledger._runtime import processes
 from ledger._runtime.callers import caller
-from ledger._store import Store
+
+if TYPE_CHECKING:
+    from ledger._remote.store import AnyStore
 
 
 async def reconcile(executor: Executor, action: Action, original: ToolRequest | None) -> Action:
@@ -52,7 +55,7 @@ async def compensate(executor: Executor, run_id: str) -> list[Result]:
     return results
 
 
-def _ran(store: Store, run_id: str) -> list[Action]:
+def _ran(store: "AnyStore", run_id: str) -> list[Action]:
     """In the order that their tools started, which for an approved call is later than it was asked for."""
     store.run(run_id)
     actions = fold_actions(event for member in store.family(run_id) for event in store.run_events(member))

@@ -14,6 +14,7 @@ from ledger._domain.claims import Marks
 from ledger._domain.event import Content
 from ledger._domain.result import ActionClass, Failure, Outcome, Provenance, Result, Verdict
 from ledger._domain.run import Reach
+from ledger._policy.caution import Proxied
 
 Span = tuple[str | None, str | None]
 """The ids of a trace and a span."""
@@ -62,6 +63,8 @@ class Call(NamedTuple):
     """The working folder, if a target is relative to it."""
     key_from_input: bool = False
     meaning: Meaning | None = None
+    places: dict[str, tuple[str, ...]] | None = None
+    """For a server: where each target leads on the caller's machine."""
 
 
 class Origin(NamedTuple):
@@ -87,6 +90,7 @@ class Origin(NamedTuple):
     """Arguments that only explain the call, so that an approval does not depend on them."""
     retry_of: str | None = None
     """An approved request of an earlier run of this session, which this call makes again."""
+    proxied: Proxied | None = None
 
 
 DIRECT = Origin()
@@ -109,6 +113,9 @@ class Begin(NamedTuple):
     reach: Reach = "open"
     ticket: str | None = None
     """From `Unclear`. It spares this one call a second question to the policy."""
+    request_id: str | None = None
+    runner: str | None = None
+    """The process that runs the tool, if it is not the gate's."""
 
 
 class Started(NamedTuple):
@@ -143,6 +150,8 @@ class Settle(NamedTuple):
     """The caller would try again after this failure."""
     late: bool = False
     """The attempt was already settled as timed out or cancelled, and this is how its tool really ended."""
+    cleaned: Content | None = None
+    """What a client did to the output before it sent it: `redacted`, `converted`, or `truncated` in its place."""
 
 
 class Settled(NamedTuple):

@@ -1,6 +1,7 @@
 """What the gate finds out before the domain decides on an attempt: the policy's word, and how the record stands."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ledger import _clock as clock
 from ledger._domain import admission
@@ -14,6 +15,7 @@ from ledger._gate.commands import Begin
 from ledger._gate.records import Records
 from ledger._gate.runs import Scope
 from ledger._policy.authority import Authority
+from ledger._policy.caution import as_its_token, as_proxied
 from ledger._policy.protocol import Decision, PolicyRequest
 from ledger._runtime import processes
 from ledger._store import Store
@@ -23,8 +25,9 @@ _REPEATS_SEEN = 32
 
 
 class Examiner:
-    def __init__(self, store: Store, records: Records, authority: Authority) -> None:
-        self._store, self._records, self._authority = store, records, authority
+    def __init__(self, store: Store, records: Records, authority: Authority, served: bool) -> None:
+        self._store, self._records, self._authority, self._served = store, records, authority, served
+        self._decide = partial(as_its_token, authority.decide) if served else authority.decide
         self._decided: dict[str, Decision | None] = {}
 
     def ask(self, command: Begin, scope: Scope) -> Decision | None:
@@ -47,12 +50,16 @@ class Examiner:
             targets=call.targets,
             ancestors=scope.ancestors,
             run_id=command.run_id,
-            cwd=command.origin.cwd,
+            cwd=command.origin.cwd or (call.folder if self._served else None),
+            _places=call.places or {} if self._served else None,
         )
-        return self._authority.decide(request)
+        proxied = command.origin.proxied if self._authority.digest else None
+        return as_proxied(self._decide, proxied, request) if proxied else self._decide(request)
 
     def ticket_for(self, decision: Decision | None) -> str:
-        self._decided[ticket := clock.new_id()] = decision
+        ticket = clock.new_id()
+        if not self._served:  # A client could bring it back with another call.
+            self._decided[ticket] = decision
         return ticket
 
     def examine(
@@ -79,7 +86,7 @@ class Examiner:
         return new, Attempt(
             invocation_id=clock.new_id(),
             ruling=records.ruling(decision, self._authority.digest, secrets),
-            runner=None if origin.observed else processes.identity,
+            runner=None if origin.observed else command.runner or processes.identity,
             timeout_ms=timeout_ms,
             unready=command.unready and records.failure(command.unready, secrets),
             marks=marks,
@@ -90,6 +97,7 @@ class Examiner:
             repeats_id=self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
             source_claim=origin.source_claim,
             retry_of=origin.retry_of,
+            request_id=command.request_id,
             call_id=new.started.tool_call_id if origin.observed and command.step == "resume" else None,
         )
 

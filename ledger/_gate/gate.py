@@ -5,7 +5,6 @@ It asks the policy, loads what the domain needs, and stores what the domain deci
 
 from __future__ import annotations  # Or those of each call's inner functions would be evaluated on each call.
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Literal
 
@@ -14,39 +13,41 @@ from ledger._content.redaction import Redactor
 from ledger._domain import action as actions
 from ledger._domain import admission, approvals
 from ledger._domain.action import Action
-from ledger._domain.admission import Attempt, Standing
+from ledger._domain.actors import By
+from ledger._domain.admission import Attempt, Doubtful, Standing
 from ledger._domain.approvals import Extent
 from ledger._domain.event import Decided, Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.limits import corrected
 from ledger._domain.result import CANCELLED, Failure, Result
 from ledger._domain.run import Lineage
-from ledger._domain.text import label
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
 from ledger._gate.commands import Begin, Begun, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.examining import Examiner, needs_reading, standing_of, unmet
 from ledger._gate.inferring import checks_of
-from ledger._gate.journal import Journal, Listener, Observer
+from ledger._gate.journal import Journal
 from ledger._gate.records import Records
 from ledger._gate.runs import Runs, Scope
+from ledger._gate.tokens import Tokens
 from ledger._policy.authority import Authority
 from ledger._runtime import processes
 from ledger._runtime.callers import caller
 from ledger._store import Store
 
+_MOST_KEPT = 2000
 _DECISIONS = {"begin": admission.begin, "retry": admission.retry, "resume": admission.resume}
 
 
 class Gate:
-    def __init__(
-        self, store: Store, authority: Authority, redactor: Redactor, observers: Iterable[Observer | Listener] = ()
-    ) -> None:
-        self.store, self.redactor, self._authority = store, redactor, authority
-        self.journal, self.records = Journal(store, observers), Records(store, redactor)
-        self.runs = Runs(store, self.journal, self.records, redactor, authority)
-        self._examiner = Examiner(store, self.records, authority)
+    def __init__(self, store: Store, authority: Authority, redactor: Redactor, journal: Journal, served: bool = False):
+        """A gate that is `served` decides for other processes, perhaps on other machines."""
+        self.store, self.redactor, self._authority, self._served = store, redactor, authority, served
+        self.journal, self.records = journal, Records(store, redactor)
+        self.runs = Runs(store, journal, self.records, redactor, authority, served)
+        self.tokens = Tokens(store, journal, self.records)
+        self._examiner = Examiner(store, self.records, authority, served)
         self._running: dict[str, Action] = {}
-        """The actions whose bodies run in this process, so that settling them needs no read."""
+        """The actions that began here and have not ended, so that settling them needs no read."""
 
     async def begin(self, command: Begin) -> Begun:
         """Authorize an attempt and commit its start. Unless this answers `Started`, the tool must not run."""
@@ -63,6 +64,8 @@ class Gate:
         if not isinstance(answer, Action):
             return answer
         if not command.origin.observed:
+            if self._served and len(self._running) >= _MOST_KEPT:  # Their clients died, or told another server.
+                self._running.clear()
             self._running[command.action_id] = answer
         begun = answer.attempts[-1].started if answer.attempts else None
         invocation_id, deadline = (begun.originator_id, begun.deadline) if begun else (None, None)
@@ -81,7 +84,7 @@ class Gate:
 
         def decide(state: tuple[Action, Standing]) -> admission.Admission:
             decided = _DECISIONS[command.step](state[0], clock.now(), attempt, state[1])
-            if attempt.runner and type(decided.reply) is Action:
+            if attempt.runner and type(decided.reply) is Action and not self._served:
                 # Before the commit, however slow that is, so that no twin in this process takes the attempt for dead.
                 at_work.append(decided.reply.attempts[-1].id)
                 processes.at_work.update(at_work)
@@ -97,9 +100,11 @@ class Gate:
 
     async def settle(self, command: Settle) -> Settled:
         """The second commit. If a body that ran here cannot be recorded, this raises `OutcomeNotRecorded`."""
-        action_id, invocation_id, outcome, output, known_secrets, reports, retry, late = command
+        action_id, invocation_id, outcome, output, known_secrets, reports, retry, late, cleaned = command
         secrets, known = set(known_secrets), self._running.pop(action_id, None)
         content = await caller().handle(output and output.json, self.records.output, output, secrets)
+        if cleaned:
+            content |= cleaned
         if outcome.failure:
             outcome = outcome._replace(failure=(failure := self.records.failure(outcome.failure, secrets)))
             content["message"] = failure.message
@@ -121,9 +126,13 @@ class Gate:
         try:
             return await self.journal.transact(partial(self.store.action, action_id), decide, known)
         except Exception as error:
-            if known is None:
+            if known is None or self._served:
                 raise
             raise OutcomeNotRecorded(known.result_of(invocation_id, outcome), error) from error
+
+    async def action(self, action_id: str) -> Action:
+        """As it stood when it began here, or else as it stands."""
+        return self._running.get(action_id) or await caller().blocking(partial(self.store.action, action_id))
 
     async def withdraw(self, command: Withdraw) -> Result | None:
         """The call's result, or None if it no longer waits. An approval that was not used is withdrawn with it."""
@@ -166,6 +175,10 @@ class Gate:
         marks = self.records.marks(call, command.origin.remarks)
         return Preview(attempt.ruling.verdict, ruling.verdict == "ask", new, marks, self._authority.digest, granted)
 
+    async def would_ask(self, command: Begin) -> bool:
+        preview = await self.preview(command)
+        return preview.asks and not preview.granted
+
     async def review(self, action_id: str) -> Result | Action:
         """Where a call stands, after ending it if its approval has lapsed. An `Action` may be resumed."""
 
@@ -180,8 +193,9 @@ class Gate:
         asked = await caller().blocking(partial(self.store.latest, invocation_id))
         return isinstance(asked, ToolEscalated) and (asked.expires_at is None or clock.now() < asked.expires_at)
 
-    async def approve(self, action_id: str, by: str, reason: str | None, session: Extent | None = None) -> None:
+    async def approve(self, action_id: str, by: By | None, reason: str | None, session: Extent | None = None) -> None:
         content = self.records.signed(by, message=reason)
+        assert by is not None
 
         def load() -> tuple[Action, Lineage]:
             action = self.store.action(action_id)
@@ -189,14 +203,14 @@ class Gate:
 
         def decide(state: tuple[Action, Lineage]) -> Decided[None]:
             (action, lineage), now = state, clock.now()
-            events = actions.approve(action, now, label(by.strip()), [run.started.agent for run in lineage], content)
+            events = actions.approve(action, now, by, [run.started.agent for run in lineage], content)
             if session is not None:
                 events.append(approvals.extend(action, now, session, lineage))
             return Decided(events, None)
 
         await self.journal.transact(load, decide)
 
-    async def reject(self, action_id: str, by: str, reason: str | None) -> bool:
+    async def reject(self, action_id: str, by: By | None, reason: str | None) -> bool:
         """Refuse a waiting call. True if, instead, this has ended its approval for the session."""
         content = self.records.signed(by, message=reason or "the request was rejected")
 
@@ -214,7 +228,12 @@ class Gate:
         await self.runs.amend(action_id, lambda action: actions.link(action, clock.now(), same_as))
 
     async def resolve(
-        self, action_id: str, effect: Literal["applied", "none"], by: str, evidence: object, attempts: int | None = None
+        self,
+        action_id: str,
+        effect: Literal["applied", "none"],
+        by: By | None,
+        evidence: object,
+        attempts: int | None = None,
     ) -> None:
         if effect not in ("applied", "none"):
             raise ConfigurationError(f"effect must be 'applied' or 'none', not {effect!r}")
@@ -225,3 +244,8 @@ class Gate:
             return corrected(action, now, actions.resolve(action, now, effect, content, attempts))
 
         await self.runs.amend(action_id, decide)
+
+    async def reconciled(self, doubtful: Doubtful, tool_id: str, effect: Literal["applied", "none"]) -> None:
+        """Record what a tool's reconcile function found."""
+        evidence = "the tool's reconcile function said so"
+        await self.resolve(doubtful.action_id, effect, f"reconcile:{tool_id}", evidence, doubtful.attempts)

@@ -1,12 +1,16 @@
 """The one loop that records: load, decide, save, and start again on a conflict. Then observers hear of it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 import orjson
 from eventsourcing.persistence import Recording
 
+from ledger._domain.claims import source_claim
 from ledger._domain.event import Decided, Event
 from ledger._errors import ConfigurationError, ConflictError, OvertakenError, StoreBusyError
 from ledger._runtime.callers import caller, log
@@ -36,11 +40,9 @@ class Observer:
 _METHODS = {"action": "on_action_event", "tool": "on_tool_event", "run": "on_run_event"}
 
 
-class Journal:
-    def __init__(self, store: Store, observers: Iterable[Observer | Listener]) -> None:
-        self._store = store
+class Observers:
+    def __init__(self, observers: Iterable[Observer | Listener]) -> None:
         self._listeners: dict[str, list[Listener]] = {}
-        self.on_commit: Callable[[], None] | None = None
         if not isinstance(observers, Iterable):
             raise ConfigurationError("observers must be a list")
         for observer in observers:
@@ -50,19 +52,62 @@ class Journal:
             for family, listener in (methods or dict.fromkeys(_METHODS, observer)).items():
                 self._listeners.setdefault(family, []).append(listener)
 
+    def __bool__(self) -> bool:
+        return bool(self._listeners)
+
+    def tell(self, topic: str, copy: Callable[[], Event | None]) -> None:
+        """Each observer gets its own copy, as a reader of the store would."""
+        family = topic.partition(".")[0]
+        for listener in self._listeners.get(family if family in _METHODS else "run", ()):
+            try:
+                if event := copy():
+                    listener(event)
+            except KeyboardInterrupt as interrupt:
+                caller().hold(interrupt)
+            except BaseException:
+                log.exception("an observer failed on %s", topic)
+
+
+@dataclass(slots=True)
+class Errand:
+    """A client's request, while a server works on it."""
+
+    receipt: str | None = None
+    """A stream to claim in the first commit, so that the same request cannot be carried out twice."""
+    recorded: list[Recording[str]] = field(default_factory=list)
+
+
+errand: ContextVar[Errand | None] = ContextVar("ledger_errand", default=None)
+
+
+def as_stored(recording: Recording[str]) -> Event | None:
+    stored, event = recording.notification, recording.domain_event
+    assert isinstance(event, Event)
+    return decode(stored.state, orjson.dumps({"salt": "", **event.content}) if event.content else None, stored.id)
+
+
+class Journal:
+    def __init__(self, store: Store, observers: Iterable[Observer | Listener]) -> None:
+        self._store, self._observers = store, Observers(observers)
+        self.numbered = bool(self._observers)
+        """Someone wants to know where each event landed."""
+        self.on_commit: Callable[[], None] | None = None
+
     async def transact(self, load: Callable[[], S], decide: Callable[[S], Decided[R]], assumed: S | None = None) -> R:
         """The decision's reply, once its events are durable.
 
         `assumed` spares the first load. That is safe wherever being wrong about it makes the save conflict.
         """
-        this, lost = caller(), None
+        this, lost, asked = caller(), None, errand.get()
         state = await this.blocking(load) if assumed is None else assumed
         while (decided := decide(state)).events:
             # Each conflict means that a rival got its turn, so this ends, unless loading cannot see what it wrote.
             if lost and _claims(decided) == lost:
                 raise OvertakenError("another writer recorded this step first")
-            saved = await this.together(self._save, decided)
+            saved = await this.together(self._save, _with_receipt(decided, asked) if asked else decided)
             if not isinstance(saved, Exception):
+                if asked:
+                    asked.receipt = None
                 self.announce(saved)
                 break
             if not isinstance(saved, ConflictError):
@@ -76,7 +121,7 @@ class Journal:
 
     def _save(self, group: list[Decided[Any]]) -> list[Recordings | Exception]:
         """What the tasks of one loop decide at the same moment shares a commit."""
-        heard = bool(self._listeners)
+        heard = self.numbered
         try:
             if len(group) == 1:
                 events, _, absent = group[0]
@@ -94,19 +139,19 @@ class Journal:
     def announce(self, recordings: Recordings) -> None:
         if self.on_commit:
             self.on_commit()
-        for recording in recordings if self._listeners else ():
-            stored, event = recording.notification, recording.domain_event
-            assert isinstance(event, Event)
-            family = stored.topic.partition(".")[0]
-            for listener in self._listeners.get(family if family in _METHODS else "run", ()):
-                try:
-                    # Each observer gets its own copy, as a reader of the store would.
-                    content = orjson.dumps({"salt": "", **event.content}) if event.content else None
-                    listener(decode(stored.state, content, stored.id))  # type: ignore[arg-type]
-                except KeyboardInterrupt as interrupt:
-                    caller().hold(interrupt)
-                except BaseException:
-                    log.exception("an observer failed on %s", stored.topic)
+        if asked := errand.get():
+            asked.recorded += recordings
+        for recording in recordings if self._observers else ():
+            self._observers.tell(recording.notification.topic, partial(as_stored, recording))
+
+
+def _with_receipt(decided: Decided[R], asked: Errand) -> Decided[R]:
+    if asked.receipt is None:
+        return decided
+    first = decided.events[0]
+    return decided._replace(
+        events=[*decided.events, source_claim(asked.receipt, 1, first.originator_id, first.timestamp)]
+    )
 
 
 def _claims(decided: Decided[Any]) -> object:

@@ -10,6 +10,7 @@ from ledger._content.redaction import MASK, Redactor
 from ledger._content.reports import Report
 from ledger._content.values import MAX_BYTES, Snapshot
 from ledger._domain.action import ActionStarted, action_started
+from ledger._domain.actors import Actor, By
 from ledger._domain.arguments import required_text
 from ledger._domain.claims import Marks
 from ledger._domain.event import Content, Event
@@ -28,11 +29,11 @@ _LONGEST_MESSAGE = 64 * 1024
 _HEAD_BYTES = 64 * 1024
 
 
-class Records:
+class Cleaner:
     """`secrets` are those of one call. What its input or output gives away is added, so an echo is cleaned too."""
 
-    def __init__(self, store: Store, redactor: Redactor) -> None:
-        self._store, self._redactor = store, redactor
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
 
     def message(self, text: str, secrets: Collection[str] = ()) -> str:
         text = self._redactor.text(text[: 2 * _LONGEST_MESSAGE], secrets)
@@ -42,8 +43,79 @@ class Records:
         code, message = label(self.message(failure.code, secrets)), self.message(failure.message, secrets)
         return Failure(code, message, failure.layer, reason=failure.reason, rule=failure.rule)
 
-    def signed(self, by: str, **said: object) -> Content | None:
-        return self._redactor.content(by=required_text(by, "by"), **said)
+    def signed(self, by: By | None, **said: object) -> Content | None:
+        return self.noted(by if isinstance(by, Actor) else required_text(by, "by"), **said)
+
+    def noted(self, by: By | None, **said: object) -> Content | None:
+        """As `signed`, where nobody need be named."""
+        if isinstance(by, Actor):
+            return {"by": by.name, "authenticated": by.by_means_of, **(self._redactor.content(**said) or {})}
+        return self._redactor.content(by=by, **said)
+
+    def input(self, call: Call, secrets: set[str]) -> Content:
+        redactor, given, validated = self._redactor, call.given, call.validated
+        tool = call.tool
+        names, shell = (tool.secret_fields, tool.surface == "shell") if tool else ((), False)
+        commands = (tool.target_field,) if shell and tool and tool.target_field else ()
+        content: Content = {}
+        redacted = False
+        if validated and validated is not given:
+            secrets.update(filter(None, given.secrets + validated.secrets))
+            if validated.json != given.json and validated.canonical() != given.canonical():
+                content["arguments"], redacted = redactor.value(validated, secrets, names, commands)
+        content["input" if call.storable else "input_preview"], changed = redactor.value(
+            given, secrets, names, commands
+        )
+        if redacted or changed:
+            content["redacted"] = True
+        if call.targets and tool and redactor.hides(tool.target_field, names):
+            content["targets"] = [MASK] * len(call.targets)
+        elif call.targets and shell:
+            each = Snapshot(orjson.dumps([{"command": storable(target)} for target in call.targets]))
+            content["targets"] = [cleaned["command"] for cleaned in redactor.value(each, secrets)[0]]
+        elif call.targets:
+            content["targets"] = [redactor.text(target, secrets) for target in call.targets]
+        return content
+
+    def output(self, frozen: Snapshot | None, secrets: set[str]) -> Content:
+        """Past the size limit, an output is kept as its digest, its size and its first part."""
+        if frozen is None or frozen.json == b"null":
+            return {}
+        output, redacted = self._redactor.value(frozen, secrets)
+        content: Content = {"redacted": True} if redacted else {}
+        if frozen.converted:
+            content["converted"] = True
+        if len(frozen.json) <= MAX_BYTES:
+            content["output"] = output
+        else:
+            json = orjson.dumps(output) if redacted else frozen.json
+            head = json[:_HEAD_BYTES].decode(errors="ignore")
+            content["truncated"] = {"sha256": hashlib.sha256(json).hexdigest(), "bytes": len(json), "head": head}
+        return content
+
+    def report(self, report: Report, run_id: str, action_id: str | None, secrets: Collection[str] = ()) -> Event:
+        event_id, timestamp, change_type, details = report
+        content = {key: self._redactor.text(text, secrets) for key, text in details.items()}
+        if change_type is None:
+            return ArtifactRecorded(
+                originator_id=event_id, timestamp=timestamp, run_id=run_id, action_id=action_id, content=content
+            )
+        return ChangeRecorded(
+            originator_id=event_id,
+            timestamp=timestamp,
+            run_id=run_id,
+            action_id=action_id,
+            change_type=label(self._redactor.text(change_type, secrets)),
+            content=content,
+        )
+
+
+class Records(Cleaner):
+    """What also takes the ledger's secret, which a server's clients lack."""
+
+    def __init__(self, store: Store, redactor: Redactor) -> None:
+        super().__init__(redactor)
+        self._store = store
 
     def ruling(self, decision: Decision, policy_digest: str | None, secrets: Collection[str]) -> Ruling:
         return Ruling(
@@ -56,6 +128,7 @@ class Records:
             decision.max_calls,
             decision.approval_ttl_ms,
             waivable=decision._waivable,
+            approvers=decision._approvers,
         )
 
     def demands(self, decision: Decision, secrets: Collection[str]) -> tuple[Demand, ...]:
@@ -94,7 +167,7 @@ class Records:
             tool_digest=tool.digest if call and tool and (run.tools or {}).get(call.tool_id) != tool.digest else None,
             causes=command.causes or None,
             depends_on=command.depends_on or None,
-            key_id=self._store.blind("key", run.agent, key) if key else None,
+            key_id=self._store.key_id(run.agent, key) if key else None,
             compensates=origin.compensates,
             tool_call_id=label(call.tool_call_id) if call and call.tool_call_id else None,
             source_key=origin.source_key,
@@ -102,31 +175,6 @@ class Records:
             span_id=span_id,
             content=content,
         )
-
-    def input(self, call: Call, secrets: set[str]) -> Content:
-        redactor, given, validated = self._redactor, call.given, call.validated
-        tool = call.tool
-        names, shell = (tool.secret_fields, tool.surface == "shell") if tool else ((), False)
-        commands = (tool.target_field,) if shell and tool and tool.target_field else ()
-        content: Content = {}
-        redacted = False
-        if validated and validated is not given:
-            secrets.update(filter(None, given.secrets + validated.secrets))
-            if validated.json != given.json and validated.canonical() != given.canonical():
-                content["arguments"], redacted = redactor.value(validated, secrets, names, commands)
-        content["input" if call.storable else "input_preview"], changed = redactor.value(
-            given, secrets, names, commands
-        )
-        if redacted or changed:
-            content["redacted"] = True
-        if call.targets and tool and redactor.hides(tool.target_field, names):
-            content["targets"] = [MASK] * len(call.targets)
-        elif call.targets and shell:
-            each = Snapshot(orjson.dumps([{"command": storable(target)} for target in call.targets]))
-            content["targets"] = [cleaned["command"] for cleaned in redactor.value(each, secrets)[0]]
-        elif call.targets:
-            content["targets"] = [redactor.text(target, secrets) for target in call.targets]
-        return content
 
     def marks(self, call: Call, remarks: Collection[str] = ()) -> Marks | None:
         """The order of keys does not matter. None if that takes the call's `meaning`, which it lacks."""
@@ -143,38 +191,6 @@ class Records:
         mark, tool_id = self._store.fingerprint, call.tool_id.encode() + b" "
         unstable = bool(call.meaning and call.meaning.unstable)
         return Marks(mark(tool_id + meant), mark(tool_id + given), unstable, bool(remarks))
-
-    def output(self, frozen: Snapshot | None, secrets: set[str]) -> Content:
-        """Past the size limit, an output is kept as its digest, its size and its first part."""
-        if frozen is None or frozen.json == b"null":
-            return {}
-        output, redacted = self._redactor.value(frozen, secrets)
-        content: Content = {"redacted": True} if redacted else {}
-        if frozen.converted:
-            content["converted"] = True
-        if len(frozen.json) <= MAX_BYTES:
-            content["output"] = output
-        else:
-            json = orjson.dumps(output) if redacted else frozen.json
-            head = json[:_HEAD_BYTES].decode(errors="ignore")
-            content["truncated"] = {"sha256": hashlib.sha256(json).hexdigest(), "bytes": len(json), "head": head}
-        return content
-
-    def report(self, report: Report, run_id: str, action_id: str | None, secrets: Collection[str] = ()) -> Event:
-        event_id, timestamp, change_type, details = report
-        content = {key: self._redactor.text(text, secrets) for key, text in details.items()}
-        if change_type is None:
-            return ArtifactRecorded(
-                originator_id=event_id, timestamp=timestamp, run_id=run_id, action_id=action_id, content=content
-            )
-        return ChangeRecorded(
-            originator_id=event_id,
-            timestamp=timestamp,
-            run_id=run_id,
-            action_id=action_id,
-            change_type=label(self._redactor.text(change_type, secrets)),
-            content=content,
-        )
 
 
 def _without(secrets: Collection[str], text: str) -> str:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from ledger import _clock as clock
@@ -12,6 +13,7 @@ from ledger._content.reports import Report
 from ledger._domain import action as actions
 from ledger._domain import run as runs
 from ledger._domain.action import Action, ActionStarted, fold_actions
+from ledger._domain.actors import By
 from ledger._domain.admission import Standing
 from ledger._domain.arguments import finite_score, required_text
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus, goal_id
@@ -68,9 +70,11 @@ class _Lookout:
 
 
 class Runs:
-    def __init__(self, store: Store, journal: Journal, records: Records, redactor: Redactor, authority: Authority):
+    def __init__(
+        self, store: Store, journal: Journal, records: Records, redactor: Redactor, authority: Authority, served: bool
+    ):
         self._store, self._journal, self._records, self._authority = store, journal, records, authority
-        self._content = redactor.content
+        self._content, self._served = redactor.content, served
         self.scopes: dict[str, Scope] = {}
         self._lookout = lru_cache(_RUNS_KEPT)(lambda run_id: _Lookout(lambda: runs.is_cancelled(store.lineage(run_id))))
         self._policy_recorded = False
@@ -141,6 +145,7 @@ class Runs:
                 policy_digest=self._authority.digest,
                 subject_keys=tuple(store.blind("subject", subject) for subject in people) or None,
                 source_key=key,
+                authenticated=self._served or None,
                 runner=command.runner,
                 trace_id=command.span[0],
                 span_id=command.span[1],
@@ -177,8 +182,8 @@ class Runs:
         await self._journal.transact(load, lambda line: Decided(runs.finish(line, clock.now(), status, content), None))
         self.scopes.pop(run_id, None)
 
-    async def cancel(self, run_id: str, by: str | None, reason: str | None) -> None:
-        store, content = self._store, self._content(by=by, reason=reason)
+    async def cancel(self, run_id: str, by: By | None, reason: str | None) -> None:
+        store, content = self._store, self._records.noted(by, reason=reason)
         load = partial(store.run, run_id)
         await self._journal.transact(load, lambda run: Decided(runs.cancel(run, clock.now(), content), None))
 
@@ -206,6 +211,17 @@ class Runs:
             return await self._once(event)
         await self._journal.record(event)
         return event
+
+    async def goal(self, run_id: str, prompt: str) -> str:
+        """The goal that this prompt sets. A run may see many, which are numbered as they come."""
+        stored = self._content(summary=prompt)
+        for number in count(1):
+            known = await self.cause(
+                RecordCause(run_id, "goal", prompt, cause_id=goal_id(run_id, number), prompted=True)
+            )
+            if known.erased or known.content == stored:
+                break
+        return known.originator_id
 
     async def prompt(self, run_id: str, text: str, turn: str | None) -> int | None:
         """Record a prompt as the run's next goal, and give its number. None if it is the last one, delivered again."""
@@ -298,7 +314,7 @@ class Runs:
         await self._journal.record(self._records.report(report, run_id, None))
 
     async def evaluate(
-        self, subject_id: str, by: str, score: float | None, note: str | None, blamed: str | None
+        self, subject_id: str, by: By | None, score: float | None, note: str | None, blamed: str | None
     ) -> str:
         def first(stream: str | None) -> Event | None:
             return next(iter(self._store.stream(stream)), None) if stream else None
@@ -310,6 +326,7 @@ class Runs:
             raise ConfigurationError("attributed_to must be a reasoning, decision, behavior or plan step")
         if not blamed and score is None and note is None:
             raise ConfigurationError("an evaluation needs a score, a note or attributed_to")
+        said = self._records.signed(by, note=note) or {}
         evaluation = EvaluationRecorded(
             originator_id=clock.new_id(),
             timestamp=clock.now(),
@@ -317,25 +334,25 @@ class Runs:
             action_id=subject_id if isinstance(subject, ActionStarted) else None,
             score=finite_score(score),
             attributed_to=blamed,
-            content=self._content(evaluator=required_text(by, "by"), note=note),
+            content={"evaluator" if key == "by" else key: value for key, value in said.items()},
         )
         await self._journal.record(evaluation)
         return evaluation.originator_id
 
-    async def hold(self, run_id: str, held: bool, by: str | None, reason: str | None) -> None:
+    async def hold(self, run_id: str, held: bool, by: By | None, reason: str | None) -> None:
         from ledger._proof.unknown_events import custody  # A hook should not pay for importing it.
 
-        content = self._content(by=by, reason=reason)
+        content = self._records.noted(by, reason=reason)
         await self._journal.transact(
             lambda: custody(self._store, self._store.run(run_id).id),
             lambda before: Decided([change_hold(run_id, before, clock.now(), held, content)], None),
         )
 
-    async def erase(self, basis: Basis, target: str, by: str | None, reason: str, dry_run: bool) -> "Erasure":
+    async def erase(self, basis: Basis, target: str, by: By | None, reason: str, dry_run: bool) -> "Erasure":
         """An erasure holds the store's lock while it decides, so it has no rivals and needs no `transact`."""
         from ledger._proof.erasure import Eraser  # A hook should not pay for importing it.
 
-        said = self._content(by=by, reason=required_text(reason, "an erasure's reason")) or {}
+        said = self._records.noted(by, reason=required_text(reason, "an erasure's reason")) or {}
         eraser = Eraser(self._store, basis, target, said)
         try:
             return await caller().blocking(partial(eraser.erase, dry_run=dry_run))

@@ -134,7 +134,7 @@ class _Attempt:
         self._queue: deque[tuple[Path, Parent | None]] = deque()
         self._name, self._folder = "", ""
         self.committed: Counter[str] = Counter()
-        gate = job.ledger._gate
+        gate = job.ledger._local
         batch = Batch(gate, self.committed)
         self._writer = Writer(batch, scratch, gate, job.tools, self._note, self._refer, job.complete)
 

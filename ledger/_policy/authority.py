@@ -52,6 +52,7 @@ class Authority:
             approval_ttl_ms=min(filter(None, (decision.approval_ttl_ms for decision in decisions)), default=None),
             ask_on_repeat=any(decision.ask_on_repeat for decision in decisions),
             _demands=tuple(demand for decision in decisions for demand in decision._demands),
+            _approvers=tuple(named for decision in decisions for named in decision._approvers),
             _waivable=[decision._waivable for decision in decisions if decision.verdict != "allow"] == [True],
         )
 

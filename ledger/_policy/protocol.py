@@ -1,6 +1,6 @@
 """What a policy is asked, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, Self, TypedDict, Unpack, runtime_checkable
 
@@ -28,6 +28,8 @@ class PolicyRequest:
     run_id: str | None = None
     cwd: str | None = None
     """Where a relative target starts, if that is not this process's working folder."""
+    _places: Mapping[str, Sequence[str]] | None = field(default=None, repr=False, compare=False)
+    """On a server: where each target leads on the agent's machine, as far as the agent has said."""
 
     @property
     def target(self) -> str | None:
@@ -65,6 +67,7 @@ class Decision:
     """Ask a person if this write has no key, and the same agent made an identical one whose effect is in doubt."""
     _demands: tuple[Demand, ...] = field(default=(), repr=False)
     _waivable: bool = field(default=False, repr=False, compare=False)
+    _approvers: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.verdict not in ("allow", "ask", "deny"):

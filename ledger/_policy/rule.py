@@ -33,6 +33,7 @@ class Rule(NamedTuple):
     commands: "Commands | None" = None
     when: "Condition | None" = None
     message: str | None = None
+    approvers: tuple[str, ...] = ()
 
     def excluded_by(self, **names: str | None) -> str | None:
         """The first of these keys whose globs leave out the name given for it."""

@@ -57,7 +57,8 @@ class Rules:
 
     def decide(self, request: PolicyRequest) -> Decision:
         file = self._file
-        decisions = {agent: _decision(agent, request, found) for agent, found in findings(self, request).items()}
+        judged = findings(self, request)
+        decisions = {agent: _decision(agent, request, found) for agent, found in judged.items()}
         agent = min(decisions, key=lambda agent: STRICTEST_FIRST.index(decisions[agent].verdict))
         decision = decisions[agent]
         if agent != request.agent:
@@ -71,6 +72,7 @@ class Rules:
             approval_ttl_ms=file.approval_ttl_ms,
             ask_on_repeat=file.ask_on_repeat,
             _demands=tuple(share.demand for share in shares(self, request)) if file.limits else (),
+            _approvers=_approvers(judged) if decision.verdict == "ask" else (),
             _waivable=decision.verdict == "ask" and _allows_but_for(file, decision.rule, request),
         )
 
@@ -165,6 +167,12 @@ def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decis
     hints = "".join(f"; in rule {finding.rule.id!r}, {finding.why}" for finding in near[:3])
     message = f"no rule allows this call of {request.tool_id!r} by {agent!r}{hints}"
     return Decision.deny("no_matching_rule", message=message)
+
+
+def _approvers(judged: Mapping[str, list[Finding]]) -> tuple[tuple[str, ...], ...]:
+    """Of every rule that asks, so that a rule which names nobody cannot hide one that does."""
+    applying = (finding.rule for found in judged.values() for finding in found if finding.applies)
+    return tuple(dict.fromkeys(rule.approvers for rule in applying if rule.approvers))
 
 
 def _allows_but_for(file: RulesFile, rule_id: str | None, request: PolicyRequest) -> bool:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _LIMITS = ("timeout_ms", "max_calls", "approval_ttl_ms")
 _FILE_KEYS = ("rule", "limit", *_LIMITS, "tool_timeouts_ms", "confine_children", "ask_on_repeat", "trusted_servers")
 _GLOB_KEYS = ("agents", "tools", "classes", "surfaces", "servers")
-_RULE_KEYS = ("id", "decision", *_GLOB_KEYS, "under", "commands", "when", "message")
+_RULE_KEYS = ("id", "decision", *_GLOB_KEYS, "under", "commands", "when", "message", "approvers")
 _LIMIT_KEYS = ("sum", "per", "max", "window")
 
 
@@ -115,6 +115,8 @@ def _rule(table: dict[str, Any], index: int, places: _Places, anchor: Callable[[
     for key, example in (("id", "small-refunds"), ("decision", "allow")):
         if key not in fields:
             raise ConfigurationError(f'{place}: it has no {key}; add a line such as {key} = "{example}"')
+    if "approvers" in fields and fields["decision"] != "ask":
+        raise ConfigurationError(f'{place}: only a rule with decision = "ask" has approvers')
     globs = {key: fields.pop(key) for key in _GLOB_KEYS if key in fields}
     return Rule(place=place, globs=globs, **fields)
 
@@ -128,6 +130,8 @@ def _limit(table: dict[str, Any], index: int, places: _Places, anchor: Callable[
         with places.at(index, key, table.get("id")):
             if key not in _FILE_KEYS:
                 choose(key, (*_RULE_KEYS, *_LIMIT_KEYS), "key")
+            if key == "approvers":
+                raise ConfigurationError("a limit has no approvers; name them in a [[rule]] that asks")
             if key == "decision":
                 choose(_text(key, value), ("ask", "deny"), "decision")
             elif key == "max":
@@ -153,6 +157,8 @@ def _rule_value(key: str, value: Any, anchor: Callable[[str], str]) -> Any:
         for name in names if key == "classes" else ():
             choose(name, get_args(ActionClass), "class")
         return names
+    if key == "approvers":
+        return _texts(key, value)
     if key == "under":
         return Folders([_folder(folder, anchor) for folder in _texts(key, value)])
     if key == "commands":

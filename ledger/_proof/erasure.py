@@ -108,7 +108,10 @@ class Eraser:
         if not subjects:
             return self._said
         pattern = re.compile("|".join(map(re.escape, sorted(subjects, key=len, reverse=True))), re.IGNORECASE)
-        return {name: pattern.sub("[erased]", str(value)) for name, value in self._said.items()}
+        return {
+            name: value if name == "authenticated" else pattern.sub("[erased]", str(value))
+            for name, value in self._said.items()
+        }
 
     def _erase_runs(self, run_ids: list[str], transaction: Transaction | None) -> list[Recording[str]]:
         recordings = []

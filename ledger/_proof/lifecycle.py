@@ -26,6 +26,8 @@ _FOLLOWS: dict[str, tuple[str | None, ...]] = {
     "cause.step_moved": ("cause.recorded", "cause.step_moved"),
     "approval.extended": (None,),
     "approval.revoked": ("approval.extended",),
+    "token.issued": (None, "token.issued", "token.revoked"),
+    "token.revoked": ("token.issued", "token.revoked"),
     "hold.placed": (None, *_CUSTODY),
     "hold.lifted": ("hold.placed",),
     "erasure.recorded": (None, "hold.lifted", "erasure.recorded"),

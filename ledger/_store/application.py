@@ -100,6 +100,19 @@ class Store(Application[str]):
         mac = hmac.digest(self._secret, derived_id(purpose, *parts).encode(), "sha256")
         return derived_id("blind", mac.hex())
 
+    def key_id(self, agent: str, key: str) -> str:
+        """The stream of an agent's idempotency key."""
+        return self.blind("key", agent, key)
+
+    def derive(self, purpose: str, *parts: str) -> str:
+        """An id on which an agent's processes agree. Behind a server, no other agent can derive it."""
+        return derived_id(purpose, *parts)
+
+    @property
+    def location(self) -> str:
+        """As it must be typed from any folder, and with no password."""
+        return os.fspath(getattr(self.database, "path", self.database.location))
+
     def fingerprint(self, data: bytes) -> str:
         return hmac.digest(self._secret, b"fingerprint:" + data, "sha256").hex()
 

@@ -19,6 +19,11 @@ def open_database(location: str | os.PathLike[str], access: Access, secret: str 
     return PostgresDatabase(os.fspath(location), access, secret)
 
 
+def is_served(location: object) -> bool:
+    """Whether it is the address of a ledger server."""
+    return isinstance(location, str) and location.lstrip().lower().startswith(("http://", "https://"))
+
+
 def file_of(location: str | os.PathLike[str]) -> str | None:
     """The SQLite file that a location names, or None if it names a PostgreSQL database."""
     text = os.fspath(location)
@@ -27,6 +32,10 @@ def file_of(location: str | os.PathLike[str]) -> str | None:
         return None
     if scheme == "sqlite":
         text = text.partition("://")[2].removeprefix("/")
+    elif is_served(text):
+        raise ConfigurationError(
+            "this needs the store itself, and not a server's address; do it on the server's machine"
+        )
     elif scheme or re.search(r"(^|\s)(password|dbname)\s*=|^postgres(ql)?:", text):
         # The text is not quoted, because it may hold a password.
         raise ConfigurationError("a ledger's location must be a file path or a postgresql:// URL")

@@ -8,7 +8,6 @@ from typing import Annotated, Any, NotRequired
 from ledger import _clock as clock
 from ledger._api.ledger import Ledger
 from ledger._api.run import Run
-from ledger._domain.ids import derived_id
 from ledger._domain.result import Result
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError, ToolError
 from ledger._runtime.callers import log
@@ -147,7 +146,7 @@ class LedgerMiddleware(AgentMiddleware[_State, Any, Any]):
         while runs.find(wanted, name):
             if run := runs.find(wanted, name, unfinished=True):
                 return run
-            wanted = derived_id("run after", wanted)
+            wanted = self._governor.store.derive("run after", wanted)
         offered = (self._tool(tool) for tool in tools if isinstance(tool, BaseTool))
         return runs.start(name, prompt.text if prompt else None, offered, wanted)
 

@@ -32,7 +32,9 @@ def command(
     tools: Annotated[
         str | None, _option("--tools", "FILE", "A TOML file with the class, surface, target and key of its tools.")
     ] = None,
-    agent: Annotated[str, _option("--agent", "NAME", "Who calls, for the policy and the record.")] = "mcp-client",
+    agent: Annotated[
+        str | None, _option("--agent", "NAME", "Who calls. Default: mcp-client, or with a server the token's name.")
+    ] = None,
     url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
     header: Annotated[
         list[str] | None,

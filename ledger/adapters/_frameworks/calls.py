@@ -14,7 +14,7 @@ from ledger._domain.action import Action
 from ledger._domain.claims import KeyClaimed
 from ledger._domain.result import Failure, Result
 from ledger._domain.run import is_cancelled
-from ledger._errors import IllegalTransitionError
+from ledger._errors import IllegalTransitionError, NotPermittedError
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.preparing import Prepared, Refused, prepare
 from ledger._gate.commands import Origin, Withdraw
@@ -69,7 +69,7 @@ class Governor:
     def _is_for(self, call: ModelCall, known: Action) -> bool:
         """Our own key is made of the input. A tool's key may leave parts of it out."""
         started = known.started
-        if started.key_id == self.store.blind("key", call.run.agent, self._key(call)):
+        if started.key_id == self.store.key_id(call.run.agent, self._key(call)):
             return True
         given = self._prepared(call).command.call if call.tool and call.tool.key else None
         return bool(
@@ -102,12 +102,12 @@ class Governor:
         return run_sync(work())
 
     def _run_body(self, body: Body, action_id: str) -> Any:
-        with inside(self.store, action_id):
+        with inside(self.store.ledger_id, action_id):
             return body.call()
 
     async def aexecute(self, call: ModelCall, body: Body) -> Result:
         async def function(**_: Any) -> Any:
-            with inside(self.store, action_id):
+            with inside(self.store.ledger_id, action_id):
                 return await body.acall()
 
         action_id, work = await asyncio.to_thread(self._prepare, call, function)
@@ -135,8 +135,7 @@ class Governor:
 
     def would_ask(self, call: ModelCall) -> bool:
         """For a framework that must know before it calls."""
-        preview = run_sync(self._gate.preview(self._prepared(call).command))
-        return preview.asks and not preview.granted
+        return run_sync(self._gate.would_ask(self._prepared(call).command))
 
     def _prepared(self, call: ModelCall) -> Prepared | Refused:
         return prepare(self._executor.registry, call.run.id, *self._intent(call), call.tool)
@@ -164,7 +163,7 @@ class Governor:
             return
         try:
             run_sync(self._gate.approve(action_id, by, answer.reason))
-        except IllegalTransitionError:
+        except (IllegalTransitionError, NotPermittedError):
             if unanswered(self.store.action(action_id)):
                 raise
 

@@ -7,12 +7,10 @@ from contextvars import ContextVar
 from ledger._api.ledger import Ledger
 from ledger._api.run import Run
 from ledger._domain.arguments import required_text
-from ledger._domain.causes import goal_id
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._gate.commands import RecordCause, StartRun
 from ledger._runtime import processes, run_sync
-from ledger._store import Store
 from ledger._tools.spec import ToolSpec
 
 _lent: ContextVar[Run | None] = ContextVar("ledger_lent_run", default=None)
@@ -32,9 +30,9 @@ def using(run: Run) -> Iterator[Run]:
 
 
 @contextmanager
-def inside(store: Store, action_id: str) -> Iterator[None]:
+def inside(ledger_id: str, action_id: str) -> Iterator[None]:
     """An agent that a tool starts within this block gets a child run."""
-    lent, launcher = _lent.set(None), _launcher.set((store.ledger_id, action_id))
+    lent, launcher = _lent.set(None), _launcher.set((ledger_id, action_id))
     try:
         yield
     finally:
@@ -50,7 +48,7 @@ class Runs:
             raise ConfigurationError(f"an adapter takes a Ledger, not {ledger!r}")
         self.executor, self._gate = ledger._executor, ledger._gate
         self._agent = None if agent is None else required_text(agent, "agent")
-        self._version = agent_version
+        self._version, self._served = agent_version, ledger._served
 
     def lent(self) -> Run | None:
         """The run of an enclosing `using`, under this ledger's policy."""
@@ -71,9 +69,13 @@ class Runs:
             state = self._gate.store.run(run_id or "")
         except UnknownIdError:
             return None
-        if state.started.agent != label(self.name(name)) or (unfinished and state.finished):
+        if not self._is_named(state.started.agent, self.name(name)) or (unfinished and state.finished):
             return None
         return Run(self.executor, state.started)
+
+    def _is_named(self, agent: str, name: str) -> bool:
+        """A server names a sub-agent within its token."""
+        return label(name) in (agent, agent.partition("/")[2] if self._served else None)
 
     def start(
         self,
@@ -100,7 +102,7 @@ class Runs:
             prompt=prompt,
         )
         started = run_sync(self._gate.runs.start(command))
-        if started.agent != label(command.agent):
+        if not self._is_named(started.agent, command.agent):
             raise ConfigurationError(f"run {run_id} belongs to another agent than {label(command.agent)!r}")
         return Run(self.executor, started)
 
@@ -109,21 +111,10 @@ class Runs:
 
         No id is derived from the text, or a guess at it could be confirmed after an erasure.
         """
-        goals, summary = self._goal(run.id, prompt or ""), "\n\n".join(filter(str.strip, said))
+        goals = (run_sync(self._gate.runs.goal(run.id, prompt)),) if prompt and prompt.strip() else ()
+        summary = "\n\n".join(filter(str.strip, said))
         if not summary:
             return goals
         cause_id = self._gate.store.blind("reasoning", run.id, turn)
         run_sync(self._gate.runs.cause(RecordCause(run.id, "reasoning", summary, goals, cause_id=cause_id)))
         return (cause_id,)
-
-    def _goal(self, run_id: str, prompt: str) -> tuple[str, ...]:
-        """A lent run may see many prompts, which are numbered as they come."""
-        if not prompt.strip():
-            return ()
-        stored, number = self._gate.redactor.content(summary=prompt), 1
-        while True:
-            command = RecordCause(run_id, "goal", prompt, cause_id=goal_id(run_id, number), prompted=True)
-            known = run_sync(self._gate.runs.cause(command))
-            if known.erased or known.content == stored:
-                return (known.originator_id,)
-            number += 1

@@ -7,6 +7,7 @@ from ledger._content.redaction import Redactor
 from ledger._errors import LedgerError, StoreBusyError
 from ledger._executor.executor import Executor
 from ledger._gate.gate import Gate
+from ledger._gate.journal import Journal
 from ledger._policy.authority import Authority
 from ledger._runtime import run_sync
 from ledger._store import Store
@@ -42,8 +43,9 @@ def handle(flags: Flags, payload: Payload) -> Reply:
     with closing(Store(flags.db, "create")) as store:
         if not store.head():
             _greet_new_ledger(flags.db)
-        executor = Executor(Gate(store, Authority(policy), Redactor()), Registry((), DEFAULT_TIMEOUT_MS, None))
-        reply = run_sync(_record(AgentSession(executor, flags, payload, tools), flags, payload))
+        gate = Gate(store, Authority(policy), Redactor(), Journal(store, ()))
+        session = AgentSession(Executor(gate, Registry((), DEFAULT_TIMEOUT_MS, None)), gate, flags, payload, tools)
+        reply = run_sync(_record(session, flags, payload))
         if payload.event in (*TURN_ENDS, "SessionEnd"):
             _seal(store)
     if trouble:

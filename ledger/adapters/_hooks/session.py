@@ -16,6 +16,7 @@ from ledger._domain.result import reported
 from ledger._executor.bodies import LARGEST_OUTPUT
 from ledger._executor.executor import Executor
 from ledger._gate.commands import Settle, StartRun
+from ledger._gate.gate import Gate
 from ledger._tools.known import KnownTool, ends_with_its_report
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._hooks.endings import Report
@@ -30,11 +31,11 @@ def _unexplained_key(action_id: str) -> str:
 
 
 class AgentSession:
-    def __init__(self, executor: Executor, flags: Flags, payload: Payload, tools: ToolMap) -> None:
+    def __init__(self, executor: Executor, gate: Gate, flags: Flags, payload: Payload, tools: ToolMap) -> None:
         session_id, agent_id = payload.text("session_id"), payload.text("agent_id")
         if session_id is None:
             raise UsageError("the payload on stdin has no session_id")
-        self.executor, self.gate = executor, executor.gate
+        self.executor, self.gate = executor, gate
         self.vendor = flags.vendor
         self._agent = flags.agent or flags.vendor
         self._payload = payload

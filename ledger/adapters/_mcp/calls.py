@@ -11,6 +11,7 @@ from ledger._domain.text import label
 from ledger._errors import OutcomeNotRecorded, StoreError
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._gate.commands import Origin
+from ledger._policy.caution import Proxied
 from ledger._runtime.callers import log
 from ledger._tools.spec import ToolSpec
 from ledger.adapters._mcp import headers, replies, wire
@@ -52,7 +53,9 @@ class Calls:
                 tool_call_id=None if request.id is None else str(preview(request.id)),
             ),
         )
-        origin = Origin(observe_only=not enforcing, span=_span(request), judged_as=self._judged_as(listed, tool))
+        proxied = Proxied(self._suggested(listed) if listed else None, self._governor.wait_ms)
+        judged_as = self._judged_as(listed, tool)
+        origin = Origin(observe_only=not enforcing, span=_span(request), judged_as=judged_as, proxied=proxied)
         try:
             result = await self._recording.perform(intent, origin, tool, call)
         except OutcomeNotRecorded as trouble:
@@ -89,8 +92,6 @@ class Calls:
         if listed is None and not (isinstance(name, str) and (obstacle or governor.observe)):
             return None
         known = listed or Listed({"name": name if is_name(name) else label(name)})
-        if governor.policy:
-            governor.policy.suggested[known.name] = self._suggested(known)
         mapped = governor.tools.entry(known.name)
         tool = known.tool(call.run, governor.server, mapped, trusted=governor.trusted, enforcing=not governor.observe)
         if listed is None:

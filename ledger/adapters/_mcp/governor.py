@@ -16,7 +16,6 @@ from ledger._runtime import processes, run_async
 from ledger._runtime.callers import log
 from ledger._tools.spec import ToolSpec
 from ledger._tools.tool_map import ToolMap
-from ledger.adapters._mcp.caution import Cautious
 from ledger.adapters._mcp.forwarding import Forwarding
 from ledger.adapters._mcp.wire import Message
 
@@ -26,7 +25,6 @@ _POLL_MS = 100
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Governor:
     executor: Executor
-    policy: Cautious | None
     tools: ToolMap
     agent: str
     server: str

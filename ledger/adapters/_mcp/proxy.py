@@ -16,10 +16,10 @@ from ledger._errors import ConfigurationError, MissingExtraError
 from ledger._policy.rules import Rules, trusts
 from ledger._runtime import processes
 from ledger._runtime.callers import log
+from ledger._store.location import is_served
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._approving import approve_command
 from ledger.adapters._mcp import addresses, stdio_front
-from ledger.adapters._mcp.caution import Cautious
 from ledger.adapters._mcp.conversation import Connect
 from ledger.adapters._mcp.governor import Governor
 from ledger.adapters._mcp.pipes import settle
@@ -33,7 +33,7 @@ def run(
     db: str,
     policy: str | None,
     tools: str | None,
-    agent: str,
+    agent: str | None,
     command: Sequence[str],
     url: str | None,
     headers: Sequence[str],
@@ -47,27 +47,31 @@ def run(
     connect, front = _upstream(command, url, headers), _front(listen)
     name = addresses.server_name(command, url)
     name = name if server is None else required_text(server, "--server")
-    required_text(agent, "--agent")
+    if agent is not None:
+        required_text(agent, "--agent")
     rules = None if policy is None else Rules.load(policy)
     tool_map = ToolMap(tools)
     if observe:
         log.warning("observing only: calls are recorded, and go ahead whatever the policy says")
-    elif rules is None:
+    elif rules is None and not is_served(db):
         log.warning("there is no --policy, so every call will be denied")
-    cautious = Cautious(rules, wait_ms) if rules else None
 
     def announce(event: Event) -> None:
         if isinstance(event, ToolEscalated):
-            log.info("%s waits for approval: %s", event.tool_id, approve_command(ledger._store, event.action_id))
+            log.info(
+                "%s waits for approval: %s",
+                event.tool_id,
+                approve_command(ledger._gate.store.location, event.action_id),
+            )
 
-    with Ledger(db, policy=cautious, timeout_ms=timeout_ms, observers=[announce]) as ledger:
+    with Ledger(db, policy=rules, timeout_ms=timeout_ms, observers=[announce]) as ledger:
+        remote = ledger._remote
         governor = Governor(
             executor=ledger._executor,
-            policy=cautious,
             tools=tool_map,
-            agent=agent,
+            agent=agent or (remote.caller.name if remote else "mcp-client"),
             server=name,
-            trusted=rules is not None and trusts(rules, name),
+            trusted=remote.trusts(name) if remote else rules is not None and trusts(rules, name),
             observe=observe,
             timeout_ms=timeout_ms,
             wait_ms=wait_ms,

@@ -1,0 +1,1 @@
+"""The gate of a ledger server, as its Python clients hold it."""

@@ -1,0 +1,305 @@
+"""The gate over HTTP. Each method is that of `Gate`, `Runs` or `Tokens`. The server takes each `by` from the token."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import orjson
+
+from ledger import _clock as clock
+from ledger._content.redaction import Redactor
+from ledger._content.reports import Report
+from ledger._content.values import Snapshot
+from ledger._domain.action import Action, effect_of
+from ledger._domain.actors import Role, Token
+from ledger._domain.admission import Deferred, Doubtful
+from ledger._domain.approvals import Extent
+from ledger._domain.arguments import finite_score
+from ledger._domain.causes import StepStatus
+from ledger._domain.erasure import Basis
+from ledger._domain.event import Event
+from ledger._domain.findings import CheckStatus
+from ledger._domain.result import ActionClass, Effect, Failure, Result
+from ledger._domain.run import RunEnding, RunStarted
+from ledger._errors import LedgerError, OutcomeNotRecorded, StoreError, UnreachableError
+from ledger._gate.commands import Begin, Begun, RecordCause, Settle, Settled, Started, StartRun, Unclear, Withdraw
+from ledger._gate.gate import Gate
+from ledger._gate.journal import Observers
+from ledger._gate.records import Cleaner
+from ledger._gate.runs import Runs
+from ledger._policy.caution import UNKNOWN_FOLDER
+from ledger._policy.folders import places_of
+from ledger._proof.checkpoint import Checkpoint, parse_checkpoint
+from ledger._remote import wire
+from ledger._remote.connection import Connection
+from ledger._remote.outbox import Outbox
+from ledger._remote.store import RemoteStore
+from ledger._remote.watching import Watcher
+from ledger._runtime import processes
+from ledger._runtime.callers import caller, log
+
+if TYPE_CHECKING:
+    from ledger._proof.erasure import Erasure
+
+_GREETING_SECONDS, _PARTING_SECONDS, _LONG_WORK_SECONDS = 3, 3, 3600
+
+
+class Line:
+    """One client's traffic with its server."""
+
+    def __init__(self, url: str, token: str | None, observers: Observers) -> None:
+        self.connection, self._observers = Connection(url, token), observers
+        self.welcome = wire.read(wire.Welcome, self.connection.send("hello", {}, patience=_GREETING_SECONDS)["value"])
+        self.outbox, self.watcher = Outbox(self.connection, self.welcome), Watcher(self.connection)
+        if self.outbox.waiting and not self.outbox.deliver():
+            self.outbox.deliver_soon()
+
+    async def ask(self, operation: str, /, **arguments: Any) -> Any:
+        return await self.send(operation, wire.plain(arguments))
+
+    async def send(self, operation: str, arguments: dict[str, Any], **how: Any) -> Any:
+        this = caller()
+        send = partial(self.connection.send, operation, arguments, observed=bool(self._observers), **how)
+        answer = await this.blocking(partial(self._in_turn, send, how.get("patience")))
+        for fields in answer.get("events", ()):
+            self._observers.tell(fields["type"], partial(wire.event_of, fields))
+        return answer["value"]
+
+    def _in_turn(self, send: Callable[[], dict[str, Any]], patience: float | None) -> dict[str, Any]:
+        """What waits goes first, so that the server decides on all that has happened."""
+        if self.outbox.waiting and not self.outbox.deliver(patience):
+            self.outbox.deliver_soon()
+            raise UnreachableError(f"the server at {self.connection.url} has not taken earlier outcomes yet")
+        return send()
+
+    async def keep(self, operation: str, arguments: dict[str, Any], trouble: BaseException) -> None:
+        await caller().blocking(partial(self.outbox.keep, operation, arguments))
+        log.warning("%s; what it must be told is kept, and will be sent later", trouble)
+
+
+class RemoteGate:
+    def __init__(self, url: str, token: str | None, observers: Observers) -> None:
+        self._line = line = Line(url, token, observers)
+        self.caller, self.store = line.welcome, RemoteStore(line.connection, line.welcome)
+        self.redactor = Redactor()
+        self.records, self.runs, self.tokens = Cleaner(self.redactor), RemoteRuns(line), RemoteTokens(line)
+        self._classes: dict[str, ActionClass | None] = {}
+        """Of the actions that run here, so that a result can be told without the server."""
+
+    async def begin(self, command: Begin) -> Begun:
+        command = command._replace(request_id=clock.new_id(), runner=processes.identity, ticket=None)
+        targets, this = command.call.targets if command.call else (), caller()
+        try:
+            for _ in range(2):
+                told = wire.plain({"command": _with_places(command, targets)})
+                sent = await self._line.send("begin", told, stop=lambda: this.interrupted)
+                answer = wire.read_tagged(sent, Started, Result, Deferred, Doubtful, Unclear, wire.Unresolved)
+                if not isinstance(answer, wire.Unresolved):
+                    break
+                targets = answer.targets
+            else:
+                raise StoreError("the server's tool map changed while it judged this call")
+        except (UnreachableError, KeyboardInterrupt) as trouble:
+            # The start may be on record, and would then be a doubt, though we know that the tool never ran.
+            with suppress(OSError):
+                await self._line.keep(
+                    "abandon", {"action_id": command.action_id, "request_id": command.request_id}, trouble
+                )
+            raise
+        if isinstance(answer, Started):
+            self._classes[answer.action_id] = (
+                command.call.tool.action_class if command.call and command.call.tool else None
+            )
+            if answer.invocation_id and not command.origin.observed:
+                processes.at_work.add(answer.invocation_id)
+        begun: Begun = answer
+        return begun
+
+    async def settle(self, command: Settle) -> Settled:
+        """An outcome that the server does not take at once is kept for it, and the caller goes on."""
+        command = await caller().handle(command.output and command.output.json, self._cleaned, command)
+        outcome, action_class = command.outcome, self._classes.pop(command.action_id, None)
+        effect: Effect = effect_of(action_class, [outcome.effect]) if command.invocation_id else "none"
+        result = Result(
+            status=outcome.status,
+            effect=effect,
+            action_id=command.action_id,
+            invocation_id=command.invocation_id,
+            error=outcome.failure,
+        )
+        try:
+            return wire.read(Settled, await self._line.send("settle", wire.plain({"command": command}), patience=0))
+        except (StoreError, KeyboardInterrupt) as trouble:
+            if isinstance(trouble, KeyboardInterrupt):
+                caller().hold(trouble)
+            try:
+                await self._line.keep("settle", wire.plain({"command": command._replace(retry=False)}), trouble)
+            except OSError as error:
+                raise OutcomeNotRecorded(result, f"{trouble}, and it could not be kept: {error}") from error
+        except LedgerError as error:
+            raise OutcomeNotRecorded(result, error) from error
+        return Settled(result, False)
+
+    def _cleaned(self, command: Settle) -> Settle:
+        """Without secrets, since it may have to wait in a file, and no larger than what is stored."""
+        records, outcome, secrets = self.records, command.outcome, set(command.secrets)
+        content = records.output(command.output, secrets)
+        output = Snapshot(orjson.dumps(content.pop("output"))) if "output" in content else None
+        if outcome.failure:
+            outcome = outcome._replace(failure=records.failure(outcome.failure, secrets))
+        text = partial(self.redactor.text, known=secrets)
+        reports = tuple(
+            Report(
+                one.id,
+                one.timestamp,
+                one.change_type and text(one.change_type),
+                {k: text(v) for k, v in one.details.items()},
+            )
+            for one in command.reports
+        )
+        return command._replace(outcome=outcome, output=output, secrets=(), reports=reports, cleaned=content or None)
+
+    async def withdraw(self, command: Withdraw) -> Result | None:
+        answer = await self._line.ask("withdraw", command=command)
+        return answer and wire.read(Result, answer)
+
+    async def unmet(self, command: Begin) -> Failure | None:
+        if not (command.causes or command.depends_on):
+            return None
+        answer = await self._line.ask("unmet", causes=command.causes, depends_on=command.depends_on)
+        return answer and wire.read(Failure, answer)
+
+    async def would_ask(self, command: Begin) -> bool:
+        targets = command.call.targets if command.call else ()
+        return bool(await self._line.ask("would_ask", command=_with_places(command, targets)))
+
+    async def review(self, action_id: str) -> Result | Action:
+        if answer := await self._line.ask("review", action_id=action_id):
+            return wire.read(Result, answer)
+        return await caller().blocking(partial(self.store.action, action_id))
+
+    async def is_unanswered(self, invocation_id: str) -> bool:
+        return not self._line.watcher.seen(("approval", invocation_id))
+
+    async def approve(self, action_id: str, by: object, reason: str | None, session: Extent | None = None) -> None:
+        await self._line.ask("approve", action_id=action_id, reason=reason, session=session)
+
+    async def reject(self, action_id: str, by: object, reason: str | None) -> bool:
+        return await self._line.ask("reject", action_id=action_id, reason=reason) is True
+
+    async def resolve(self, action_id: str, effect: Literal["applied", "none"], by: object, evidence: object) -> None:
+        await self._line.ask("resolve", action_id=action_id, effect=effect, **_storable(evidence=evidence))
+
+    async def reconciled(self, doubtful: Doubtful, tool_id: str, effect: Literal["applied", "none"]) -> None:
+        await self._line.ask("reconciled", doubtful=doubtful, effect=effect)
+
+    def trusts(self, server: str) -> bool:
+        """Whether the server's policy believes what this MCP server says of its tools."""
+        return bool(self._line.connection.ask("trusts", server=server))
+
+    def seal(self) -> Checkpoint:
+        answer = self._line.connection.send("seal", {}, answer_seconds=_LONG_WORK_SECONDS)
+        return parse_checkpoint(answer["value"].encode())
+
+    def close(self) -> None:
+        if self._line.outbox.waiting:
+            self._line.outbox.deliver(_PARTING_SECONDS)
+        self._line.connection.close()
+
+
+def _with_places(command: Begin, targets: tuple[str, ...]) -> Begin:
+    if not (command.call and targets):
+        return command
+    cwd = UNKNOWN_FOLDER if command.origin.proxied else command.origin.cwd
+    # A target that leads nowhere is named too, so that the server does not ask for it.
+    places = dict.fromkeys(targets, ()) | places_of(targets, cwd)
+    return command._replace(call=command.call._replace(places=places))
+
+
+def _storable(**fields: object) -> dict[str, Any]:
+    """Only here is it known which values are a `SecretStr`, or have no JSON form."""
+    return Redactor().content(**fields) or {}
+
+
+class RemoteRuns:
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    async def start(self, command: StartRun) -> RunStarted:
+        version, key = (None if one is None else str(one) for one in (command.agent_version, command.task_key))
+        scope, run_id = _storable(scope=command.scope).get("scope"), command.run_id or clock.new_id()
+        command = command._replace(run_id=run_id, agent_version=version, task_key=key, scope=scope)
+        return RunStarted.model_validate(await self._line.ask("start", command=command))
+
+    async def finish(self, run_id: str, status: RunEnding, message: str | None = None) -> None:
+        told = wire.plain({"run_id": run_id, "status": status, **_storable(message=message and message[:65536])})
+        try:
+            await self._line.send("finish", told, patience=0)
+        except StoreError as trouble:
+            try:
+                await self._line.keep("finish", told, trouble)
+            except OSError:
+                raise trouble from None
+
+    def seems_cancelled(self, run_id: str) -> bool:
+        return self._line.watcher.seen(("run", run_id))
+
+    async def cancel(self, run_id: str, by: object, reason: str | None) -> None:
+        await self._line.ask("cancel", run_id=run_id, reason=reason)
+
+    async def claim(self, source_key: str, subject_id: str) -> None:
+        await self._line.ask("claim", source_key=source_key, subject_id=subject_id)
+
+    async def cause(self, command: RecordCause) -> Event:
+        answer = await self._line.ask("cause", command=command._replace(cause_id=command.cause_id or clock.new_id()))
+        return wire.events_of([answer])[0]
+
+    async def goal(self, run_id: str, prompt: str) -> str:
+        return str(await self._line.ask("goal", run_id=run_id, prompt=prompt))
+
+    async def move_step(self, run_id: str, step_id: str, status: StepStatus) -> None:
+        await self._line.ask("move_step", run_id=run_id, step_id=step_id, status=status)
+
+    async def judge(self, run_id: str, goal: str | None, achieved: bool, note: str | None, score: float | None) -> None:
+        await self._line.ask("judge", run_id=run_id, goal=goal, achieved=achieved, note=note, score=finite_score(score))
+
+    async def check(self, run_id: str, name: str, status: CheckStatus, detail: object, causes: tuple[str, ...]) -> str:
+        told = _storable(detail=detail)
+        return str(await self._line.ask("check", run_id=run_id, name=name, status=status, causes=causes, **told))
+
+    async def report(self, run_id: str, report: Report) -> None:
+        await self._line.ask("report", run_id=run_id, report=report)
+
+    async def evaluate(
+        self, subject_id: str, by: object, score: float | None, note: str | None, blamed: str | None
+    ) -> str:
+        told = {"score": finite_score(score), "note": note, "blamed": blamed}
+        return str(await self._line.ask("evaluate", subject_id=subject_id, **told))
+
+    async def hold(self, run_id: str, held: bool, by: object, reason: str | None) -> None:
+        await self._line.ask("hold", run_id=run_id, held=held, reason=reason)
+
+    async def erase(self, basis: Basis, target: str, by: object, reason: str, dry_run: bool) -> "Erasure":
+        from ledger._proof.erasure import Erasure
+
+        told = wire.plain({"basis": basis, "target": target, "reason": reason, "dry_run": dry_run})
+        return wire.read(Erasure, await self._line.send("erase", told, answer_seconds=_LONG_WORK_SECONDS))
+
+
+class RemoteTokens:
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    async def listed(self) -> tuple[Token, ...]:
+        return tuple(wire.read(Token, token) for token in await self._line.ask("tokens"))
+
+    async def issue(self, name: str, role: Role, digest: str, expires_at: str | None, by: object) -> None:
+        await self._line.ask("issue_token", name=name, role=role, digest=digest, expires_at=expires_at)
+
+    async def revoke(self, name: str, by: object) -> None:
+        await self._line.ask("revoke_token", name=name)
+
+
+AnyGate: TypeAlias = Gate | RemoteGate
+AnyRuns: TypeAlias = Runs | RemoteRuns
