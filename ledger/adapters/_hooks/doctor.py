@@ -4,28 +4,29 @@ It changes nothing. It runs no command that settings name, because those may hav
 """
 
 import os
+import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
-from ledger._domain.claims import SourceClaimed
-from ledger._domain.ids import derived_id
+from ledger._domain.hooked import agent_source
 from ledger._domain.times import shifted
 from ledger._errors import LedgerError, NoLedgerError
 from ledger._policy.rules import Rules
 from ledger._store import Store
 from ledger._store.location import file_of
+from ledger._tools.tool_map import ToolMap
 from ledger.adapters._hooks import flags, places, switches
 from ledger.adapters._hooks.last_prompt import Prompt, changed_at, last_prompt
-from ledger.adapters._hooks.payload import BEFORE_CALL
 from ledger.adapters._hooks.places import Hook, Place
 from ledger.adapters._hooks.settings import EVENTS, _program, install
 
-Check = Literal["installed", "complete", "enabled", "trusted", "program", "policy", "ledger", "firing"]
+Check = Literal["installed", "complete", "enabled", "trusted", "program", "policy", "tools", "ledger", "firing"]
 Status = Literal["ok", "note", "problem"]
 
 _SLACK_SECONDS = 60
@@ -56,10 +57,11 @@ class _Installation(NamedTuple):
     program: list[str]
     flags: flags.Flags
 
-    def reinstall(self, **changed: str) -> str:
-        if self.place.path.suffix == ".toml":
+    def reinstall(self, **changed: Any) -> str:
+        chosen = self.flags._replace(**changed)
+        # `install` writes neither TOML nor a password, and a password must not be shown.
+        if self.place.path.suffix == ".toml" or re.search(r"://[^:]*:.*@|password", unquote(chosen.db), re.IGNORECASE):
             return _edit(self.place.path)
-        chosen = self.flags._replace(**changed)  # type: ignore[arg-type]
         words = chosen.words() if chosen.policy or chosen.observe else [*chosen.words(), "--policy", "policy.toml"]
         return shlex.join(["ledger", "hook", "install", *words, "--settings", str(self.place.path)])
 
@@ -100,7 +102,7 @@ def _reports(vendor: str, folder: Path, only: Path | None) -> Iterator[Report]:
 
 def _understood(vendor: str, place: Place, hooks: list[Hook], folder: Path) -> _Installation:
     """Raises `ValueError` for flags that a hook would refuse."""
-    judge = next((hook for hook in hooks if hook.event == BEFORE_CALL), hooks[0])
+    judge = next((hook for hook in hooks if hook.event == "PreToolUse"), hooks[0])
     words = _words(judge, folder)
     start = words.index("hook")
     return _Installation(vendor, place, hooks, words[:start], flags.parse(words[start + 1 :]))
@@ -124,7 +126,7 @@ def _findings(ours: _Installation, folder: Path, loaded: list[Place]) -> Iterato
     if ours.vendor == "codex":
         yield from _trusted(ours)
     yield _program_works(ours)
-    yield from _policy_loads(ours)
+    yield from _files_load(ours)
     yield from _records(ours, folder)
 
 
@@ -196,7 +198,7 @@ def _enabled(ours: _Installation, folder: Path) -> Iterator[Finding]:
 
 
 def _trusted(ours: _Installation) -> Iterator[Finding]:
-    trust = [(hook, switches.codex_trust(ours.place, hook)) for hook in ours.hooks]
+    trust = [(hook, switches.codex_trust(ours.place.path, hook)) for hook in ours.hooks]
     for state, why, verb in (("untrusted", "are new or changed", "trust"), ("disabled", "are switched off", "enable")):
         if events := _events(hook for hook, found in trust if found == state):
             message = f"Codex skips hooks that {why}, and says nothing: {', '.join(events)}."
@@ -227,32 +229,37 @@ def _interpreter_exists(script: str) -> bool:
     return not first.startswith(b"#!") or any(os.access(word, os.X_OK) for word in first[2:].split()[:1])
 
 
-def _policy_loads(ours: _Installation) -> Iterator[Finding]:
+def _files_load(ours: _Installation) -> Iterator[Finding]:
     if policy := ours.flags.policy:
-        try:
-            Rules.load(policy)
-        except (LedgerError, OSError) as error:
-            mend = _edit(Path(policy)) if os.path.isfile(policy) else ours.reinstall(policy="policy.toml")
-            yield Finding("policy", "problem", f"The policy does not load: {error}", mend)
-        else:
-            yield Finding("policy", "ok", f"The policy {policy} loads.")
+        yield _loads("policy", "The policy", policy, Rules.load, ours.reinstall(policy="policy.toml"))
     elif not ours.flags.observe:
-        yield Finding(
-            "policy", "problem", "With no --policy and no --observe, every call is blocked.", ours.reinstall()
-        )
+        message = "With no --policy and no --observe, every call is blocked."
+        yield Finding("policy", "problem", message, ours.reinstall())
+    if tools := ours.flags.tools:
+        yield _loads("tools", "The tool map", tools, ToolMap, ours.reinstall(tools=None))
+
+
+def _loads(check: Check, what: str, path: str, load: Callable[[str], object], if_gone: str) -> Finding:
+    try:
+        load(path)
+    except (LedgerError, OSError) as error:
+        mend = _edit(Path(path)) if os.path.isfile(path) else if_gone
+        return Finding(check, "problem", f"{what} does not load: {error}", mend)
+    return Finding(check, "ok", f"{what} {path} loads.")
 
 
 def _records(ours: _Installation, folder: Path) -> Iterator[Finding]:
     prompt, recorded = last_prompt(ours.vendor, folder), None
     try:
         with closing(Store(ours.flags.db, "read")) as store:
-            recorded = prompt and _last_record(store, ours.vendor, prompt.session_id)
+            recorded = _last_record(store, ours.vendor, prompt.session_id) if prompt else None
             state = f"The ledger {store.database.location} opens."
-    except NoLedgerError:
-        state = "There is no ledger yet. The first hook creates it."
     except (LedgerError, OSError) as error:
-        yield Finding("ledger", "problem", f"The ledger does not open: {error}", ours.reinstall(db="ledger-new.db"))
-        return
+        state = "There is no ledger yet. The first hook creates it."
+        if not (isinstance(error, NoLedgerError) and (error.blank or not os.path.exists(file_of(ours.flags.db) or ""))):
+            message = f"The ledger does not open: {error}. Mend that, or begin another."
+            yield Finding("ledger", "problem", message, ours.reinstall(db="new-ledger.db"))
+            return
     yield _unwritable(file_of(ours.flags.db)) or Finding("ledger", "ok", state)
     yield _firing(ours, folder, prompt, recorded)
 
@@ -272,9 +279,7 @@ def _unwritable(file: str | None) -> Finding | None:
 
 def _last_record(store: Store, vendor: str, session_id: str) -> str | None:
     """When a hook last recorded something of this session."""
-    claims = store.stream(derived_id("hook-session", vendor, session_id))
-    runs = [store.run(claim.subject_id) for claim in claims if isinstance(claim, SourceClaimed)]
-    for run in reversed(runs):
+    for run in map(store.run, reversed(store.claimed(agent_source(vendor, session_id, None)))):
         if run.started.provenance == "observed":
             events = store.run_events(run.id, content=False)
             imported = {getattr(e, "action_id", "") for e in events if getattr(e, "provenance", "") == "imported"}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ledger.adapters._hooks import places
-from ledger.adapters._hooks.places import Hook, Place, table
+from ledger.adapters._hooks.places import Hook, table
 from ledger.adapters._hooks.settings import Settings
 
 Trust = Literal["trusted", "untrusted", "disabled"]
@@ -62,18 +62,20 @@ def codex_refuses(path: Path, settings: Settings) -> str | None:
     return "it starts with a byte order mark" if path.read_bytes().startswith(BOM_UTF8) else None
 
 
-def codex_trust(place: Place, hook: Hook) -> Trust:
-    """Codex keeps a digest of each hook that the user has reviewed, under the hook's file, event and position."""
-    event = re.sub(r"(?<!^)(?=[A-Z])", "_", hook.event).lower()
-    key = ":".join(map(str, (place.path, event, *hook.position)))
+def codex_trust(path: Path, hook: Hook) -> Trust:
+    key, digest = codex_identity(path, hook)
     state = table(_readable(codex_config()), "hooks", "state", key)
     if state.get("enabled") is False:
         return "disabled"
-    return "trusted" if state.get("trusted_hash") == _digest(event, hook) else "untrusted"
+    return "trusted" if state.get("trusted_hash") == digest else "untrusted"
 
 
-def _digest(event: str, hook: Hook) -> str:
-    """Of the hook as Codex understands it: defaults filled in, and without what it ignores."""
+def codex_identity(path: Path, hook: Hook) -> tuple[str, str]:
+    """The key under which Codex notes that the user has reviewed a hook, and the digest that it notes there.
+
+    The digest is of the hook as Codex understands it: with defaults filled in, and without what it ignores.
+    """
+    event = re.sub(r"(?<!^)(?=[A-Z])", "_", hook.event).lower()
     given = hook.handler
     usual, longest = (1, 3) if hook.event in _BRIEF else (600, float("inf"))
     timeout = given["timeout"] if isinstance(given.get("timeout"), int) else usual
@@ -87,7 +89,8 @@ def _digest(event: str, hook: Hook) -> str:
     matcher = None if hook.event in _WITHOUT_MATCHER else hook.matcher
     identity = _present({"event_name": event, "matcher": matcher, "hooks": [_present(handler)]})
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=str)
-    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return ":".join(map(str, (path, event, *hook.position))), f"sha256:{digest}"
 
 
 def _present(members: dict[str, Any]) -> dict[str, Any]:
