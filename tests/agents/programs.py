@@ -1,4 +1,4 @@
-"""The real agent programs, each in a project and a home of its own, cut off from this machine's network and settings."""
+"""The real agent programs, each with a project and a home of its own, away from the network and all settings."""
 
 import json
 import os
