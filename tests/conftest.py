@@ -15,10 +15,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def ledger_home(tmp_path_factory, monkeypatch):
-    """No test touches the user's own keys or ledger."""
+    """No test touches the user's own keys, ledger or agent settings."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("LEDGER_HOME", str(home))
-    monkeypatch.delenv("LEDGER_DB", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+    for name in ("LEDGER_DB", "LEDGER_TOKEN", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CODEX_HOME"):
+        monkeypatch.delenv(name, raising=False)
     return home
 
 

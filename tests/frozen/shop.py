@@ -167,7 +167,12 @@ class Shop:
         records = []
         for call in calls:
             use = {"type": "tool_use", "id": call["tool_use_id"], "name": "Bash", "input": call["tool_input"]}
-            end = {"type": "tool_result", "tool_use_id": call["tool_use_id"], "content": "Exit code 1", "is_error": True}
+            end = {
+                "type": "tool_result",
+                "tool_use_id": call["tool_use_id"],
+                "content": "Exit code 1",
+                "is_error": True,
+            }
             for kind, block in (("assistant", use), ("user", end)):
                 records.append({"type": kind, "sessionId": "s-3", "message": {"role": kind, "content": [block]}})
         with tempfile.TemporaryDirectory(prefix="ledger-") as folder:

@@ -13,6 +13,7 @@ from ledger._errors import OvertakenError
 from ledger._gate.commands import Preview, Started
 from ledger.adapters._approving import approve_command
 from ledger.adapters._hooks.calls import HookCall
+from ledger.adapters._hooks.endings import Report
 from ledger.adapters._hooks.payload import Payload
 from ledger.adapters._hooks.session import AgentSession
 
@@ -23,14 +24,16 @@ async def before_call(session: AgentSession, payload: Payload, *, observe: bool)
     while True:
         with suppress(OvertakenError):  # Another hook recorded this id, or used its approval, so it is judged afresh.
             reason = await _admit(call, observe)
-            await _link_to_patch(call, payload)
+            await _link_to_patch(call, payload, None if observe else reason)
             return None if observe else reason
 
 
-async def _link_to_patch(call: HookCall, payload: Payload) -> None:
+async def _link_to_patch(call: HookCall, payload: Payload, refusal: str | None) -> None:
     """Codex announces a patch that was typed as a shell command twice, and reports only the end of the second."""
     if call.tool_id == "apply_patch" and (parent := payload.text("parent_tool_use_id")):
         for command, patch in zip(call.session.actions_under(parent)[-1:], call.recorded()[-1:], strict=False):
+            if refusal and command.ran:
+                await call.session.settle(command, Report("denied", refusal))
             await call.session.gate.link(command.id, patch.id)
 
 

@@ -14,9 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from ledger._domain.text import spelled_out
 from ledger._errors import LedgerError
 from ledger.adapters._hooks import flags, payload
-
-PATIENCE_SECONDS = 25
-"""How long a call waits for its record. The agent's own timeout must be longer, or it would let the call through."""
+from ledger.adapters._hooks.payload import PATIENCE_SECONDS
 
 _FAILED, _BLOCKED = 1, 2
 

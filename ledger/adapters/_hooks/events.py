@@ -1,5 +1,6 @@
 """What each hook event does to the ledger."""
 
+import os
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -112,5 +113,5 @@ def _lacking(vendor: str, payload: Payload) -> str | None:
     return "\n".join(
         f"ledger: the hooks in {path} lack {', '.join(events)}, so some calls go unjudged or unrecorded. "
         f"`ledger hook doctor` gives the command that adds them."
-        for path, events in lacking(vendor, payload.text("cwd") or ".")
+        for path, events in lacking(vendor, os.environ.get("CLAUDE_PROJECT_DIR") or payload.text("cwd") or ".")
     )

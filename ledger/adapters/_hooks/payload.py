@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from ledger.adapters._hooks.flags import UsageError
 
+PATIENCE_SECONDS = 25
+"""How long a call waits for its record. The agent's own timeout must be longer, or it would let the call through."""
+
 BEFORE_CALL = ("PreToolUse", "PreSkillShellCommand")
 AFTER_CALL = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
 TURN_ENDS = ("Stop", "StopFailure", "Interrupt")

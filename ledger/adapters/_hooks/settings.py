@@ -7,9 +7,8 @@ import sysconfig
 from collections.abc import Collection
 from typing import Any
 
-from ledger.adapters._hooks.entry import PATIENCE_SECONDS
 from ledger.adapters._hooks.flags import Flags
-from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL
+from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, PATIENCE_SECONDS
 
 _SHARED = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd")
 _CLAUDE_CODE = ("PostToolUseFailure", "PermissionDenied", "StopFailure")

@@ -71,7 +71,9 @@ def test_only_the_batch_tells_of_a_call_that_the_agent_did_not_run(free, words, 
     assert ends(free) == [ending]
 
 
-@pytest.mark.parametrize(("response", "status"), [({"stdout": ""}, "succeeded"), ({"backgroundTaskId": "b"}, "unknown")])
+@pytest.mark.parametrize(
+    ("response", "status"), [({"stdout": ""}, "succeeded"), ({"backgroundTaskId": "b"}, "unknown")]
+)
 def test_a_command_that_ran_cannot_print_its_own_refusal(free, response, status):
     free.send("PreToolUse", **(call := free.call("make")))
     free.send("PostToolUse", **call, tool_response=response)
@@ -83,7 +85,10 @@ def test_a_command_that_ran_cannot_print_its_own_refusal(free, response, status)
 
 @pytest.mark.parametrize("quick", [False, True])
 def test_a_launch_in_the_background_ends_when_its_sub_agent_stops(free, quick):
-    call, child = free.call(tool_name="Agent", tool_input={"prompt": "look"}), {"agent_id": "a1", "agent_type": "Explore"}
+    call, child = (
+        free.call(tool_name="Agent", tool_input={"prompt": "look"}),
+        {"agent_id": "a1", "agent_type": "Explore"},
+    )
     launched = ("PostToolUse", {**call, "tool_response": {"status": "async_launched", "agentId": "a1"}})
     first, second = [launched, ("SubagentStop", child)][:: -1 if quick else 1]
     free.send("PreToolUse", **call)
@@ -100,7 +105,9 @@ def test_the_exit_code_of_a_codex_command_is_the_one_in_its_rollout(free, code, 
     free.vendor, call, printed = "codex", free.call("make"), f"Exit code: {2 - code}\n"
     free.send("PreToolUse", **call)
 
-    free.send("PostToolUse", **call, tool_response=printed, transcript_path=rollout(free, executed(call, code, printed)))
+    free.send(
+        "PostToolUse", **call, tool_response=printed, transcript_path=rollout(free, executed(call, code, printed))
+    )
 
     assert (ends(free), doubts(free)) == ([ending], [])
 
@@ -228,7 +235,12 @@ def test_a_deny_rule_knows_a_name_as_codex_spells_it(agent, policy, rule, name, 
 
 @pytest.mark.parametrize(
     ("given", "allowed"),
-    [({"path": "src/a"}, True), ({"path": "../a"}, False), ({"source": "src/a", "destination": "b"}, False), ({}, False)],
+    [
+        ({"path": "src/a"}, True),
+        ({"path": "../a"}, False),
+        ({"source": "src/a", "destination": "b"}, False),
+        ({}, False),
+    ],
 )
 def test_under_applies_to_an_mcp_call(agent, policy, given, allowed):
     policy.write_text('[[rule]]\nid = "files"\ndecision = "allow"\nservers = ["files"]\nunder = ["src"]\n')
@@ -250,3 +262,14 @@ def test_a_tool_map_names_the_target_so_that_no_other_argument_stands_in(agent, 
     assert write(where="/etc/a", path="src/a").denial
     tools.unlink()
     assert write(where="src/a").code == 2
+
+
+def test_settings_that_lack_an_event_say_so_at_the_first_prompt(agent):
+    (settings := agent.folder / ".claude/settings.local.json").parent.mkdir()
+    ours = [{"hooks": [{"type": "command", "command": "ledger hook claude-code --observe"}]}]
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": ours, "UserPromptSubmit": ours}}))
+
+    first, second = (agent.send("UserPromptSubmit", prompt=prompt) for prompt in ("Tidy up", "Go on"))
+
+    assert (first.code, second) == (0, SILENT)
+    assert "PreSkillShellCommand" in json.loads(first.out)["systemMessage"]
