@@ -262,3 +262,14 @@ def test_a_tool_map_names_the_target_so_that_no_other_argument_stands_in(agent, 
     assert write(where="/etc/a", path="src/a").denial
     tools.unlink()
     assert write(where="src/a").code == 2
+
+
+def test_settings_that_lack_an_event_say_so_at_the_first_prompt(agent):
+    (settings := agent.folder / ".claude/settings.local.json").parent.mkdir()
+    ours = [{"hooks": [{"type": "command", "command": "ledger hook claude-code --observe"}]}]
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": ours, "UserPromptSubmit": ours}}))
+
+    first, second = (agent.send("UserPromptSubmit", prompt=prompt) for prompt in ("Tidy up", "Go on"))
+
+    assert (first.code, second) == (0, SILENT)
+    assert "PreSkillShellCommand" in json.loads(first.out)["systemMessage"]
