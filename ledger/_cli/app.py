@@ -20,7 +20,7 @@ TASKS = {
     "Read": ("runs", "receipt", "chain", "metrics", "events", "serve"),
     "Investigate": ("timeline", "touched", "diff", "assert", "evaluate"),
     "Govern": ("approvals", "approve", "reject", "policy"),
-    "Connect": ("mcp", "hook"),
+    "Connect": ("mcp", "hook", "token"),
     "Recover": ("doubts", "resolve", "cancel"),
     "Prove": ("verify", "export", "seal", "checkpoint", "key"),
     "Maintain": ("erase", "hold", "copy", "restore", "rebuild"),

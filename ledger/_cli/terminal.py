@@ -76,3 +76,17 @@ def progress(doing: str, *, wanted: bool = True) -> Iterator[Callable[[int, int 
     with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(doing, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def log_to_stderr() -> None:
+    """For a command that runs for long, and tells what happens meanwhile."""
+    import logging
+
+    class ToStderr(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            with suppress(OSError):  # Whoever started us may close the pipe.
+                complain(self.format(record))
+
+    log = logging.getLogger("ledger")
+    log.addHandler(ToStderr())
+    log.setLevel(logging.INFO)

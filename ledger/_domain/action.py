@@ -151,6 +151,10 @@ class Action(NamedTuple):
         """It has not ended, and no tool is running for it: it waits, or is between two attempts."""
         return not self.ended and bool(self.attempts) and (self.waiting or self.attempts[-1].over)
 
+    def begun_by(self, request_id: str | None) -> Invocation | None:
+        started = (attempt for attempt in self.attempts if attempt.started and attempt.started.request_id == request_id)
+        return next(started, None) if request_id else None
+
     def awaits_approval(self, now: str) -> bool:
         return self.status(now) == "pending" and self.attempts[-1].awaits_approval
 

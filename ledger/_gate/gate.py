@@ -19,8 +19,9 @@ from ledger._domain.approvals import Extent
 from ledger._domain.event import Decided, Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.limits import corrected
-from ledger._domain.result import CANCELLED, Failure, Result
+from ledger._domain.result import CANCELLED, Failure, Outcome, Result
 from ledger._domain.run import Lineage
+from ledger._domain.times import moment
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
 from ledger._gate.commands import Begin, Begun, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.examining import Examiner, needs_reading, standing_of, unmet
@@ -34,6 +35,7 @@ from ledger._runtime import processes
 from ledger._runtime.callers import caller
 from ledger._store import Store
 
+_UNHEARD = Failure("cancelled", "the server's answer did not reach the agent in time, so nothing ran", "cancellation")
 _MOST_KEPT = 2000
 _DECISIONS = {"begin": admission.begin, "retry": admission.retry, "resume": admission.resume}
 
@@ -97,6 +99,46 @@ class Gate:
         finally:
             if type(answer) is not Action:
                 processes.at_work.difference_update(at_work)
+
+    async def recall(self, command: Begin) -> Started | Result | None:
+        """The answer that a client did not get, to a request that has already begun its call. None if it has not."""
+        action, now = await caller().blocking(partial(self.store.action, command.action_id)), clock.now()
+        attempt, secrets = action.begun_by(command.request_id), set[str]()
+        if attempt and attempt.started and not attempt.over:
+            deadline, timeout_ms = (
+                attempt.started.deadline,
+                command.call and command.call.tool and command.call.tool.timeout_ms,
+            )
+            left = round((moment(deadline) - moment(now)).total_seconds() * 1000) if deadline else timeout_ms or 0
+            if left <= 0 or attempt.resolved:  # By now a person may take it for dead.
+                return await self.abandon(action.id, command.request_id)
+            if command.call:
+                self.records.input(command.call, secrets)
+            return Started(action.id, attempt.id, len(action.attempts), deadline, left, (*secrets,))
+        if command.step != "begin":
+            return None
+        if not (action.attempts or action.ended):
+            return Started(action.id, None, 0, None, 0, ())
+        answering = await caller().blocking(partial(self.store.action, action.replay_of or action.id))
+        return answering.recorded_result(now)
+
+    async def abandon(self, action_id: str, request_id: str | None) -> Result:
+        """The client never heard that this request began its call, so the tool did not run."""
+
+        def decide(action: Action) -> Decided[Result]:
+            now, attempt = clock.now(), action.begun_by(request_id)
+            events = []
+            if attempt or action.started.tool_id is None:
+                outcome = Outcome("cancelled", "none", _UNHEARD)
+                settled = actions.settle(
+                    action, attempt.id if attempt else None, now, outcome, {"message": _UNHEARD.message}
+                )
+                events = corrected(action, now, settled)
+            action = actions.after(action, events)
+            return Decided(events, action.result(action.status(now), action.failure(now)))
+
+        self._running.pop(action_id, None)
+        return await self.journal.transact(partial(self.store.action, action_id), decide)
 
     async def settle(self, command: Settle) -> Settled:
         """The second commit. If a body that ran here cannot be recorded, this raises `OutcomeNotRecorded`."""

@@ -15,7 +15,7 @@ from ledger._store import Store
 
 def new_token() -> str:
     """The prefix lets scanners, ours too, know it for a secret."""
-    return f"ledger_{secrets.token_hex(32)}"
+    return f"exlg_{secrets.token_hex(32)}"
 
 
 def digest_of(token: str) -> str:

@@ -8,14 +8,10 @@ from http import HTTPStatus
 
 from ledger import Ledger
 from ledger._errors import (
-    ConfigurationError,
-    IllegalTransitionError,
     LedgerError,
     MissingExtraError,
-    ReadOnlyStoreError,
-    StoreError,
-    UnknownIdError,
 )
+from ledger._remote.wire import refusal_of
 from ledger._store import Store
 
 try:
@@ -37,14 +33,6 @@ from ledger._server.site import Site, respond
 from projections._html.rendering import STATIC
 
 ROUTES = (*pages.ROUTES, *inbox.ROUTES, *api.ROUTES)
-_STATUSES = {
-    UnknownIdError: 404,
-    ConfigurationError: 400,
-    IllegalTransitionError: 409,
-    ReadOnlyStoreError: 403,
-    StoreError: 503,
-    LedgerError: 409,
-}
 
 
 def serve(location: str, *, port: int, read_only: bool, announce: Callable[[str], object]) -> None:
@@ -59,7 +47,7 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
     with ExitStack() as stack:
         ledger = None if read_only else stack.enter_context(Ledger(location, create=False))
         store = ledger._store if ledger else stack.enter_context(closing(Store(location, "read")))
-        listener = stack.enter_context(_listen(port))
+        listener = stack.enter_context(listen(port))
         keys = Keys(listener.getsockname()[1])
         app = Starlette(
             routes=[*ROUTES, Mount("/static", StaticFiles(directory=STATIC))],
@@ -80,11 +68,17 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
         yield f"http://127.0.0.1:{keys.port}/?token={keys.token}", uvicorn.Server(config), listener
 
 
-def _listen(port: int) -> socket.socket:
+def listen(port: int, host: str = "127.0.0.1") -> socket.socket:
     try:
-        listener = socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
     except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
+        reason = (
+            f"{host!r} is no address here"
+            if isinstance(error, socket.gaierror)
+            else os.strerror(error.errno or 0).lower()
+        )
         raise LedgerError(f"cannot listen on port {port}: {reason}; choose another, or 0 for any free one") from None
     # Connections inherit it. Without it, each answer waits for the browser's delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -95,7 +89,7 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
     elif isinstance(error, LedgerError):
-        status, message = next(code for kind, code in _STATUSES.items() if isinstance(error, kind)), str(error)
+        status, message = refusal_of(error)[0], str(error)
     else:
         status, message = 500, "the viewer failed; the terminal that runs it has the details"
     if is_for_programs(request.scope["path"]):

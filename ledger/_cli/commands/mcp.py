@@ -1,21 +1,13 @@
 """`ledger mcp`: the proxy in front of an MCP server."""
 
-import logging
-from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
 from ledger._cli.options import DEFAULT_DB, Db, parse_duration
-from ledger._cli.terminal import complain
+from ledger._cli.terminal import log_to_stderr
 from ledger._errors import ConfigurationError
-
-
-class _ToStderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        with suppress(OSError):  # A client may close the pipe.
-            complain(record.getMessage())
 
 
 def _option(flag: str, metavar: str, text: str) -> Any:
@@ -57,9 +49,7 @@ def command(
     """
     from ledger.adapters._mcp import proxy
 
-    log = logging.getLogger("ledger")
-    log.addHandler(_ToStderr())
-    log.setLevel(logging.INFO)
+    log_to_stderr()
     proxy.run(
         db=db,
         policy=policy,

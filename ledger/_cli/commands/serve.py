@@ -1,21 +1,56 @@
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ledger._cli.options import DEFAULT_DB, Db
-from ledger._cli.terminal import complain
+from ledger._cli.terminal import complain, log_to_stderr
+from ledger._errors import ConfigurationError
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
 
 
 def command(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. Default: any free port.")] = 0,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Default: any free port.")] = 0,
     read_only: Annotated[bool, typer.Option("--read-only", help="Take no answers, and write nothing at all.")] = False,
+    policy: Annotated[str | None, _option("--policy", "FILE", "Be the server for a team, and enforce this.")] = None,
+    tools: Annotated[
+        str | None, _option("--tools", "FILE", "A TOML file that pins the class, surface, target and key of tools.")
+    ] = None,
+    host: Annotated[str | None, _option("--host", "HOST", "The address to listen on. Default: 127.0.0.1.")] = None,
+    tls_cert: Annotated[str | None, _option("--tls-cert", "FILE", "The certificate chain, as PEM.")] = None,
+    tls_key: Annotated[str | None, _option("--tls-key", "FILE", "Its private key.")] = None,
+    behind_proxy: Annotated[bool, typer.Option("--behind-proxy", help="A proxy in front ends TLS.")] = False,
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Serve the web viewer, and print its address."""
+    """Serve the web viewer, or with --policy the ledger server, and print its address."""
     import gc
     import signal
 
+    if policy is None and (tools or host or tls_cert or tls_key or behind_proxy):
+        raise ConfigurationError("only the server takes those flags; give --policy FILE to start it")
+    if policy is not None and read_only:
+        raise ConfigurationError("a server records calls, so it cannot be --read-only")
+    # A long run is many objects and no cycles. At the default, the collector takes a third of its page's time.
+    gc.set_threshold(100_000)
+    # So that either way of stopping seals the answers that were recorded.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        if policy is None:
+            _view(db, port, read_only)
+            return
+        from ledger._server import team
+
+        log_to_stderr()
+        address = team.Address(
+            host=host or "127.0.0.1", port=port, certificate=tls_cert, key=tls_key, behind_proxy=behind_proxy
+        )
+        team.serve(db, policy, tools, address, _announce)
+
+
+def _view(db: str, port: int, read_only: bool) -> None:
     from ledger._server.server import serve
 
     def announce(url: str) -> None:
@@ -23,9 +58,9 @@ def command(
         rights = "read this ledger" if read_only else "read this ledger and approve its calls"
         complain(f"open that address in a browser; whoever has it can {rights}. Ctrl-C stops the viewer")
 
-    # A long run is many objects and no cycles. At the default, the collector takes a third of its page's time.
-    gc.set_threshold(100_000)
-    # So that either way of stopping seals the answers that were recorded.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        serve(db, port=port, read_only=read_only, announce=announce)
+    serve(db, port=port, read_only=read_only, announce=announce)
+
+
+def _announce(url: str) -> None:
+    print(url, flush=True)
+    complain("agents and people need a token for that address, from `ledger token add`. Ctrl-C stops the server")

@@ -1,0 +1,127 @@
+"""What a server holds and keeps up: the store, the policy in force, the tokens, the seal and the index.
+
+None of it is state of its own, so several servers can stand before one store.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ledger._api.ledger import Ledger
+from ledger._errors import LedgerError, StoreBusyError
+from ledger._gate.gate import Gate
+from ledger._policy.authority import Authority
+from ledger._policy.protocol import Policy
+from ledger._policy.rules import Rules, warnings_of
+from ledger._proof.tables import published
+from ledger._runtime.callers import log
+from ledger._server.credentials import Credentials, Failures
+from ledger._server.waiting import Waiting
+from ledger._tools.tool_map import ToolMap
+from projections._index.reading import Index
+
+_PAUSE_SECONDS = 1.0
+
+
+class Regime(NamedTuple):
+    """What judges calls. It is replaced whole, so that one request sees one version."""
+
+    gate: Gate
+    policy: Policy | None
+    tools: ToolMap
+
+
+class Service:
+    def __init__(self, ledger: Ledger, policy: Policy | None, tools: ToolMap | None = None) -> None:
+        self.ledger, self.store = ledger, ledger._store
+        ledger._local.journal.numbered = True
+        self.credentials, self.failures, self.waiting = Credentials(self.store), Failures(), Waiting(self.store)
+        self.enforce(policy, tools or ToolMap())
+        self.stopping = threading.Event()
+        self.troubles: dict[str, str] = {}
+        """By chore, why it last failed."""
+        self._threads: list[threading.Thread] = []
+        self._indexed = self._sealed = -1
+
+    def enforce(self, policy: Policy | None, tools: ToolMap) -> None:
+        own = self.ledger._local
+        self.regime = Regime(Gate(self.store, Authority(policy), own.redactor, own.journal, served=True), policy, tools)
+
+    def start(self) -> None:
+        self.credentials.refresh()
+        self.keep_up("reading the tokens", self.credentials.refresh)
+        self.keep_up("sealing", self._seal)
+        self.keep_up("indexing", self._index)
+
+    def keep_up(self, name: str, chore: Callable[[], object], seconds: float = _PAUSE_SECONDS) -> None:
+        """Do this again and again, on a thread of its own, so that it delays no other chore. A fault is told once."""
+
+        def repeat() -> None:
+            while not self.stopping.is_set():
+                try:
+                    chore()
+                    self.troubles.pop(name, None)
+                except Exception as error:
+                    if self.troubles.get(name) != str(error):
+                        log.error("%s failed: %s", name, error, exc_info=not isinstance(error, LedgerError))
+                    self.troubles[name] = str(error)
+                self.stopping.wait(seconds)
+
+        self._threads.append(thread := threading.Thread(target=repeat, name=f"ledger: {name}", daemon=True))
+        thread.start()
+
+    def _seal(self) -> None:
+        """The first server makes the key. It then also seals what the others record."""
+        if (head := self.store.head()) != self._sealed:
+            if self._sealed < 0 and not published(self.store):
+                with suppress(StoreBusyError):
+                    self.ledger.seal()
+            self.ledger._sealing.notice()
+            self._sealed = head
+
+    def _index(self) -> None:
+        if self.store.head() != self._indexed:
+            self._indexed = Index(self.store).cursor
+
+    def stop(self) -> None:
+        self.stopping.set()
+        for thread in self._threads:
+            thread.join(2)
+
+
+class Files:
+    """The policy file and the tool map. A change takes force once it has held still, and only if both can be read."""
+
+    def __init__(self, policy: str, tools: str | None) -> None:
+        self._paths = policy, tools
+        self._seen = self._loaded = self._bytes()
+
+    def load(self) -> tuple[Rules, ToolMap]:
+        rules = Rules.load(self._paths[0])
+        for warning in warnings_of(rules):
+            log.warning("%s", warning)
+        return rules, ToolMap(self._paths[1])
+
+    def reload(self, service: Service) -> None:
+        # A file that is half written can be a valid policy, less its deny rules.
+        before, self._seen = self._seen, self._bytes()
+        if self._seen == before and self._seen != self._loaded:
+            try:
+                loaded = self.load()
+            except (LedgerError, OSError) as error:
+                raise LedgerError(f"{error}; the earlier policy stays in force") from None
+            if self._bytes() == self._seen:
+                service.enforce(*loaded)
+                self._loaded = self._seen
+                log.info("the changed policy is in force")
+
+    def _bytes(self) -> list[bytes | None]:
+        found: list[bytes | None] = []
+        for path in filter(None, self._paths):
+            try:
+                found.append(Path(path).expanduser().read_bytes())
+            except OSError:
+                found.append(None)
+        return found

@@ -1,0 +1,120 @@
+"""Putting the ledger server together: the gate for agents and the viewer for people, on one port."""
+
+import asyncio
+import resource
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from ledger._api.ledger import Ledger
+from ledger._errors import ConfigurationError, MissingExtraError
+
+try:
+    import httptools  # noqa: F401 - Uvicorn would fall back to a slower parser, and say nothing.
+    import uvicorn
+except ImportError as error:
+    raise MissingExtraError("the server", "server") from error
+
+from ledger._remote.connection import is_loopback
+from ledger._server import signing_in, v1
+from ledger._server.door import Door
+from ledger._server.server import listen
+from ledger._server.service import Files, Service
+
+MOST_CONNECTIONS = 8000
+_RELOAD_SECONDS = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    host: str = "127.0.0.1"
+    port: int = 0
+    certificate: str | None = None
+    key: str | None = None
+    behind_proxy: bool = False
+    """A proxy in front ends TLS."""
+
+    def check(self) -> None:
+        if self.key and not self.certificate:
+            raise ConfigurationError("--tls-key goes with --tls-cert")
+        if not (is_loopback(self.host) or self.certificate or self.behind_proxy):
+            raise ConfigurationError(
+                f"on {self.host} tokens would cross the network in the clear; "
+                "give --tls-cert and --tls-key, or --behind-proxy if a proxy ends TLS"
+            )
+        if self.certificate:
+            try:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.certificate, self.key, password=lambda: "")
+            except OSError as error:
+                cause = "they are no matching pair in PEM form" if isinstance(error, ssl.SSLError) else error.strerror
+                raise ConfigurationError(f"cannot use the certificate and its key: {cause}") from None
+
+    def url(self, listener: socket.socket) -> str:
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        scheme = "https" if self.certificate else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+
+
+class Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self._follower = asyncio.create_task(self._service.waiting.follow(self._service.store.head()))
+        await super().startup(sockets)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Held requests end at once. The others get a moment to finish."""
+        self._service.stopping.set()
+        self._service.waiting.close()
+        self._follower.cancel()
+        await super().shutdown(sockets)
+
+
+def serve(location: str, policy: str, tools: str | None, address: Address, announce: Callable[[str], object]) -> None:
+    """Serve until interrupted. All that was given is checked before a ledger is made."""
+    address.check()
+    files = Files(policy, tools)
+    loaded = files.load()
+    _allow_many_files()
+    with listen(address.port, address.host) as listener, Ledger(location) as ledger:
+        service = Service(ledger, *loaded)
+        with prepared(service, address) as server:
+            service.keep_up("reloading the policy", lambda: files.reload(service), _RELOAD_SECONDS)
+            announce(address.url(listener))
+            server.run([listener])
+
+
+@contextmanager
+def prepared(service: Service, address: Address) -> Iterator[Server]:
+    with ExitStack() as stack:
+        stack.callback(service.stop)
+        service.start()
+        # An access log could hold a token.
+        config = uvicorn.Config(
+            Door(service, v1.app(service), signing_in.viewer(service), v1.largest_body),
+            access_log=False,
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            http="httptools",
+            proxy_headers=address.behind_proxy,
+            forwarded_allow_ips="*" if address.behind_proxy else None,
+            server_header=False,
+            limit_concurrency=MOST_CONNECTIONS,
+            timeout_keep_alive=30,
+            timeout_graceful_shutdown=5,
+            ssl_certfile=address.certificate,
+            ssl_keyfile=address.key,
+        )
+        yield Server(config, service)
+
+
+def _allow_many_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = MOST_CONNECTIONS + 1000
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted if hard < 0 else min(wanted, hard)), hard))
