@@ -6,17 +6,18 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ledger._importers.exact import unpacked
-from ledger._importers.facts import Answered, Fact, Launched
+from ledger._importers.facts import Answered, Called, Fact, Launched
 from ledger._importers.formats.claude_code import ClaudeCode
+from ledger._importers.formats.claude_tasks import POLLS, STOPS
 from ledger._importers.formats.codex import Codex
 from ledger._importers.formats.reader import Reader
 from ledger._importers.records import Record
 from ledger._importers.scratch import Scratch
 
-# With each reader, the words that mark a line which may tell a later end without naming its call.
+# With each reader, the words that mark a notification or a poll, which tell a later end without naming its call.
 _READERS: dict[str, tuple[type[Reader], tuple[str, ...]]] = {
-    "claude-code": (ClaudeCode, ("-notification>", "task_id", "bash_id", "shell_id", "shellId", "<status>")),
-    "codex": (Codex, ("write_stdin", "Process exited with code")),
+    "claude-code": (ClaudeCode, ("-notification>", *(f'"{tool}"' for tool in (*POLLS, *STOPS)))),
+    "codex": (Codex, ('"write_stdin"',)),
 }
 
 
@@ -37,7 +38,11 @@ def answers(path: str, vendor: str, call_ids: Collection[str]) -> dict[str, Answ
         facts = list(_facts(kind, path, log, lines))
         ended = {fact.ref for fact in facts if isinstance(fact, Answered)}
         if any(isinstance(fact, Launched) and fact.ref not in ended for fact in facts):
-            facts = list(_facts(kind, path, log, lines | _lines_with(log, later, min(lines)[0])))
+            start = min(lines)[0]
+            lines |= _lines_with(log, later, start)
+            polls = {fact.ref for fact in _facts(kind, path, log, lines) if isinstance(fact, Called)}
+            lines |= _lines_with(log, polls.difference(call_ids), start)
+            facts = list(_facts(kind, path, log, lines))
         for fact in facts:
             if isinstance(fact, Answered) and fact.ref in call_ids:
                 found.setdefault(fact.ref, fact)
@@ -45,10 +50,12 @@ def answers(path: str, vendor: str, call_ids: Collection[str]) -> dict[str, Answ
 
 
 def _lines_with(log: mmap.mmap, words: Collection[str], start: int) -> set[tuple[int, int]]:
+    """Where each line begins and ends."""
+    wanted = [word.encode(errors="replace") for word in words if word]
     lines = set()
-    for word in filter(None, words):
-        end, wanted = start, word.encode(errors="replace")
-        while (at := log.find(wanted, end)) >= 0:
+    for word in wanted:
+        end = start
+        while (at := log.find(word, end)) >= 0:
             end = len(log) if (end := log.find(b"\n", at)) < 0 else end
             lines.add((log.rfind(b"\n", 0, at) + 1, end))
     return lines

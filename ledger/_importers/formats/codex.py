@@ -50,8 +50,6 @@ class Codex(Reader):
     _asked: tuple[str, str] | None = None
     """The kind of record that gave the latest request, and its text, until its mirror of the other kind has passed."""
     _replaying = False
-    _first_own = 0
-    """The records of a sub-agent that are numbered below this are its parent's."""
 
     def __init__(self, path: Path, scratch: Scratch) -> None:
         super().__init__(path, scratch)
@@ -87,8 +85,8 @@ class Codex(Reader):
             return
         if self._session is None:
             yield from self._begin({"id": digest(entry)}, line, time)
-        if isinstance(ordinal := entry.get("ordinal"), int) and ordinal < self._first_own:
-            return
+        if self._session and self._session.parent and mapping(entry.get("metadata")).get("inherited_user_message"):
+            return  # The parent's history, without the items that would show its scripts to be the same calls.
         if kind == "turn_context":
             self._cwd = name(item.get("cwd"), self._cwd)
         elif kind == "event_msg":
@@ -107,7 +105,6 @@ class Codex(Reader):
         # A sub-agent may start from its parent's history without saying so.
         origin = name(meta.get("forked_from_id"), parent)
         self._cwd, self._asked = name(meta.get("cwd")), None
-        self._first_own = first if isinstance(first := meta.get("subagent_history_start_ordinal"), int) else 0
         root = name(meta.get("session_id"))
         self._calls.begin(itemised=meta.get("history_mode") == "paginated")
         self._session = LoggedRun(

@@ -1,6 +1,5 @@
 """Finding how each call of a rollout really ended, which its first result often does not say."""
 
-import pickle
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +12,7 @@ from ledger._importers.formats.fields import mapping, name
 from ledger._importers.scratch import Scratch
 
 _MOST_HELD = 1000
+_MOST_AWAITED = 100
 _POLLS = {"write_stdin": "session_id", "wait": "cell_id"}
 
 
@@ -23,11 +23,16 @@ class CodexCalls:
         self._scratch = scratch
         self._held: deque[Fact | Script] = deque()
         self._scripts: list[Script] = []
-        """Those that are held."""
+        """Those that may still get an item."""
+        self._noted: dict[str, Answered] = {}
+        """The items of direct calls whose result is still to come."""
         self._latest: Script | None = None
-        self._itemised = False
+        self._itemised = self._has_commands = False
 
     def begin(self, *, itemised: bool) -> None:
+        # The session before may have ended between a call's item and its result.
+        self._held += self._noted.values()
+        self._noted.clear()
         self._itemised, self._latest = itemised, None
 
     def add(self, fact: Fact) -> None:
@@ -46,25 +51,25 @@ class CodexCalls:
             yield from self._release()
 
     def rest(self) -> Iterator[Fact]:
+        self.begin(itemised=False)
         while self._held:
             yield from self._release()
 
     def _release(self) -> Iterator[Fact]:
         first = self._held.popleft()
         if isinstance(first, Script):
-            self._scripts.remove(first)
-            yield from first.facts()
+            self._scripts = [each for each in self._scripts if each is not first]
+            yield from first.facts(has_commands=self._has_commands)
         else:
             yield first
 
     def _call(self, call: Called) -> None:
         if call.tool == "exec":
             self._latest = Script(call, itemised=self._itemised)
-            self._scripts.append(self._latest)
+            self._scripts = [*(each for each in self._scripts[-_MOST_AWAITED:] if each.awaits_more), self._latest]
             self._held.append(self._latest)
             return
         self._scratch.put("state", call.ref, value="open")
-        self._scratch.put("item", call.ref, value=b"")
         if call.tool in _POLLS:
             polled = name(mapping(call.arguments).get(_POLLS[call.tool]))
             self._scratch.put("polls", call.ref, value=ascii((call.tool == "wait", polled)))
@@ -78,8 +83,8 @@ class CodexCalls:
             return
         if polled := self._scratch.get("polls", ref):
             result = self._poll(result, polled, over=not running)
-        elif noted := self._scratch.get("item", ref):
-            result = _weighed(result, pickle.loads(noted), launched=bool(running))
+        elif noted := self._noted.pop(ref, None):
+            result = _weighed(result, noted, launched=bool(running))
         elif running:
             self._remember(running, ref, is_script=result.message.startswith("Script"))
             self._scratch.put("state", ref, value="launched")
@@ -95,6 +100,7 @@ class CodexCalls:
             self._scratch.put("running", ascii((is_script, running)), value=ref.encode(errors="surrogatepass"))
 
     def _end(self, result: Answered) -> None:
+        self._noted.pop(result.ref, None)
         self._scratch.put("state", result.ref, value="ended")
         self._held.append(result)
 
@@ -116,9 +122,10 @@ class CodexCalls:
         if call is None or item.get("status") == "in_progress":
             return
         answer = codex_items.answer_of(item, call.ref, line, time)
+        self._has_commands |= call.tool == codex_items.COMMAND
         match self._scratch.get("state", call.ref):
             case "open":
-                self._scratch.put("item", call.ref, value=pickle.dumps(answer))
+                self._noted[call.ref] = answer
             case "launched":
                 self._end(answer)
             case None:
@@ -127,11 +134,11 @@ class CodexCalls:
 
     def _inner(self, call: Called, answer: Answered, process: str | None) -> None:
         """An item does not name its script, and that of a slow command comes when another script is at work."""
-        held = self._scripts[::-1]
+        held = [each for each in reversed(self._scripts) if each.awaits_more]
         at_work = [each for each in held if each.result is None]
-        likely = [each for each in held if each.started(process)]
-        likely += (each for each in (*at_work, *held) if each.awaits_more and each.names(call))
-        if script := next(iter([*likely, *at_work, *(each for each in held if each.awaits_more)]), None):
+        likely = [each for each in reversed(held) if each.started(process)]
+        likely += (each for each in (*at_work, *held) if each.names(call))
+        if script := next(iter([*likely, *at_work, *held]), None):
             script.take(call, answer)
         else:
             self._held += (self._latest.inner(call) if self._latest else call, answer)

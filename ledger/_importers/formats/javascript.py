@@ -19,6 +19,7 @@ _BRANCHES = frozenset(
     {"if", "for", "while", "switch", "try", "catch", "function", "return", "exit", "Promise", "=>", "?", "&&", "||"}
 )
 _LONGEST_ARGUMENT = 500
+_MOST_CALLS = 1000
 
 
 class Planned(NamedTuple):
@@ -33,20 +34,22 @@ class Outline(NamedTuple):
     calls: list[Planned]
     prints_output: bool
     """It takes a result apart, so that what it prints may be a command's own words."""
+    throws: bool
 
 
 def outline(script: str) -> Outline:
     tokens = [token for token in _TOKEN.findall(script) if token]
     constants: dict[str, str] = {}
-    calls, certain = [], True
+    calls: list[Planned] = []
+    certain = True
     for at, token in enumerate(tokens):
         certain = certain and token not in _BRANCHES
         match tokens[at : at + 5]:
             case ["const", constant, "=", value, after] if after not in ("+", ".") and (known := _string(value)):
                 constants[constant] = known
-            case ["tools", ".", tool, "(", _]:
+            case ["tools", ".", tool, "(", _] if len(calls) < _MOST_CALLS:
                 calls.append(Planned(tool, _literal(tokens[at + 4 : at + _LONGEST_ARGUMENT], constants), certain))
-    return Outline(calls, "output" in tokens or "content" in tokens)
+    return Outline(calls, "output" in tokens or "content" in tokens, "throw" in tokens)
 
 
 def _string(token: str) -> str | None:
