@@ -56,6 +56,20 @@ def test_a_tool_that_was_let_run_cannot_claim_a_refusal(log):
     assert turned_out(save(log, [MAKE, failed])) == [("make", "failed")]
 
 
+@pytest.mark.parametrize(
+    ("words", "marks"),
+    [
+        (" Correction to the text above: this call was stopped while running, not refused before it ran.", {}),
+        ("", {"toolCallEnded": "stopped_during_run"}),
+        ("", {"tool_result_meta": [{"id": "1", "call_ended": "stopped_during_run"}]}),
+    ],
+)
+def test_a_command_that_was_interrupted_as_it_ran_was_not_refused(log, words, marks):
+    stopped = result("1", f"The user doesn't want to proceed.{words}", True, toolDenialKind="user-rejected", **marks)
+
+    assert turned_out(save(log, [MAKE, stopped])) == [("make", "cancelled")]
+
+
 def poll(tool, output, **more):
     return [use("2", tool, {"task_id": "b1"}), result("2", output, **more)]
 
@@ -74,6 +88,7 @@ ENDS = {
     "printed by the task": ([LAUNCHED, *poll("TaskOutput", "<output><status>failed</status></output>")], None),
     "printed by another": ([LAUNCHED, *poll("Bash", notification("completed"))], None),
     "a stop": ([LAUNCHED, *poll("TaskStop", "Stopped")], "cancelled"),
+    "after some output": ([result("1", "a\nCommand did not complete within its 1s timeout (ID: b1).")], None),
     "in a sub-agent's words": ([result("1", "Command running in background with ID: b1.")], None),
 }
 
@@ -132,6 +147,7 @@ WORDS = {
     "queued for the next turn": ([queue("enqueue", content=KEEP), queue("dequeue"), entry("user", KEEP, "k")], [KEEP]),
     "taken back": ([queue("enqueue", content=KEEP), queue("popAll"), queue("remove")], []),
     "with a rejection": ([result("1", REJECTED + KEEP, True)], [KEEP]),
+    "before a hint": ([result("1", f"{REJECTED}{KEEP}\n\nNote: The user's next message may help.", True)], [KEEP]),
     "printed by a tool": ([result("1", REJECTED + KEEP)], []),
     "after an interrupt": ([beside(entry("user", [{"text": "[Request interrupted by user]"}], "i"), KEEP)], [KEEP]),
     "after a reminder": ([entry("user", f"<system-reminder>x</system-reminder>\n{KEEP}", "k")], [KEEP]),

@@ -91,6 +91,11 @@ SCRIPTS = {
         script(LOOP, ran("a"), error=f"{BLOCKED}. Command: b"),
         [("a", "succeeded"), ("b", "denied")],
     ),
+    "a reason like a name": (script(EITHER, error=f"{BLOCKED}. Command: c"), [("exec_command", "denied")]),
+    "a tool of Codex that names a server": (
+        script("tools.list_mcp_resources({})", item("McpToolCall", "1", server="codex", tool="list_mcp_resources")),
+        [("list_mcp_resources", "succeeded")],
+    ),
     "a patch that does not fit": (
         script(f"tools.apply_patch({json.dumps(PATCH)})", error="apply_patch verification failed: no such file"),
         [("a.txt", "failed, not run")],
@@ -151,7 +156,7 @@ def test_a_script_that_outlives_its_result_ends_with_the_wait(log):
     [
         ([], [("make", None)]),
         ([ran("make", 2, "1")], [("make", "failed")]),
-        ([record("event_msg", type="exec_command_end", call_id="1", exit_code=0)], [("make", "succeeded")]),
+        ([record("event_msg", type="exec_command_end", call_id="1", exit_code="0")], [("make", "succeeded")]),
         (exchange("2", "write_stdin", {"session_id": 7}, RUNNING), [("make", None), ("write_stdin", "succeeded")]),
         (
             exchange("2", "write_stdin", {"session_id": 7}, "Process exited with code 2\nOutput:\n"),

@@ -15,6 +15,9 @@ EXPECTED = json.loads((CORPUS / "expected.json").read_text())["files"] if CORPUS
 @pytest.mark.parametrize("name", [name for name, counts in EXPECTED.items() if "tool_calls" in counts])
 def test_recorded_runs_match_their_counts(ledger, name):
     counts, siblings = Counter(EXPECTED[name]), EXPECTED[name].get("sibling_cancelled", 0)
+    if name == "claude-code/background-subagents.jsonl":
+        # Its results only tell of launches, and the corpus has cut each notification before its status.
+        counts["no_result"], counts["ok"] = counts["ok"], 0
 
     report = import_logs(ledger, CORPUS / name)
 

@@ -25,6 +25,7 @@ _REFUSED = re.compile(
 _INTERRUPTED = re.compile(
     r"\s*(?:<tool_use_error>)?(?:\[Request interrupted|Interrupted by user)"
     r"|\s*<tool_use_error>(?:Cancelled: (?!parallel)|Error: Streaming fallback)"
+    r"|The user doesn.t want to [^\n]*? Correction to the text above: this call was stopped while running"
 )
 _SIBLING = re.compile(r"\s*(?:<tool_use_error>)?(?:Sibling tool call errored|Cancelled: parallel tool call)")
 # The tag is for input that was turned down. The exception is a tool that broke as it ran.

@@ -267,8 +267,11 @@ class ClaudeCode(Reader):
     def _result(self, block: dict[str, Any], entry: dict[str, Any], session: LoggedRun) -> Iterator[Fact]:
         ref, time = name(block.get("tool_use_id")) or "", time_of(entry.get("timestamp"))
         details = mapping(entry.get("toolUseResult", entry.get("tool_use_result")))
-        stops = (each for each in map(mapping, items(entry.get("tool_result_meta"))) if name(each.get("id")) == ref)
-        stopped_by = name(*(each.get("non_execution_kind") for each in stops), entry.get("toolDenialKind"))
+        metas = map(mapping, items(entry.get("tool_result_meta")))
+        meta = next((each for each in metas if name(each.get("id")) == ref), {})
+        stopped_by = name(meta.get("non_execution_kind"), entry.get("toolDenialKind"))
+        if "stopped_during_run" in (meta.get("call_ended"), entry.get("toolCallEnded")):
+            stopped_by = "interrupted"  # It is marked as rejected too, though it ran.
         interrupted = details.get("interrupted") is True
         result = anthropic.answered(block, session.line, time, interrupted=interrupted, stopped_by=stopped_by)
         accepted = mapping(entry.get("permissionDecision")).get("decision") == "accept"

@@ -19,6 +19,7 @@ _SLASH = re.compile(r"/[\w:-]+(?:\s|\Z)")
 _FEEDBACK = re.compile(
     r"(?:The user doesn.t want to|Permission for this tool use was denied)[^\n]*?[Tt]he user said:\s*(.+)", re.DOTALL
 )
+_HINT = "\n\nNote: The user's next message"
 
 
 def _after_preface(part: str) -> str:
@@ -54,7 +55,7 @@ def reply(call: Called, result: Answered, details: dict[str, Any]) -> str | None
     """What the user said by rejecting a call, approving a plan or answering a question."""
     if result.status == "denied":
         found = _FEEDBACK.match(result.message)
-        return found[1].strip() if found else None
+        return found[1].partition(_HINT)[0].strip() if found else None
     if result.status == "succeeded" and call.tool == "AskUserQuestion":
         answers = (f"{question} {text(answer)}" for question, answer in mapping(details.get("answers")).items())
         return "\n".join(answers) or result.message

@@ -14,15 +14,15 @@ from ledger._importers.scratch import Scratch
 
 NOTIFICATION = re.compile(r"\s*<(?:task|agent|bash)-notification>")
 _TAG = re.compile(r"<([\w-]{1,20})>([^<]*)")
-# A sub-agent's records have no details, only these words.
+# A sub-agent's records have no details, only these words. They follow what the command has printed so far.
 _COMMAND_LAUNCHED = re.compile(
-    r"Command (?:running in background|was manually backgrounded by user|did not complete within its|exceeded the)"
+    r"(?m)^Command (?:running in background|was manually backgrounded by user|did not complete within its|exceeded the)"
     r"[^\n]{0,200}?\bID: (\w+)"
 )
 _LAUNCHED = {
     "Bash": _COMMAND_LAUNCHED,
     "PowerShell": _COMMAND_LAUNCHED,
-    **dict.fromkeys(("Task", "Agent"), re.compile(r"Async agent launched successfully[^\n]*\nagentId: (\w+)")),
+    **dict.fromkeys(("Task", "Agent"), re.compile(r"\AAsync agent launched successfully[^\n]*\nagentId: (\w+)")),
 }
 POLLS = ("TaskOutput", "BashOutput", "AgentOutputTool")
 STOPS = ("TaskStop", "KillShell", "KillBash")
@@ -45,7 +45,7 @@ def _launched(call: Called, result: Answered, details: dict[str, Any]) -> str | 
         return name(details.get("agentId"), details.get("taskId"))
     if details:
         return name(details.get("backgroundTaskId"))
-    found = _LAUNCHED[call.tool].match(result.message) if call.tool in _LAUNCHED else None
+    found = _LAUNCHED[call.tool].search(result.message) if call.tool in _LAUNCHED else None
     return found[1] if found else None
 
 

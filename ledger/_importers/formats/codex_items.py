@@ -12,6 +12,8 @@ from ledger._importers.formats.fields import flags_error, items, mapping, name, 
 COMMAND, PATCH = "exec_command", "apply_patch"
 
 _CHANGES = {"add": "Add", "delete": "Delete"}
+# These are Codex's own, though their items name a server.
+_RESOURCE_TOOLS = ("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
 _NOT_A_NAME = re.compile(r"\W", re.ASCII)
 
 
@@ -28,7 +30,7 @@ def call_of(item: dict[str, Any], line: int, time: str | None) -> Called | None:
         case "McpToolCall" | "mcp_tool_call_end":
             asked = mapping(item.get("invocation")) or item
             server, own = (_NOT_A_NAME.sub("_", name(asked.get(key)) or "") for key in ("server", "tool"))
-            tool, arguments = f"mcp__{server}__{own}", asked.get("arguments")
+            tool, arguments = own if own in _RESOURCE_TOOLS else f"mcp__{server}__{own}", asked.get("arguments")
         case "DynamicToolCall" | "CollabAgentToolCall":
             tool, arguments = name(item.get("tool")) or "", item.get("arguments", item.get("prompt"))
         case "ImageView" | "view_image_tool_call":
@@ -44,12 +46,13 @@ def call_of(item: dict[str, Any], line: int, time: str | None) -> Called | None:
 
 
 def answer_of(item: dict[str, Any], ref: str, line: int, time: str | None) -> Answered:
-    result, code = mapping(item.get("result")), item.get("exit_code")
+    result, code = mapping(item.get("result")), name(item.get("exit_code"))
     reply = mapping(result.get("Ok", result))
     error = text(result.get("Err")) or text(mapping(item.get("error")).get("message", item.get("error")))
     printed = item.get("aggregated_output", text([item.get("stdout"), item.get("stderr")]))
     output = error or reply or printed or item.get("content_items") or item.get("results") or ""
-    status: Ending = "failed" if code or error or flags_error(reply) or flags_error(item) else "succeeded"
+    failed = code not in (None, "0") or error or flags_error(reply) or flags_error(item)
+    status: Ending = "failed" if failed else "succeeded"
     effect: Effect | None = None
     if item.get("status") == "declined" or error.startswith("user rejected MCP tool call"):
         status = "denied"

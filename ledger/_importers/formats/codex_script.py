@@ -121,7 +121,8 @@ class Script:
             yield self.inner(replace(call, arguments=planned.arguments))
             if ended:
                 yield replace(ended, ref=ref)
-        if not self._itemised and any(at not in untold for at in self._unseen):
+        doubtful = [each for at, each in self._unseen.items() if at not in untold and not each.certain]
+        if doubtful and (not (self._itemised or has_commands) or (len(doubtful) > 1 and told)):
             yield Noted(self.call.line, "this script may have made more calls than the log shows")
 
     def inner(self, call: Called) -> Called:
@@ -214,6 +215,8 @@ class Script:
             return at, self._unseen.pop(at)
         if len(suspects) == 1 and first.certain:
             del self._unseen[suspects[0]]
+        if None not in given.values():
+            said = None  # It is none of the script's commands, so those words are the hook's.
         if said and said.startswith("*** Begin Patch"):
             return elsewhere, Planned(PATCH, said, certain=False)
         return elsewhere, Planned(COMMAND, {"cmd": said}, certain=False) if said else first._replace(arguments=None)
