@@ -1,5 +1,7 @@
 import json
 import os
+import shlex
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -8,12 +10,63 @@ from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Since, Until, parse
 from ledger._cli.terminal import complain, plain, print_json
 from ledger._errors import ConfigurationError
 
-app = typer.Typer(help="Check, explain, replay or suggest a policy file.")
+app = typer.Typer(help="Start, check, explain, replay or suggest a policy file.")
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A policy file.")]
 Cwd = Annotated[
     str | None, typer.Option(metavar="DIR", help="Where relative targets start, unless the record says so.")
 ]
+
+
+@app.command()
+def init(
+    vendor: Annotated[
+        str | None, typer.Argument(metavar="[AGENT]", help="claude-code or codex. Default: one policy for both.")
+    ] = None,
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="Where to write it. Default: policy.toml.")] = None,
+    db: Db = DEFAULT_DB,
+    settings: Annotated[
+        Path | None, typer.Option("--settings", metavar="FILE", help="Where the hooks will go, if not the usual file.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a starter policy for a coding agent's hooks.
+
+    It asks before publishing and deleting, and denies edits to itself, the hook settings and the ledger at --db.
+    Run it in the project's folder.
+    """
+    from ledger._cli.starter import AGENTS, starter_policy, usual_settings
+    from ledger._policy.rules_file import parse
+    from ledger._proof.home import home_folder
+
+    if vendor and not file and vendor.endswith(".toml"):
+        vendor, file = None, vendor
+    if vendor is not None and vendor not in AGENTS:
+        raise ConfigurationError(f"there is no starter policy for {vendor!r}; name claude-code or codex, or neither")
+    if settings and not vendor:
+        raise ConfigurationError("--settings is one agent's file; name claude-code or codex")
+    agents, file = [vendor] if vendor else list(AGENTS), file or "policy.toml"
+    scheme, is_url, rest = db.partition("://")
+    store = None if is_url and not scheme.lower().startswith("sqlite") else _full(rest[1:] if is_url else db)
+    path = _full(file)
+    if path in (store, settings and _full(settings)):
+        raise ConfigurationError(f"{file} is the ledger or the settings; give the policy a file of its own")
+    text = starter_policy(agents, path, store, home_folder(), _full(settings) if settings else None)
+    parse(text, file, os.path.abspath)  # A path may hold what no rule can, such as a `*`.
+    try:
+        content = text.encode()
+        with path.open("wb" if force else "xb") as written:
+            written.write(content)
+    except FileExistsError:
+        raise ConfigurationError(f"{file} exists; name another file, or replace it with --force") from None
+    except UnicodeEncodeError:
+        raise ConfigurationError("a policy file is UTF-8, and the path of a file to protect is not") from None
+    print(plain(f"Wrote {file}. Read it, and then install the hooks:"))
+    # A URL may hold a password.
+    where = [] if db == DEFAULT_DB else ["--db", db if store else "URL"]
+    for agent in agents:
+        flags = ["--settings", str(settings or usual_settings(agent)), "--policy", file, *where]
+        print(plain(f"  ledger hook install {agent} {shlex.join(flags)}"))
 
 
 @app.command()
@@ -145,6 +198,10 @@ def suggest(
     else:
         # A policy file is UTF-8, whatever the terminal's encoding.
         typer.echo(text.encode(), nl=False)
+
+
+def _full(path: str | Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def _folder(path: str | None) -> str | None:

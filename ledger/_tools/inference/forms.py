@@ -25,6 +25,8 @@ class Form(NamedTuple):
     """Options of which it must have one."""
     only: str | None = None
     """All the options that it may have. `-n=` takes any value, and `-X=GET` takes that one."""
+    options_first: bool = False
+    """The program takes all that follows an operand for operands."""
     most: int | None = None
     """How many operands it may have."""
     never: str = ""
@@ -76,6 +78,8 @@ def fits(arguments: Words, form: Form) -> bool:
         return False
     if any(UNKNOWN.search(name) for name, _ in options):
         return False
+    if form.options_first and list(arguments[len(arguments) - len(operands) :]) != operands:
+        return False
     if form.only is not None:
         known = form.only.split()
         if not all(name in known or f"{name}=" in known or f"{name}={value}" in known for name, value in options):
@@ -85,11 +89,7 @@ def fits(arguments: Words, form: Form) -> bool:
     scripts = [value for name, value in options if name == "-e"] or operands[:1]
     if form.script and not all(re.fullmatch(form.script, one) and not UNKNOWN.search(one) for one in scripts):
         return False
-    return not form.needs or any(name in form.needs.split() for name, _ in options) or _has_word(arguments, form.needs)
-
-
-def _has_word(arguments: Words, listed: str) -> bool:
-    return any(word in listed.split() and not re.fullmatch(r"-\w|--.*", word) for word in arguments)
+    return not form.needs or any(name in form.needs.split() for name, _ in options)
 
 
 def _unguarded(arguments: Words, operands: list[str]) -> list[str]:

@@ -46,8 +46,8 @@ _LOOKERS: dict[str, tuple[Form, ...]] = {
     "git remote": (Form(only="-v --verbose", most=0),),
     "git symbolic-ref": (Form(only="--short -q --quiet", most=1),),
     "git config": (
-        Form(only=_SHOWS_CONFIG, most=1, never=r"\Aedit\Z"),
-        Form(only=_SHOWS_CONFIG, needs=_READS_CONFIG),
+        Form(only=_SHOWS_CONFIG, options_first=True, most=1, never=r"\Aedit\Z"),
+        Form(only=_SHOWS_CONFIG, options_first=True, needs=_READS_CONFIG),
     ),
     "git|node|python|ruby|npm|pnpm|yarn|cargo|rustc|uv|pip|gh|docker|make|mise|ruff|mypy|pytest|golangci-lint": (
         Form(only="--version", needs="--version", most=0),
@@ -87,7 +87,7 @@ _LOOKERS: dict[str, tuple[Form, ...]] = {
     "go list": (Form(only="-m -json -deps -f= -tags="),),
     "unzip": (Form(only="-l", needs="-l"),),
     "tar": (Form(only="-t -v -z -j -J -f=", needs="-t", script=r"(?!\w+\Z).*"),),
-    "sh|bash|zsh|dash": (Form(only="-c -l -e -u", needs="-c", most=1, script=r"\s*[^\s+].*(?:\n.*)*"),),
+    "sh|bash|zsh|dash": (Form(only="-c -l -e -u", needs="-c", options_first=True, most=1),),
 }
 LOOKERS = {name: forms for listed, forms in _LOOKERS.items() for name in names(listed)}
 """They only look, if their arguments have one of these forms and what they start in turn only looks too."""
@@ -108,8 +108,8 @@ PASSERS = {
 """With these options, they do nothing but start another command."""
 
 STEERING_VARIABLES = (
-    r"\w*PATH|HOME|IFS|ENV|SHELL\w*|PS4|\w*PAGER|\w*EDITOR|\w*BROWSER|VISUAL|\w*(?:FLAGS|OPTIONS)"
-    r"|(?:BASH|LD|DYLD|GIT|XDG|SSH|CURL|ZDOT|LESS|SSL|GO|KUBE|NPM|npm_|PIP|PYTHON|TAR_)\w*"
+    r"\w*PATH|HOME|IFS|ENV|SHELL\w*|PS4|\w*PAGER|\w*EDITOR|\w*BROWSER|VISUAL|GO(?:ENV|ROOT|TOOLCHAIN)|\w*(?:FLAGS|OPTIONS)"
+    r"|(?:BASH|LD|DYLD|GIT|XDG|SSH|CURL|ZDOT|LESS|SSL|KUBE|NPM|npm_|PIP|PYTHON|TAR_)\w*"
 )
 """Setting one can make a program that looks run or write something else."""
 

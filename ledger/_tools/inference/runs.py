@@ -29,6 +29,7 @@ _QUIET = _SURE | frozenset(
 _QUIET_TASK = re.compile(r"(?:fmt|format|build|clean|generate)(?:[:_-].*)?")
 _LEAVES = re.compile(r"\b(?:exec|trap|return|eval|alias|exit(?! [1-9]))\b|\(\)|\bfunction\b")
 _MAY_STOP = re.compile(r"\bexit\b|\bset +(?:-\w+ +)*(?:-\w*[eu]|errexit)")
+_PLAIN = re.compile(r"[\w@%+=:,./*…-]+")
 _COUNT = re.compile(r"(?:-n ?|-|--lines[= ])(\d{1,9})|")
 _HIDES_ERRORS = re.compile(r"2>(?!&1)|>&-|>&2")
 
@@ -130,7 +131,7 @@ def _visit(stage: Stage, place: _Place, found: Runs, *, piped_into: bool) -> lis
         found.runs.append(run)
         return [run]
     if stage.command and _is_quiet(stage.command):
-        found.said += stage.command.words[1:]
+        found.said += (*stage.command.words[1:], " ".join(stage.command.words[1:]))
     elif place.view.shown and not (piped_into and stage.command):
         found.noisy = True
     return []
@@ -145,7 +146,7 @@ def _run(outer: Command, place: _Place) -> Run | None:
     timed = wrapped = False
     for command in started(outer):
         if runner := as_runner(command):
-            name = shlex.join(spelt(command.words))
+            name = " ".join(word if _PLAIN.fullmatch(word) else shlex.quote(word) for word in spelt(command.words))
             return Run(name, runner, place.view, timed, wrapped, place.passes, place.fails, place.needs)
         wrapper = look_up(command, _KEEP_THE_CODE)
         if not wrapper or (wrapper.name.startswith(("docker", "podman")) and has_option(command.words, "-d --detach")):

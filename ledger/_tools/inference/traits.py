@@ -21,7 +21,7 @@ from ledger._tools.inference.runners import as_runner
 
 _NO_FILE = frozenset(("/dev/null", "/dev/stdout", "/dev/stderr"))
 _INSTALLED = re.compile(r"(?:(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/)?[a-z\d.:[_-]+")
-_STEERS = re.compile(rf"(?:{STEERING_VARIABLES})")
+_STEERS = re.compile(rf"(?:-v)?(?:{STEERING_VARIABLES})")  # `printf -vPATH` sets one too.
 _SET = re.compile(r"(?<![\w$-])(\w+)(?:\+?=|\s+in\b)")
 _SETTERS = ("read", "export", "local", "unset", "printf", "env")
 
