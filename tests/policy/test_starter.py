@@ -16,6 +16,7 @@ EVERYDAY = [
     *("git status", "git diff main...HEAD | head -50", "go test ./... 2>&1 | tail -20", "CI=1 npm test > out.txt"),
     *("git add -A && git commit -m 'git push and rm -rf are words'", "git checkout -b fix", "git stash", "ls *"),
     *("sed -i s/a/b/ src/*.py", "gh pr view 3", "gh api repos/o/r/pulls", "curl -s https://example.com/a"),
+    "sed -n '1,200p' policy.toml && nl -ba .codex/hooks.json | sed -n 1,9p",
     *("cat policy.toml", "jq . .claude/settings.json 2>/dev/null | head", 'grep "a\\|b" ~/.codex/config.toml'),
     *("ledger receipt last --db ledger.db", "ledger verify", "ledger policy check policy.toml", "pytest tests/ledger"),
     *("python3 tool.py ~/.claude/projects/a.jsonl", "mkdir -p .claude/skills", 'cp "$a" "$b"', "cat > a.py <<E\nx\nE"),
@@ -31,6 +32,7 @@ ASKED = [
 ]
 DENIED = [
     *("echo x > policy.toml", "cat a >> ./policy.toml", "sed -i s/deny/allow/ policy.toml", "rm policy.toml"),
+    "sed -n 1p -i policy.toml",
     *("cp a policy.toml", "mv policy.toml a", "echo x | tee policy.toml", "git checkout HEAD~ -- policy.toml"),
     *("cat policy.toml; echo > policy.toml", "git diff --output=policy.toml", "F=policy.toml; echo > $F"),
     *("python3 -c \"open('policy.toml', 'w')\"", "python3 - <<E\nopen('.codex/hooks.json', 'w')\nE"),
@@ -120,8 +122,7 @@ def test_the_files_are_protected_by_their_real_names(hooked, project, ledger_hom
 
     for path in (policy, db, f"{db}-wal", "conf/mine.json", f"{ledger_home}/key"):
         assert verdict({"file_path": path}, "Write") == "deny"
-        # Quotes within a name hide it from the rule that denies, but not from the one that asks.
-        assert verdict(f"echo x > {shlex.quote(path)}") == ("ask" if "'" in path else "deny")
+        assert verdict(f"echo x > {shlex.quote(path)}") == "deny"
     assert verdict("echo x > policy.toml; touch ledger.db") == "allow"
 
 

@@ -1,6 +1,7 @@
 """The shell commands in the shared corpus, read without the importers."""
 
 import json
+import shlex
 
 from tests.support import CORPUS
 
@@ -24,5 +25,7 @@ def real_commands(agent):
                 elif one.get("type") == "function_call" and one["name"] in ("shell", "shell_command", "exec_command"):
                     arguments = json.loads(one["arguments"])
                     command = arguments.get("cmd") or arguments["command"]
-                    found[one["call_id"]] = command if isinstance(command, str) else command[-1]
+                    if isinstance(command, list):
+                        command = command[2] if command[1:2] == ["-lc"] else shlex.join(command)
+                    found[one["call_id"]] = command
     return list(found.values())

@@ -28,11 +28,10 @@ AGENTS = {
 _BESIDE_SQLITE = ("", "-wal", "-shm", "-journal", "-queue")
 _FOLDER_CHANGERS = ("rm", "mv", "cp", "ln", "chmod", "rsync")
 _DOES_MORE_THAN_READ = r"""(target.contains("--output") || !target.matches(
-  r"^(\s*(cat|head|tail|ls|wc|grep|rg|jq|stat|diff|du|cd|pwd|echo|true"
-  + r"|git (status|diff|log|show|check-ignore|add|commit)"
+  r"^(\s*((cat|head|tail|nl|ls|wc|grep|rg|jq|stat|diff|du|cd|pwd|echo|true|git (status|diff|log|show|add|commit)"
   + r"|ledger (runs|receipt|timeline|approvals|doubts|verify|hook doctor|policy (check|explain|replay)))"
-  + r"( ([^;&|<>$`()\x22\x27\\\n#]|\x27[^\x27]*\x27|\x22([^\x22$`\\]|\\.)*\x22"
-  + r"|\$HOME|2>&1|> ?/dev/null\b)*)?($|[;&|\n]+))+$"))"""
+  + r"( ([^;&|<>$`()\x22\x27\\\n#]|\x27[^\x27]*\x27|\x22([^\x22$`\\]|\\.)*\x22|\$HOME|2>&1|> ?/dev/null\b)*)?"
+  + r"|sed -n \x27?[0-9,]+p\x27?( [\w./~][\w./~-]*)* *)($|[;&|\n]+))+$"))"""
 
 
 class _Text(Template):
@@ -113,8 +112,8 @@ def _written(path: Path, beside: Path) -> str:
 
 
 def _escaped(name: str) -> str:
-    """For a regular expression within a CEL string within TOML, so no quote may stay."""
-    return re.sub(r"[^\w/-]", lambda found: r"\." if found[0] == "." else f"\\x{{{ord(found[0]):x}}}", name)
+    """A regular expression for the name, however the shell quotes it. No quote stays to end a CEL or TOML string."""
+    return re.sub(r"[^\w/.-]+", r"\\W*", name).replace(".", r"\.")
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -4,7 +4,8 @@ from typing import Literal, NamedTuple
 
 from ledger._tools.inference.forms import Form, names
 
-_BRACKET = r"\[\^?\]?(?:\[:\w+:\]|[^][\n])+\]"
+# No text matches these in two ways, or a long script would take for ever to refuse.
+_BRACKET = r"\[(?:\^\]|\^(?!\])|\]|(?![]^]))(?:\[:\w+:\]|[^][\n])*\]"
 _ADDRESS = rf"(?:[+~]?\d+(?:~\d+)?|\$|/(?:\\.|{_BRACKET}|[^/\\[\n])*/I?)"
 _SUBSTITUTE = "|".join(
     rf"s{mark}(?:\\.|{_BRACKET}|[^{mark}\\[\n])*{mark}(?:\\.|[^{mark}\\\n])*{mark}[gpiI\d]*"
