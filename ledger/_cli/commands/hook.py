@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db
-from ledger._cli.terminal import plain
+from ledger._cli.options import DEFAULT_DB, Db, Json
+from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError, StoreError
 
 app = typer.Typer(help="Govern and record the tool calls of Claude Code or Codex.")
@@ -25,6 +25,10 @@ Name = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="The agent's name in runs and rules. Default: claude-code or codex."),
 ]
+Tools = Annotated[
+    str | None,
+    typer.Option("--tools", metavar="FILE", help="A TOML file with the class, surface and target of your own tools."),
+]
 Settings = Annotated[
     Path,
     typer.Option("--settings", metavar="FILE", help="Such as .claude/settings.local.json or .codex/hooks.json."),
@@ -34,11 +38,16 @@ Settings = Annotated[
 @app.command("codex", help="Answer one Codex hook, whose payload is on stdin.")
 @app.command("claude-code", help="Answer one Claude Code hook, whose payload is on stdin.")
 def answer(
-    context: typer.Context, policy: Policy = None, observe: Observe = False, db: Db = DEFAULT_DB, agent: Name = None
+    context: typer.Context,
+    policy: Policy = None,
+    observe: Observe = False,
+    db: Db = DEFAULT_DB,
+    agent: Name = None,
+    tools: Tools = None,
 ) -> None:
     from ledger.adapters._hooks import entry, flags
 
-    raise typer.Exit(entry.main(flags.Flags(str(context.info_name), db, policy, observe, agent).words()))
+    raise typer.Exit(entry.main(flags.Flags(str(context.info_name), db, policy, observe, agent, tools).words()))
 
 
 @app.command()
@@ -49,6 +58,7 @@ def install(
     observe: Observe = False,
     db: Db = DEFAULT_DB,
     agent: Name = None,
+    tools: Tools = None,
 ) -> None:
     """Add the hooks to an agent's settings file.
 
@@ -63,7 +73,11 @@ def install(
         from ledger import Rules
 
         Rules.load(policy := _absolute(policy))
-    chosen = flags.Flags(vendor.value, _lasting(db), policy, observe, agent)
+    if tools:
+        from ledger._tools.tool_map import ToolMap
+
+        ToolMap(tools := _absolute(tools))
+    chosen = flags.Flags(vendor.value, _lasting(db), policy, observe, agent, tools)
     try:
         flags.parse(chosen.words())
     except flags.UsageError as error:
@@ -91,6 +105,38 @@ def uninstall(
     vendors = [vendor] if vendor else list(Vendor)
     changed = settings_file.edit(settings.expanduser(), lambda found: hooks.uninstall(found, vendors))
     print(plain(f"Removed the hooks from {settings}." if changed else f"{settings} has none of our hooks."))
+
+
+@app.command()
+def doctor(
+    vendor: Annotated[Vendor | None, typer.Argument(help="Only the hooks of claude-code, or of codex.")] = None,
+    settings: Annotated[Path | None, typer.Option("--settings", metavar="FILE", help="Only this file's hooks.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether this folder's hooks are installed, trusted and firing.
+
+    Each problem comes with the command that mends it, and gives exit code 1. Nothing is changed.
+    """
+    from ledger.adapters._hooks.doctor import examine
+
+    reports = examine(Path.cwd(), vendor and vendor.value, settings and Path(_absolute(str(settings))))
+    rows = [
+        {"vendor": report.vendor, "settings": report.settings and str(report.settings), **finding._asdict()}
+        for report in reports
+        for finding in report.findings
+    ]
+    problems = sum(row["status"] == "problem" for row in rows)
+    if as_json:
+        print_json({"ok": not problems, "findings": rows})
+    else:
+        for report in reports:
+            print(plain(f"{report.vendor}: {report.settings}" if report.settings else report.vendor))
+            for finding in report.findings:
+                print(plain(f"  {finding.status:<8} {finding.message}"))
+                if finding.mend:
+                    print(plain(f"  {'':<8} $ {finding.mend}"))
+        print(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
+    raise typer.Exit(bool(problems))
 
 
 def _absolute(path: str) -> str:

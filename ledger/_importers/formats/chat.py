@@ -85,7 +85,12 @@ def _run(wrapper: dict[str, Any], messages: Messages, line: int) -> Iterator[Fac
         if mapping(wrapper.get("info")).get("exit_status") in ("submitted", "Submitted"):
             yield Ended("completed")
 
-    yield Conversation(session=session, facts=facts, score=score)
+    # A run is known by how it begins, so one that holds nothing would be taken for the start of any other.
+    if task_key or score is not None or any(isinstance(fact, Asked | Said | Called) for fact in facts()):
+        yield Conversation(session=session, facts=facts, score=score)
+    else:
+        yield from (fact for fact in facts() if isinstance(fact, Noted))
+        yield Noted(line, "these messages hold no request, answer or call, so they give no run")
 
 
 def _message(message: Any, line: int) -> Iterator[Fact]:
@@ -153,7 +158,7 @@ def _results(message: dict[str, Any], line: int, time: str | None) -> Iterator[F
     for ref in items(message.get("tool_call_ids")) or [named]:
         yield Answered(
             ref=name(ref) or "",
-            status=anthropic.error_status(said) if flagged or reads_as_error(output) else "succeeded",
+            status=anthropic.error_ending(said)[0] if flagged or reads_as_error(output) else "succeeded",
             output=output,
             message=said,
             line=line,
