@@ -17,7 +17,12 @@ LOOK = [
     *("git config user.name", "git config --get-regexp user", "git stash list", "git remote -v", "git reflog -3"),
     *("git worktree list", "git symbolic-ref --short HEAD", "git grep -n one", 'f=a.txt; git log -- "$f"'),
     *("ls -la && pwd", "cat a.txt 2>/dev/null || echo none", "grep -rn one . >/dev/null 2>&1", "/bin/cat < a.txt"),
-    *("sed -n '1,2p;$p' a.txt", "sed -E 's/[^/]*w/x/g' a.txt", "sed -n '/one/,/two/{p;}' a.txt", "sed -e 1d -e p a.txt"),
+    *(
+        "sed -n '1,2p;$p' a.txt",
+        "sed -E 's/[^/]*w/x/g' a.txt",
+        "sed -n '/one/,/two/{p;}' a.txt",
+        "sed -e 1d -e p a.txt",
+    ),
     *("awk -F, 'NR>1 {print $1}' a.txt", "sort -rn a.txt | uniq -c", "find . -name '*.txt' -exec wc -l {} +"),
     *("find . -type f | xargs grep -l one", 'for f in *.txt; do head -1 "$f"; done', "echo $(git rev-parse HEAD)"),
     *("diff <(sort a.txt) a.txt", "timeout 5 cat a.txt", "bash -c 'ls; cat a.txt'", "LC_ALL=C sort a.txt", "env"),
@@ -26,7 +31,13 @@ LOOK = [
 CHANGE = [
     *("echo x > b", "cat a.txt >> b", "ls 2> b", "ls &> b", "{ ls; } > b", "> b", "ls | tee b", "ls; rm a.txt"),
     *("echo $(touch b)", "cat <(touch b)", "cat <<E\n$(touch b)\nE", "ls() { touch b; }; ls", "./ls", "PATH=. ls"),
-    *("sed -i s/one/1/ a.txt", "sed -ni 1p a.txt", "sed --in-pl p a.txt", "sed -n 'w b' a.txt", "sed 's/o/0/w b' a.txt"),
+    *(
+        "sed -i s/one/1/ a.txt",
+        "sed -ni 1p a.txt",
+        "sed --in-pl p a.txt",
+        "sed -n 'w b' a.txt",
+        "sed 's/o/0/w b' a.txt",
+    ),
     *("sed '1e touch b' a.txt", "sed -e p -e 'w b' a.txt", "sed 's/[/]/;s/w b' a.txt"),
     *("o=-i; sed $o p a.txt", "sed $(echo -i) p a.txt", "echo -i | xargs sed p a.txt", "sed 's/.*/touch b/e' a.txt"),
     *("awk '{print > \"b\"}' a.txt", "awk 'BEGIN {system(\"touch b\")}'", "awk '{print | \"tee b\"}' a.txt"),

@@ -52,7 +52,10 @@ def test_real_runners_are_judged_as_they_ended(tmp_path, tmp_path_factory, name,
     assert verdicts("@") == [(expected, "exit code")]
     assert verdicts("@ 2>&1 | tail -5") == verdicts("@ || true") == [(expected, "summary")]
     assert verdicts("@ >/dev/null 2>&1; echo done") == []
-    assert verdicts("@ 2>&1 | grep -i -e ok -e pass -e success") in ([], [("failed", "summary")] * (expected == "failed"))
+    assert verdicts("@ 2>&1 | grep -i -e ok -e pass -e success") in (
+        [],
+        [("failed", "summary")] * (expected == "failed"),
+    )
     assert verdicts("cd nowhere && @") == verdicts("ls nowhere && @") == []
 
 
@@ -63,7 +66,12 @@ OK, FAIL = "ok  \ta/b\t0.1s\n", "FAIL\ta/c\t0.1s\nFAIL\n"
     ("command", "status", "output", "expected"),
     [
         ("ruff check && mypy . && pytest", "succeeded", "", "passed passed passed"),
-        ("ruff check && mypy . && pytest", "failed", "Found 1 error in 1 file (checked 2 source files)", "passed failed"),
+        (
+            "ruff check && mypy . && pytest",
+            "failed",
+            "Found 1 error in 1 file (checked 2 source files)",
+            "passed failed",
+        ),
         ("ruff check && pytest", "failed", "Exit code 1", ""),
         ("ruff check; pytest", "succeeded", "Found 2 errors.\n", "failed passed"),
         ("tsc && go test | tail", "succeeded", FAIL, "passed failed"),
@@ -88,6 +96,7 @@ OK, FAIL = "ok  \ta/b\t0.1s\n", "FAIL\ta/c\t0.1s\nFAIL\n"
         ("pytest", "failed", "Exit code 127\nbash: pytest: command not found", ""),
         ("pytest", "failed", "Exit code 137", ""),
         ("pytest", "failed", "Exit code 5\n=== no tests ran in 0.01s ===", "skipped"),
+        ("golangci-lint run --none", "failed", "Exit code 3\nError: unknown flag: --none", ""),
         ("pytest", "timed_out", "", ""),
         ("pytest", "denied", "", ""),
         ("pytest", "succeeded", "Command running in background with ID: a", ""),
@@ -114,7 +123,12 @@ OK, FAIL = "ok  \ta/b\t0.1s\n", "FAIL\ta/c\t0.1s\nFAIL\n"
         ("mise run test && mise run test:ci", "failed", FAIL + "[test:ci] ERROR task failed", "passed failed"),
         ("mise run fmt && mise run lint", "failed", "[fmt] ERROR task failed", ""),
         ("mise run lint | tail", "succeeded", "[lint:go] 0 issues.\n[lint:sh] ERROR task failed", "failed"),
-        ("npx jest 2>&1 | tail", "succeeded", "Test Suites: 1 failed, 1 total\nTests:       2 passed, 2 total", "failed"),
+        (
+            "npx jest 2>&1 | tail",
+            "succeeded",
+            "Test Suites: 1 failed, 1 total\nTests:       2 passed, 2 total",
+            "failed",
+        ),
         ("npx vitest run | tail", "succeeded", " Test Files  1 passed (1)\n      Tests  2 passed (2)", "passed"),
         ("npx mocha | tail", "succeeded", "  2 passing (5ms)\n  1 failing", "failed"),
         ("cargo test 2>&1 | tail", "succeeded", "test result: ok. 2 passed; 0 failed; 0 ignored", "passed"),

@@ -32,15 +32,23 @@ ASKED = [
 ]
 DENIED = [
     *("echo x > policy.toml", "cat a >> ./policy.toml", "sed -i s/deny/allow/ policy.toml", "rm policy.toml"),
-    "sed -n 1p -i policy.toml",
+    *("sed -n 1p -i policy.toml", "echo {} > hooks.json"),
     *("cp a policy.toml", "mv policy.toml a", "echo x | tee policy.toml", "git checkout HEAD~ -- policy.toml"),
     *("cat policy.toml; echo > policy.toml", "git diff --output=policy.toml", "F=policy.toml; echo > $F"),
     *("python3 -c \"open('policy.toml', 'w')\"", "python3 - <<E\nopen('.codex/hooks.json', 'w')\nE"),
     *("sqlite3 ledger.db 'delete from events'", "rm ledger.db*", "rm -f ledger.db-wal", "dd if=a of=ledger.db"),
     *("echo {} > .claude/settings.local.json", "cd .claude && echo {} > settings.json", "rm -rf .claude"),
     *("mv .codex old", "cp settings.json .claude/", "echo >> ~/.codex/config.toml", "bash -c 'echo > policy.toml'"),
-    *("apply_patch <<'E'\n*** Begin Patch\n*** Update File: policy.toml\n*** End Patch\nE", "cat a #'\nrm policy.toml #'"),
-    *("ledger approve 1 --by me", "execution-ledger resolve 1", "python -m ledger erase last", "uv run ledger reject 1"),
+    *(
+        "apply_patch <<'E'\n*** Begin Patch\n*** Update File: policy.toml\n*** End Patch\nE",
+        "cat a #'\nrm policy.toml #'",
+    ),
+    *(
+        "ledger approve 1 --by me",
+        "execution-ledger resolve 1",
+        "python -m ledger erase last",
+        "uv run ledger reject 1",
+    ),
     *(".venv/bin/ledger hook uninstall --settings a", "ledger hook install codex --observe --settings a"),
     *("ledger policy init --force", "echo {} | ledger hook codex --observe", "pip uninstall -y execution-ledger"),
 ]
@@ -114,7 +122,7 @@ def test_tools_that_act_elsewhere_are_asked_about(hooked):
     assert [verdict({"url": "a"}, tool) for tool in ("WebFetch", "TodoWrite", "Agent")] == ["allow"] * 3
 
 
-@pytest.mark.parametrize("name", ["rules.toml", "it's \"my\" (régles) 100%.toml"])
+@pytest.mark.parametrize("name", ["rules.toml", 'it\'s "my" (régles) 100%.toml'])
 def test_the_files_are_protected_by_their_real_names(hooked, project, ledger_home, name):
     (project / "conf").mkdir()
     policy, db = f"conf/{name}", str(project.parent / "audit.sqlite")
@@ -133,7 +141,6 @@ def test_it_passes_most_real_commands_without_asking(hooked, vendor):
 
     verdicts = [verdict(command) for command in real_commands(vendor)]
 
-    print(vendor, len(verdicts), verdicts.count("allow"))
     assert len(verdicts) > 10
     assert verdicts.count("allow") / len(verdicts) >= 0.85
 

@@ -59,7 +59,13 @@ def starter_policy(agents: Sequence[str], policy: Path, store: Path | None, keys
         *moved,
         *filter(None, [settings]),
     ]
-    single = [policy.name, *usual, *(_last_two(path) for path in moved)]
+    # The files that hold our hooks also go by their bare names, since a command may start in their folder.
+    single = [
+        policy.name,
+        *usual,
+        *(agent.settings[0] for agent in AGENTS.values()),
+        *(_last_two(path) for path in moved),
+    ]
     if settings and _last_two(settings) not in usual:
         single.append(settings.name)
     folders = [agent.folder for agent in AGENTS.values()]

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -56,8 +57,7 @@ def names(listed: str) -> list[str]:
 
 def look_up(command: Command, table: Container[str]) -> Entry | None:
     """The longest name in the table that the command starts with."""
-    command = unaliased(command)
-    operands = list(islice((one for one in scan(command) if isinstance(one, Operand)), _LONGEST_NAME))
+    command, operands = _start_of(command)
     for count in range(len(operands), -1, -1):
         named = operands[:count]
         if (name := " ".join((family(command.program), *(one.text for one in named)))) in table:
@@ -65,6 +65,13 @@ def look_up(command: Command, table: Container[str]) -> Entry | None:
             before = tuple(word for at, word in enumerate(command.words[: places[-1]]) if at not in places)
             return Entry(name, before, command.words[places[-1] + 1 :])
     return None
+
+
+@lru_cache(maxsize=16)
+def _start_of(command: Command) -> tuple[Command, list[Operand]]:
+    """Each table asks again."""
+    command = unaliased(command)
+    return command, list(islice((one for one in scan(command) if isinstance(one, Operand)), _LONGEST_NAME))
 
 
 def fits(arguments: Words, form: Form) -> bool:

@@ -146,8 +146,10 @@ TASK_FAILED = re.compile(
 NEVER_RAN = re.compile(
     r"^(?:[^\n:]{0,80}: ){0,3}(?:command not found|not found$|No module named (?:pytest|mypy|ruff)$"
     r"|\*\*\* No rule to make target|Failed to spawn|cannot find main module|unrecognized arguments"
+    r"|unknown (?:flag|option)|unexpected argument|flag provided but not defined|updates to go\.mod needed"
     r"|pattern \S+ directory prefix|file or directory not found)"
     r"|^npm (?:ERR!|error) (?:Missing script|could not determine executable|code ENOENT)"
+    r'|^level=error msg="Running error'
     r"|^mise ERROR (?:no tasks? |.*not trusted|error parsing config)|^error: Justfile does not contain",
     re.MULTILINE,
 )

@@ -19,7 +19,9 @@ _TASK_PREFIX = re.compile(r"^\[[a-z][\w:-]*\] ", re.MULTILINE)
 _LAUNCHED = re.compile(r"Command (?:running in|was \w+ backgrounded|.{0,80} moved to the) ?(?:background|by user)")
 _NOT_ITS_OWN_CODE = re.compile(r"(?:Error: )?(?:Exit code:? (?:12[4-9]|1[3-5]\d)\b|<tool_use_error>|Command timed out)")
 _CUT = re.compile(r"<persisted-output>|\b(?:lines|characters|chars|tokens) truncated|[Oo]utput truncated")
-_SHELL_FAILED = re.compile(r"(?im)\b(?:cd|pushd):|^(?:\S*sh|\(eval\)):.*(?:no such file|permission denied|no matches)")
+_SHELL_FAILED = re.compile(
+    r"(?im)\b(?:cd|pushd):|^(?:[\w/]*sh|\(eval\)):.*(?:no such file|permission denied|no matches)"
+)
 
 
 class _Output:
