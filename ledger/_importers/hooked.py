@@ -1,6 +1,7 @@
 """What the hooks have already recorded of a log's session, so that an import completes it and doubles nothing."""
 
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 from ledger._domain.action import Action, ActionStarted
@@ -36,17 +37,25 @@ class Hooked:
         self._taken.update([found] if found else [])
         return found
 
-    def blocked(self, tool: str, targets: list[str]) -> str | None:
-        """The action of a refused call that no id leads to: one inside a script, or a retry that still had to wait."""
-        alike = [self._store.action(action_id) for action_id in self._by_target.get(tuple(targets or [tool]), ())]
+    def unnamed(self, tool: str, targets: list[str], refused: bool) -> str | None:
+        """The action of a call that no id leads to: one that ended early inside a script, or a retry that had to wait."""
+        listed = self._by_target.get(tuple(targets or [tool]), [])
+        alike = [self._store.action(action_id) for action_id in listed]
+        if refused and not (targets or listed):
+            # The script computed its command, so only the order tells which refusal it was.
+            every = (self._store.action(one) for one in sorted(chain(*self._by_target.values())))
+            alike = [action for action in every if action.asked or not action.ran]
         for action in alike:
-            if action.id not in self._taken and not action.asked and not action.attempts[-1].outcome:
+            settled = action.asked or (refused and action.attempts and action.attempts[-1].outcome)
+            if action.attempts and not settled and action.id not in self._taken:
                 self._taken.add(action.id)
                 return action.id
-        return next((action.id for action in alike if action.asked), None)
+        return next((action.id for action in alike if refused and action.asked), None)
 
     def only_asked(self, action: Action, call_id: str) -> bool:
         """Under this id the call was told to wait. How it ended, if it ran, stands under a later one."""
+        if not action.attempts:
+            return True  # It was turned away before the policy was asked.
         attempt, key = action.attempts[-1], call_source(self._source, call_id)
         if attempt.escalated is None or (attempt.approved and attempt.approved.given_for):
             return False

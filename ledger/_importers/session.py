@@ -152,7 +152,7 @@ class _Attempt:
     def _read(self, path: Path, source: Source, parent: Parent | None, progress: Callable[[int], None]) -> None:
         self._name = source.name
         contents = self._writer.contents
-        contents.file = {"file": contents.text(source.name), "sha256": source.sha256()}
+        contents.file = {"file": contents.text(source.full_name), "sha256": source.sha256()}
         detection, position = Detection(source, path, self._scratch), 0
         for facts in detection.parts():
             if detection.reader:

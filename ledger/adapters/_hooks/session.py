@@ -79,7 +79,7 @@ class AgentSession:
 
     async def prompt(self) -> bool:
         """Record what the user said as the goal of the calls that follow. True for a session's first words."""
-        from ledger._importers.formats.claude_code import is_notification
+        from ledger._importers.formats.claude_prompts import is_notification
 
         text = self._payload.text
         said = None if self.vendor == "claude-code" and is_notification(text("prompt") or "") else text("prompt")

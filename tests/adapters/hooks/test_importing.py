@@ -129,3 +129,29 @@ def test_a_hooks_outcome_is_corrected_only_on_request_and_never_to_nothing(sessi
     assert session.rows() == [[("git diff a", "succeeded"), ("git diff b", "succeeded")]]
     assert session.imported(complete=True).corrections == 1
     assert session.rows() == [[("git diff a", "failed"), ("git diff b", "succeeded")]]
+
+
+def test_a_call_that_was_turned_away_before_the_policy_is_left_as_it_is(session, agent):
+    session.say("Tidy up")
+    with Ledger(agent.db) as ledger:
+        ledger.cancel(agent.receipts()[0].run_id)
+    session.run("git diff a")
+
+    assert session.imported(complete=True).calls == 0
+    assert session.rows() == [[("git diff a", "cancelled")]]
+
+
+def test_calls_inside_a_codex_script_that_left_no_item_are_found_by_their_target_or_their_order(agent):
+    agent.vendor, records = "codex", [("session_meta", {"id": "s-1"})]
+    for number, (command, literal) in enumerate([("rm a", "'rm a'"), ("rm b", "'rm ' + name")]):
+        denial = agent.send("PreToolUse", **agent.call(command)).denial
+        said = ["Script failed\nWall time 1 seconds\nOutput:\n", f"Script error:\nCommand blocked by PreToolUse hook: {denial}"]
+        script = {"name": "exec", "input": f"text(await tools.exec_command({{cmd: {literal}}}))"}
+        output = {"output": [{"type": "input_text", "text": text} for text in said]}
+        for kind, more in (("custom_tool_call", script), ("custom_tool_call_output", output)):
+            records.append(("response_item", {"type": kind, "call_id": f"c{number}", **more}))
+    log = save(agent.folder / "rollout.jsonl", [{"type": kind, "payload": payload} for kind, payload in records])
+
+    with Ledger(agent.db) as ledger:
+        assert import_logs(ledger, log).calls == 0
+    assert agent.rows() == [("denied", "denied", "none")] * 2
