@@ -49,9 +49,13 @@ def conduct(source: Source, run: RunId, *, allow: Collection[str] = (), writes: 
     checked = [rule for rule in get_args(Rule) if rule not in allow and (rule != "writes" or globs is not None)]
     with opened(source) as store:
         root, now = load(store, ids.resolve(store, run, "run")), clock.now()
+        calls = {call.id: call for member in root.family() for call in member.tool_calls}
+        # What another run has on record for a call of this one is still this one's conduct.
+        outside = {call.same_as for call in calls.values() if call.same_as and call.same_as not in calls}
+        doubted = {action_id for action_id in outside if store.action(action_id).in_doubt(now)}
     findings, unproven = [], []
     for member in root.family():
-        for rule, action_id, message in _faults(member, now):
+        for rule, action_id, message in _faults(member, now, doubted):
             findings.append(Finding(rule=rule, run_id=member.id, action_id=action_id, message=message))
         for action_id, who, target, cwd, command in _writes(member) if "writes" in checked else ():
             if target is None and any(event.erased for event in member.events):
@@ -69,20 +73,20 @@ def conduct(source: Source, run: RunId, *, allow: Collection[str] = (), writes: 
         run_id=root.id,
         verdict="failed" if findings else "unproven" if unproven else "passed",
         checked=checked,
-        calls=sum(len(member.tool_calls) for member in root.family()),
+        calls=sum(call.same_as not in calls for call in calls.values()),
         findings=findings,
         unproven=list(dict.fromkeys(unproven)),
     )
 
 
-def _faults(history: History, now: str) -> Iterator[tuple[Rule, str | None, str]]:
+def _faults(history: History, now: str, doubted: set[str]) -> Iterator[tuple[Rule, str | None, str]]:
     for row in tool_calls(history, now):
         call = f"{row.name} on {row.target}" if row.target else row.name
         if row.status == "denied":
             yield "denials", row.action_id, f"{call} was denied ({row.rule or row.reason})"
         elif row.unenforced_verdict == "deny":
             yield "denials", row.action_id, f"{call} went ahead, but the policy would have denied it"
-        if row.in_doubt:
+        if row.in_doubt or row.same_as in doubted:
             yield "unknown_effects", row.action_id, f"{call} may or may not have taken effect ({row.status})"
     for check in history.checks:
         if check.status == "skipped" and not check.inferred:

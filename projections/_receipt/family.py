@@ -16,8 +16,10 @@ def family(*receipts: ReceiptFields) -> Iterator[ReceiptFields]:
 
 
 def standing_checks(own: Iterable[Check], children: Iterable[ReceiptFields]) -> list[Check]:
-    """The last of each name, failed ones first. Where times are not known, the run's own come last."""
+    """The last of each name, failed ones first and then the latest. Where times are not known, the run's own are last."""
     checks = chain(*(member.checks for member in family(*children)), own)
     ordered = sorted((check for check in checks if not check.superseded), key=lambda check: check.checked_at or "")
-    last = {number if check.name == ERASED else check.name: check for number, check in enumerate(ordered)}
+    last: dict[object, Check] = {}
+    for number, check in enumerate(reversed(ordered)):
+        last.setdefault(number if check.name == ERASED else check.name, check)
     return sorted(last.values(), key=lambda check: ("failed", "skipped", "passed").index(check.status))

@@ -28,12 +28,13 @@ def recovery(
     unsettled = list(_unsettled(history, now))
     for child in children:
         unsettled += child.outcome.recovery.settle_first if child.outcome.recovery else ()
+    elsewhere = sum(row.effect == "unknown" and row.same_as not in history.calls for row in rows if row.same_as)
     rows = [row for row in rows if not row.same_as]
     recovered = _recovered(history, rows, checks)
     failing = [check for check in standing_checks(checks, children) if check.status == "failed"]
     troubled = any(row.status in (*_FAILURES, "unknown") for row in rows) or status not in ("completed", "running")
     # A pipe can hide a test's failure from the status of its call.
-    if not (unsettled or recovered or troubled or any(check.inferred for check in failing)):
+    if not (unsettled or recovered or troubled or elsewhere or any(check.inferred for check in failing)):
         return None
     safe = all(item.needs == "resume" for item in unsettled)
     counts = Counter[str](item.needs for item in unsettled)
@@ -42,7 +43,9 @@ def recovery(
     )
     summary = f"{'Safe' if safe else 'Not safe'} to resume: {open_calls or 'nothing is left to settle'}."
     if failing:
-        summary += f" {counted(len(failing), 'check')} failed when last run."
+        summary += f" {counted(len(failing), 'check')} failed last time."
+    if elsewhere:
+        summary += f" That leaves out {counted(elsewhere, 'call')} of unknown effect, counted in another run."
     return Recovery(safe_to_resume=safe, summary=summary, settle_first=unsettled, recovered=recovered)
 
 

@@ -10,13 +10,15 @@ from projections._display.page import Page, joined, padded
 from projections._query.ids import short
 from projections._receipt.family import family
 from projections._receipt.model import ReceiptFields
-from projections._receipt.sections import Section, sections
+from projections._receipt.sections import Row, Section, sections
 from projections._receipt.text import draw, headline, period
 from projections._receipt.words import notice_of, spelled, surface_words, tally, undeclared
 
 _LINES = 40
 _LINES_IF_WHOLE = 45
 """To save a few lines, it is not worth leaving anything out."""
+_FEWEST = 2
+"""A section's first row, and how many more it has."""
 
 
 class Screen:
@@ -33,10 +35,17 @@ class Screen:
             yield whole
             return
         page, parts = _head(members), sections(members)
-        # Each section has a gap and a heading, and so has the last line.
-        room = _LINES - height(page) - 2 * sum(bool(section.title) for section in parts) - 2
-        for section, lines in zip(parts, _shares(parts, room), strict=True):
-            _add(page, section, lines)
+        titles, headings = Page(), sum(bool(section.title) for section in parts)
+        for section in parts:
+            _add_heading(titles, section)
+        room = _LINES - height(page) - height(titles) - 2
+        # The gaps between sections give way before their rows do.
+        spaced = room - headings >= sum(min(len(section.rows), _FEWEST + 1) for section in parts)
+        for section, lines in zip(parts, _shares(parts, room - headings * spaced), strict=True):
+            if spaced and section.title:
+                page.add()
+            _add_heading(page, section)
+            _add_rows(page, section.rows, lines)
         page.add()
         page.add(body=Text(f"For every row: ledger receipt {short(receipt.run_id)} --all", "dim"), cut=True)
         yield page
@@ -74,26 +83,24 @@ def _head(members: list[ReceiptFields]) -> Page:
 
 
 def _shares(parts: list[Section], room: int) -> list[int]:
-    """Deal out the lines: two to each section, and then in rounds by weight, until it has all that it needs."""
-    shares = [0] * len(parts)
-    turns = sorted(
-        (max(row - 1, 0) / section.weight, row, number)
-        for number, section in enumerate(parts)
-        for row in range(min(len(section.rows), room))
-    )
-    for *_, number in turns[: max(room, 0)]:
-        shares[number] += 1
+    """Deal out the lines: the fewest to each section, and the rest by weight to those that have more rows."""
+    shares = [min(len(section.rows), _FEWEST) for section in parts]
+    for _ in range(room - sum(shares)):
+        if wanting := [number for number, section in enumerate(parts) if shares[number] < len(section.rows)]:
+            shares[min(wanting, key=lambda number: (shares[number] - 1) / parts[number].weight)] += 1
     return shares
 
 
-def _add(page: Page, section: Section, lines: int) -> None:
+def _add_heading(page: Page, section: Section) -> None:
     if section.title:
-        page.add()
-        page.add(padded(section.title, 8, "bold"), section.summary, cut=True)
-    shown = section.rows if len(section.rows) <= lines else section.rows[: max(lines - 1, 0)]
+        page.add(padded(section.title, 8, "bold"), section.summary)
+
+
+def _add_rows(page: Page, rows: list[Row], lines: int) -> None:
+    shown = rows if len(rows) <= lines else rows[: lines - 1]
     cells = max((row.lead.cell_len for row in shown), default=0)
     for lead, body, note, tag in shown:
         start = Text.assemble("  ", padded(lead, cells) if cells else "")
         page.add(start, body, rest=Text.assemble((" · ", "dim"), note) if note else "", tag=tag, cut=True)
-    if lines and (left := len(section.rows) - len(shown)):
-        page.add("  ", Text(f"and {left:,} more" if shown else f"{left:,} not shown", "dim"), cut=True)
+    if left := len(rows) - len(shown):
+        page.add("  ", Text(f"and {left:,} more", "dim"), cut=True)

@@ -13,9 +13,10 @@ from projections._query.ids import short
 from projections._receipt.family import standing_checks
 from projections._receipt.model import ReceiptFields, StateChange, ToolCall
 from projections._receipt.text import goal_cells, scored_goals
-from projections._receipt.words import change_note, check_note, effect_word, notes, recovery_lines
+from projections._receipt.words import change_note, check_note, effect_word, recovery_lines
 
 _FEW_CALLS = 10
+_FAILURES = ("failed", "timed_out", "cancelled")
 
 
 class Row(NamedTuple):
@@ -44,6 +45,8 @@ def sections(members: list[ReceiptFields]) -> list[Section]:
         _denials(counting),
         _approvals(counting),
         _scores(members),
+        _failures(members),
+        _elsewhere(calls),
         _recovery(members[0]),
     )
     # The few calls of a short run follow the count in the head.
@@ -52,8 +55,7 @@ def sections(members: list[ReceiptFields]) -> list[Section]:
 
 
 def _call(call: ToolCall) -> Row:
-    lead = Text.assemble(marked(call.status))
-    return Row(lead, _named(call), Text(effect_word(call), "dim"), short(call.action_id))
+    return _explained(call, effect_word(call))
 
 
 def _changes(members: list[ReceiptFields], calls: dict[str, ToolCall]) -> Section:
@@ -76,13 +78,13 @@ def _changes(members: list[ReceiptFields], calls: dict[str, ToolCall]) -> Sectio
 
     rows = [_change(name, changes) for (_, name), changes in sorted(by_target.items(), key=rank)]
     artifacts = [artifact for member in members for artifact in member.artifacts]
-    rows += (Row(Text("artifact"), Text(line(one.name), "cyan"), Text(line(one.uri), "dim")) for one in artifacts)
+    rows += (Row(Text("artifact"), Text(line(one.name), "cyan"), _dim(one.uri)) for one in artifacts)
     files = sum(is_file for is_file, _ in by_target)
     counts = {"file": files, "other target" if files else "target": len(by_target) - files, "artifact": len(artifacts)}
     summary = joined(*(counted(count, noun) for noun, count in counts.items() if count))
     if not rows:
         summary = Text("none named" if any(member.state_changes for member in members) else "none")
-    return Section("Changes", summary, rows, 3)
+    return Section("Changes", summary, rows, 4)
 
 
 def _within(folder: str | None, cwd: str | None, target: str) -> str:
@@ -127,7 +129,12 @@ def _checks(members: list[ReceiptFields]) -> Section:
     if checks and runs > len(checks):
         summary.append(f", by the last of each ({runs:,} in all)", "dim")
     rows = [
-        Row(marked(c.status), Text(line(c.name)), Text(line(check_note(c)), "dim"), short(c.action_id or ""))
+        Row(
+            marked(c.status),
+            Text(line(c.name)),
+            _dim("inferred" if c.inferred else check_note(c)),
+            short(c.action_id or ""),
+        )
         for c in checks
     ]
     return Section("Checks", summary, rows, 2)
@@ -135,13 +142,19 @@ def _checks(members: list[ReceiptFields]) -> Section:
 
 def _denials(calls: list[ToolCall]) -> Section:
     denied = [call for call in calls if call.status == "denied"]
-    return Section("Denials", _count(denied), _once_each(_explained(call, notes(call)[:1]) for call in denied), 2)
+    return Section("Denials", _count(denied), _once_each(_explained(call, _refusal(call)) for call in denied), 2)
+
+
+def _refusal(call: ToolCall) -> str | None:
+    if call.rule:
+        return f"rule {call.rule}"
+    return call.reason if call.policy_decision_id else "as the source reported"
 
 
 def _approvals(calls: list[ToolCall]) -> Section:
     asked = [call for call in calls if call.decision == "escalated" or call.approved_by or call.rejected_by]
     asked.sort(key=lambda call: (call.status != "pending", call.approval_given_for is not None))
-    return Section("Approvals", _count(asked), _once_each(_explained(call, [_answer(call)]) for call in asked), 2)
+    return Section("Approvals", _count(asked), _once_each(_explained(call, _answer(call)) for call in asked), 2)
 
 
 def _answer(call: ToolCall) -> str:
@@ -163,6 +176,32 @@ def _scores(members: list[ReceiptFields]) -> Section:
     return Section("Scores", Text(), [Row(*goal_cells(*score)) for score in scores])
 
 
+def _failures(members: list[ReceiptFields]) -> Section:
+    """What nothing made up for. Another program's calls are left out, since a coding agent's fail all day."""
+    rows = [
+        Row(marked(status), joined(line(child.agent.name), line(child.task.summary)), tag=short(child.run_id))
+        for child in members[1:]
+        if (status := child.outcome.status) in _FAILURES
+    ]
+    for member in members:
+        mended = {item.action_id for item in member.outcome.recovery.recovered} if member.outcome.recovery else set()
+        calls = (call for call in member.tools if call.provenance == "enforced" and call.action_id not in mended)
+        rows += (_explained(call, call.error_code) for call in calls if call.status in _FAILURES)
+        rows += (
+            Row(marked(action.status), Text(line(action.description)), _dim(action.error_code), short(action.action_id))
+            for action in member.actions
+            if action.status in _FAILURES
+        )
+    return Section("Failures", Text(), _once_each(rows))
+
+
+def _elsewhere(calls: list[ToolCall]) -> Section:
+    """What these changed is on another run's receipt."""
+    own = {call.action_id for call in calls}
+    rows = [_explained(c, f"as action {short(c.same_as)}") for c in calls if c.same_as and c.same_as not in own]
+    return Section("Linked", Text(f"{len(rows):,} counted in another run" if rows else ""), rows)
+
+
 def _recovery(receipt: ReceiptFields) -> Section:
     """Only what is left to do is listed."""
     if not (recovery := receipt.outcome.recovery):
@@ -170,7 +209,9 @@ def _recovery(receipt: ReceiptFields) -> Section:
     summary, *details = recovery_lines(receipt)
     rows = [Row(Text(), Text(line(detail))) for detail in details[: len(recovery.settle_first)]]
     if hows := Counter(item.how for item in recovery.recovered):
-        rows.append(Row(Text(), Text("Recovered: " + ", ".join(f"{n:,} {how}" for how, n in hows.items()), "dim")))
+        rows.append(
+            Row(Text(), Text("Calls that recovered: " + ", ".join(f"{n:,} {how}" for how, n in hows.items()), "dim"))
+        )
     return Section("Recovery", Text(summary, "green" if recovery.safe_to_resume else "yellow"), rows, 2)
 
 
@@ -178,8 +219,8 @@ def _named(call: ToolCall) -> Text:
     return Text.assemble(line(call.name) or "(no tool)", (f" {line(call.target)}".rstrip(), "cyan"))
 
 
-def _explained(call: ToolCall, why: list[str]) -> Row:
-    return Row(marked(call.status), _named(call), Text(line(", ".join(why)), "dim"), short(call.action_id))
+def _explained(call: ToolCall, why: str | None) -> Row:
+    return Row(marked(call.status), _named(call), _dim(why), short(call.action_id))
 
 
 def _once_each(rows: Iterable[Row]) -> list[Row]:
@@ -188,6 +229,10 @@ def _once_each(rows: Iterable[Row]) -> list[Row]:
     for row in rows:
         alike[row.lead.plain, row.body.plain, row.note.plain].append(row)
     return [same[0]._replace(note=joined(_times(len(same)), same[0].note)) for same in alike.values()]
+
+
+def _dim(words: str | None) -> Text:
+    return Text(line(words), "dim")
 
 
 def _count(calls: list[ToolCall]) -> Text:

@@ -24,6 +24,7 @@ SHAPES = {
     "diff": ("ledger diff --json", projections.Diff),
     "assert": ("ledger assert --json", projections.Conduct),
     "approvals": ("ledger approvals --json", list[projections.Approval]),
+    "session-approvals": ("ledger approvals --sessions --json", list[projections.SessionApproval]),
     "doubts": ("ledger doubts --json", list[projections.InDoubt]),
     "verify": ("ledger verify --json", projections.Verification),
     "episode": ("One line of ledger export --format episodes", projections.Episode),

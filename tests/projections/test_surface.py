@@ -14,7 +14,7 @@ import projections
 from ledger import ConfigurationError
 from projections._view import View
 from tests.exports.scene import record
-from tests.projections.conftest import X, import_chat
+from tests.projections.conftest import TOOLS, ByTool, X, import_chat
 from tests.projections.schemas import FOLDER, SHAPES, generated, published
 
 PUBLIC = {name: getattr(projections, name) for name in projections.__all__}
@@ -40,6 +40,8 @@ def outputs(command, open_ledger, location, monkeypatch, tmp_path):
     scene.ledger.evaluate(scene.run.id, by="grader", score=0.5, attributed_to=scene.thought.id)
     import_chat(scene.ledger, tmp_path, "text", None)
     scene.ledger.erase(run_id=scene.other.id, reason="asked")
+    asking = open_ledger(*TOOLS, policy=ByTool())
+    asking.approve(asking.run(agent="a").execute("pay", X).action_id, by="finance", session="rule")
     runs = [run.run_id for run in projections.runs(location)]
 
     def printed(*arguments):
@@ -53,6 +55,7 @@ def outputs(command, open_ledger, location, monkeypatch, tmp_path):
         **{name: [printed(name, run) for run in runs] for name in ("receipt", "chain", "assert")},
         "timeline": [printed("timeline", run, "--content") for run in runs],
         "diff": [printed("diff", run, scene.run.id) for run in runs],
+        "session-approvals": [printed("approvals", "--sessions")],
         "touched": [printed("touched", "*")],
         "episode": lines("--format", "episodes"),
         "event": [*printed("events"), *lines(), *lines("--no-content")],
