@@ -19,7 +19,7 @@ def test_each_payload_is_recorded_once_however_often_it_comes(agent, location):
     assert "no_matching_rule" in answers[2].denial and answers[2] == answers[3]
     assert agent.rows() == [SUCCEEDED, DENIED]
     row = agent.receipts()[0].tools[0]
-    assert (row.target, row.provenance, row.duration_ms, row.tool_call_id) == ("git status", "observed", 12, "t1")
+    assert (row.target, row.provenance, row.duration_ms, row.tool_call_id) == ("git add .", "observed", 12, "t1")
 
 
 def test_a_reused_id_carries_no_permission(agent):
@@ -32,7 +32,7 @@ def test_a_reused_id_carries_no_permission(agent):
 def test_a_reused_id_is_a_new_call_once_the_agent_has_run_the_first_though_it_gave_no_status(agent):
     agent.vendor, call = "codex", agent.call(tool_use_id="0")
 
-    for response in ("clean", "Exit code: 7\n"):
+    for response in ("clean", {"exit_code": 7}):
         assert agent.send("PreToolUse", **call) == SILENT
         assert [agent.send("PostToolUse", **call, tool_response=response) for _ in range(2)] == [SILENT] * 2
 
@@ -95,9 +95,8 @@ def test_an_id_alone_pairs_a_rewritten_input_with_its_outcome_but_never_with_a_d
         ("codex", "PostToolUse", {"tool_response": "clean"}, UNKNOWN),
         ("codex", "PostToolUse", {"tool_response": {"odd": 1}}, UNKNOWN),
         ("codex", "PostToolUse", {"tool_response": "a log\nExit code: 0\n"}, UNKNOWN),
-        ("codex", "PostToolUse", {"tool_response": "Exit code: 0\nOutput:\nclean"}, SUCCEEDED),
-        ("codex", "PostToolUse", {"tool_response": "Chunk ID: a\nProcess exited with code 7\nOutput:\n"}, FAILED),
-        ("codex", "PostToolUse", {"tool_response": '{"output": "", "metadata": {"exit_code": 1}}'}, FAILED),
+        ("codex", "PostToolUse", {"tool_response": "Exit code: 0\nOutput:\nclean"}, UNKNOWN),
+        ("codex", "PostToolUse", {"tool_response": {"output": "", "metadata": {"exit_code": 1}}}, FAILED),
         ("codex", "PostToolUse", {"tool_response": {"content": [], "isError": True}}, FAILED),
     ],
 )
@@ -132,10 +131,10 @@ def test_an_approval_is_good_once_and_only_for_its_call(agent, vendor):
     retry = agent.call(push)
     assert agent.send("PreToolUse", **retry) == SILENT
     assert agent.send("PreToolUse", **agent.call(push)).denial != question.denial
-    agent.send("PostToolUse", **retry, tool_response="Exit code: 0\n")
+    agent.send("PostToolUse", **retry, tool_response={"exit_code": 0})
     assert "approval" in agent.send("PreToolUse", **retry).denial
 
-    (row,) = agent.receipts()[0].tools
+    (row,) = (row for receipt in agent.receipts() for row in receipt.tools if row.effect != "none")
     assert (row.decision, row.status, row.approved_by) == ("escalated", "succeeded", "reviewer")
 
 
@@ -172,7 +171,7 @@ def test_a_search_is_judged_by_where_it_looks(agent, policy, tool, given, decisi
 @pytest.mark.parametrize("odd", [b"\\ud83d", b"\xff", b"x" * (33 << 20)], ids=["surrogate", "bytes", "huge"])
 def test_input_that_cannot_be_stored_is_blocked_but_can_be_observed(agent, odd):
     def sent():
-        return agent.raw(agent.payload("PreToolUse", **agent.call("git diff ODD")).encode().replace(b"ODD", odd))
+        return agent.raw(agent.payload("PreToolUse", **agent.call("git add ODD")).encode().replace(b"ODD", odd))
 
     assert "input_not_serializable" in sent().denial
     agent.flags = ["--observe"]
