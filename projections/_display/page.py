@@ -1,13 +1,16 @@
 """Lines for a terminal that wrap under their own start. Only `Text` goes in, so nothing is read as markup."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from rich.cells import set_cell_size
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 _NARROWEST = 16
 _DOT = " · "
+
+Cut = Literal["start", "end"]
 
 
 class _Line(NamedTuple):
@@ -17,7 +20,7 @@ class _Line(NamedTuple):
     tag: str
     rest: Text
     indent: int
-    cut: bool
+    cut: Cut | None
 
 
 class Page:
@@ -33,12 +36,12 @@ class Page:
         tag: str = "",
         rest: Text | str = "",
         indent: int = 0,
-        cut: bool = False,
+        cut: Cut | None = None,
     ) -> None:
         """`body` wraps beside `lead`, with `hang` before its later lines. `tag` stands dimmed at the right.
 
         `rest` follows the body if it fits there whole, and otherwise goes below, `indent` cells after `hang`.
-        With `cut` it is all one line, and what does not fit gives way to an ellipsis: first the body, down to half.
+        With `cut` it is one line: the body loses its start or its end, down to half the room, and then `rest` its end.
         """
         self._lines.append(
             _Line(Text.assemble(lead), Text.assemble(body), hang or "", tag, Text.assemble(rest), indent, cut)
@@ -51,7 +54,7 @@ class Page:
         for lead, body, hang, tag, rest, indent, cut in self._lines:
             end = edge if tag else options.max_width
             if cut:
-                body, rest = _cut(body, rest, max(_NARROWEST, end - lead.cell_len)), Text()
+                body, rest = _cut(body, rest, max(_NARROWEST, end - lead.cell_len), cut), Text()
             fits = lead.cell_len + body.cell_len + rest.cell_len <= end
             first, *later = _wrapped(console, lead, body + rest if fits else body, hang, end)
             if tag:
@@ -61,9 +64,12 @@ class Page:
                 yield from _wrapped(console, Text.assemble((hang + " " * indent, "dim")), rest, hang, options.max_width)
 
 
-def _cut(body: Text, rest: Text, room: int) -> Text:
-    whole = body.copy()
-    whole.truncate(max(room - rest.cell_len, room // 2), overflow="ellipsis")
+def _cut(body: Text, rest: Text, room: int, cut: Cut) -> Text:
+    whole, cells = body.copy(), max(room - rest.cell_len, room // 2)
+    if cut == "start" and body.cell_len > cells:
+        tail = set_cell_size(body.plain[::-1], cells - 1)[::-1]
+        whole = Text(f"…{tail}", body.style)
+    whole.truncate(cells, overflow="ellipsis")
     whole.append(rest).truncate(room, overflow="ellipsis")
     return whole
 

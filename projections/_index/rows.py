@@ -204,8 +204,8 @@ def _routine_rows(calls: Iterable[list[Envelope]]) -> list[CallRow]:
     rows = []
     for call in calls:
         started, outcome = call[0], call[-2]
-        told = outcome.get("seen"), *started.get("inferred", ())
-        shape = len(call), told, started.get("provenance"), started.get("action_class"), outcome["effect"]
+        looks = "looks" in started.get("inferred", ())
+        shape = len(call), looks, started.get("provenance"), started.get("action_class"), outcome["effect"]
         if shape not in judged:
             (first,) = map(_call_row, fold_actions(events_of(call)).values())
             judged[shape] = tuple(first)[_JUDGED], first.attempts.rpartition(",")[0]

@@ -16,7 +16,7 @@ def family(*receipts: ReceiptFields) -> Iterator[ReceiptFields]:
 
 
 def standing_checks(own: Iterable[Check], children: Iterable[ReceiptFields]) -> list[Check]:
-    """The last of each name, failed ones first and then the latest. Where times are not known, the run's own are last."""
+    """The last of each name, failed ones first and then the latest. With no times, the run's own are the latest."""
     checks = chain(*(member.checks for member in family(*children)), own)
     ordered = sorted((check for check in checks if not check.superseded), key=lambda check: check.checked_at or "")
     last: dict[object, Check] = {}

@@ -47,7 +47,7 @@ class Screen:
             _add_heading(page, section)
             _add_rows(page, section.rows, lines)
         page.add()
-        page.add(body=Text(f"For every row: ledger receipt {short(receipt.run_id)} --all", "dim"), cut=True)
+        page.add(body=Text(f"For every row: ledger receipt {short(receipt.run_id)} --all", "dim"), cut="end")
         yield page
 
 
@@ -55,7 +55,7 @@ def _head(members: list[ReceiptFields]) -> Page:
     page, receipt = Page(), members[0]
     calls = [call for member in members for call in member.tools]
     redefined = dict.fromkeys(tool.name for member in members for tool in member.changed_tools)
-    page.add(padded("Receipt", 8, "bold"), headline(receipt), cut=True)
+    page.add(padded("Receipt", 8, "bold"), headline(receipt), cut="end")
     facts = {
         "Task": receipt.task.summary,
         "Scope": spelled(receipt.task.scope),
@@ -67,18 +67,18 @@ def _head(members: list[ReceiptFields]) -> Page:
     }
     for label, value in facts.items():
         if value:
-            page.add(padded(label, 8, "dim"), line(value), cut=True)
+            page.add(padded(label, 8, "dim"), line(value), cut="end")
     if notice := notice_of({member.provenance for member in members}, calls):
         page.add(padded("Note", 8, "yellow"), notice)
     if redefined:
         words = f"{counted(len(redefined), 'tool')} changed in description or schema: {', '.join(redefined)}"
-        page.add(padded("Warning", 8, "yellow"), line(words), cut=True)
+        page.add(padded("Warning", 8, "yellow"), line(words), cut="end")
     total = f"{len(calls):,}" if calls else "none"
     total += f", with those of {counted(len(members) - 1, 'child run')}" if members[1:] else ""
     page.add()
     page.add(padded("Calls", 8, "bold"), joined(total, *tally(calls)))
     if caveat := undeclared(calls):
-        page.add(padded("", 8), Text(caveat, "dim"), cut=True)
+        page.add(padded("", 8), Text(caveat, "dim"), cut="end")
     return page
 
 
@@ -99,8 +99,8 @@ def _add_heading(page: Page, section: Section) -> None:
 def _add_rows(page: Page, rows: list[Row], lines: int) -> None:
     shown = rows if len(rows) <= lines else rows[: lines - 1]
     cells = max((row.lead.cell_len for row in shown), default=0)
-    for lead, body, note, tag in shown:
+    for lead, body, note, tag, cut in shown:
         start = Text.assemble("  ", padded(lead, cells) if cells else "")
-        page.add(start, body, rest=Text.assemble((" · ", "dim"), note) if note else "", tag=tag, cut=True)
+        page.add(start, body, rest=Text.assemble((" · ", "dim"), note) if note else "", tag=tag, cut=cut)
     if left := len(rows) - len(shown):
-        page.add("  ", Text(f"and {left:,} more", "dim"), cut=True)
+        page.add("  ", Text(f"and {left:,} more", "dim"), cut="end")

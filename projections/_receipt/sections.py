@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from projections._display.inert import counted, line, marked
-from projections._display.page import joined
+from projections._display.page import Cut, joined
 from projections._query.ids import short
 from projections._receipt.family import standing_checks
 from projections._receipt.model import ReceiptFields, StateChange, ToolCall
@@ -24,6 +24,7 @@ class Row(NamedTuple):
     body: Text
     note: Text = Text()
     tag: str = ""
+    cut: Cut = "end"
 
 
 class Section(NamedTuple):
@@ -76,7 +77,7 @@ def _changes(members: list[ReceiptFields], calls: dict[str, ToolCall]) -> Sectio
         outside = is_file and name.startswith(("/", "~", "$", ".."))
         return not any(c.in_doubt for c in changes), outside, all(c.inferred for c in changes), -len(changes)
 
-    rows = [_change(name, changes) for (_, name), changes in sorted(by_target.items(), key=rank)]
+    rows = [_change(name, changes, is_file) for (is_file, name), changes in sorted(by_target.items(), key=rank)]
     artifacts = [artifact for member in members for artifact in member.artifacts]
     rows += (Row(Text("artifact"), Text(line(one.name), "cyan"), _dim(one.uri)) for one in artifacts)
     files = sum(is_file for is_file, _ in by_target)
@@ -95,11 +96,11 @@ def _within(folder: str | None, cwd: str | None, target: str) -> str:
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path) if cwd.startswith("/") else target
 
 
-def _change(name: str, changes: list[StateChange]) -> Row:
+def _change(name: str, changes: list[StateChange], is_file: bool) -> Row:
     """The surest of them speaks for the target, unless one is in doubt."""
     told = min(reversed(changes), key=lambda c: (not c.in_doubt, c.effect != "applied", c.inferred))
     note = joined(_times(len(changes)), Text(change_note(told), "yellow" if told.effect == "unknown" else "dim"))
-    return Row(Text(line(told.type, 12)), Text(line(name), "cyan"), note)
+    return Row(Text(line(told.type, 12)), Text(line(name), "cyan"), note, cut="start" if is_file else "end")
 
 
 def _commands(calls: list[ToolCall]) -> Section:

@@ -148,6 +148,7 @@ def test_every_view_fits_the_terminal_and_keeps_a_long_path_whole(command, ledge
     monkeypatch.setenv("COLUMNS", str(columns))
 
     shown = {name: command.text(name, "--db", location) for name in READERS[:4]}
+    shown["screen"], shown["receipt"] = shown["receipt"], command.text("receipt", "--all", "--db", location)
 
     assert all(cell_len(row) <= columns for text in shown.values() for row in text.splitlines())
     assert shown["receipt"].count(path) >= 5
