@@ -128,7 +128,7 @@ def _checks(members: list[ReceiptFields]) -> Section:
     counts = Counter(check.status for check in checks)
     summary = joined(*(f"{count:,} {status}" for status, count in counts.items()))
     if checks and runs > len(checks):
-        summary.append(f", by the last of each ({runs:,} in all)", "dim")
+        summary = joined(summary, _dim(f"the last of each name, of {runs:,}"))
     rows = [
         Row(
             marked(c.status),
@@ -217,7 +217,8 @@ def _recovery(receipt: ReceiptFields) -> Section:
 
 
 def _named(call: ToolCall) -> Text:
-    return Text.assemble(line(call.name) or "(no tool)", (f" {line(call.target)}".rstrip(), "cyan"))
+    target = _within(call.cwd, call.cwd, call.target) if call.target and call.surface == "files" else call.target
+    return Text.assemble(line(call.name) or "(no tool)", (f" {line(target)}".rstrip(), "cyan"))
 
 
 def _explained(call: ToolCall, why: str | None) -> Row:

@@ -45,7 +45,7 @@ def test_from_the_list_to_a_run_to_a_call(viewer, scene, ledger, visit, tmp_path
     page.get_by_label("Status").select_option("pending")
     page.get_by_role("button", name="Filter").click()
     expect(page.locator("tbody tr")).to_have_text(
-        [re.compile(r"1 failed\s*1 pending\s*1 in doubt\s*In child runs:\s*1 denied")]
+        [re.compile(r"1 failed\s*1 pending\s*1 in doubt\s*1 failing check\s*In child runs:\s*1 denied")]
     )
     page.get_by_role("link", name="Refund order 1042").click()
 
@@ -91,6 +91,8 @@ def test_a_waiting_call_is_approved_by_keyboard_and_seen_to_run(viewer, ledger, 
         page.keyboard.type("dana\n")
         page.keyboard.press("Tab")
         page.keyboard.type("Enter in the name gave no answer")
+        page.keyboard.press("Tab")
+        expect(page.get_by_label("Approve for")).to_be_focused()
         page.keyboard.press("Tab")
         assert desk.refunded == []
         page.keyboard.press("Enter")
