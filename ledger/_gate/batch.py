@@ -115,7 +115,8 @@ class Batch:
             self.commit()
         action = self.store.action(action_id)
         return actions.after(
-            action, [*self._streams.get(action.latest.id if action.latest else "", ()), *self._streams.get(action_id, ())]
+            action,
+            [*self._streams.get(action.latest.id if action.latest else "", ()), *self._streams.get(action_id, ())],
         )
 
     def claim(self, key: str, subject_id: str, version: int = 1) -> None:

@@ -67,7 +67,16 @@ def test_these_tests_leave_out_no_command_that_needs_a_ledger():
 
     untried = {name for name in COMMANDS if "--db" in flags(name)} - tried
 
-    assert untried == {"demo", "import", "mcp", "restore", "hook claude-code", "hook codex", "hook install", "policy init"}
+    assert untried == {
+        "demo",
+        "import",
+        "mcp",
+        "restore",
+        "hook claude-code",
+        "hook codex",
+        "hook install",
+        "policy init",
+    }
 
 
 def test_the_manual_lists_every_command_and_shared_flag():

@@ -145,7 +145,10 @@ def test_calls_inside_a_codex_script_that_left_no_item_are_found_by_their_target
     agent.vendor, records = "codex", [("session_meta", {"id": "s-1"})]
     for number, (command, literal) in enumerate([("rm a", "'rm a'"), ("rm b", "'rm ' + name")]):
         denial = agent.send("PreToolUse", **agent.call(command)).denial
-        said = ["Script failed\nWall time 1 seconds\nOutput:\n", f"Script error:\nCommand blocked by PreToolUse hook: {denial}"]
+        said = [
+            "Script failed\nWall time 1 seconds\nOutput:\n",
+            f"Script error:\nCommand blocked by PreToolUse hook: {denial}",
+        ]
         script = {"name": "exec", "input": f"text(await tools.exec_command({{cmd: {literal}}}))"}
         output = {"output": [{"type": "input_text", "text": text} for text in said]}
         for kind, more in (("custom_tool_call", script), ("custom_tool_call_output", output)):
