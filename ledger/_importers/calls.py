@@ -92,7 +92,8 @@ class Calls:
         if held := self._unhooked.pop((run.id, ref), None):
             _, fact, key = held
             assert run.hooked
-            if action_id := run.hooked.blocked(fact.tool, self._contents.targets(fact)) if refused else None:
+            unnamed = refused or (fact.within and fact.call_id is None)
+            if action_id := run.hooked.unnamed(fact.tool, self._contents.targets(fact), refused) if unnamed else None:
                 self._batch.claim(key, action_id)
             self._await(run, fact, key, action_id)
 
@@ -162,7 +163,7 @@ class Calls:
         if not (run.dated and self._runs.complete and (awaited := self._awaited(run, fact.ref)) and awaited.action):
             return
         action = self._batch.action(awaited.action)
-        outcome = action.attempts[-1].outcome
+        outcome = action.latest and action.latest.outcome
         if outcome and outcome.source_time == fact.time and action.started.provenance == "imported":
             self._scratch.rows("UPDATE calls SET misread = ? WHERE rowid = ?", run.home, awaited.row)
 

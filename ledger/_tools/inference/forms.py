@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class Form(NamedTuple):
     """Options of which it must have one."""
     only: str | None = None
     """All the options that it may have. `-n=` takes any value, and `-X=GET` takes that one."""
+    options_first: bool = False
+    """The program takes all that follows an operand for operands."""
     most: int | None = None
     """How many operands it may have."""
     never: str = ""
@@ -54,8 +57,7 @@ def names(listed: str) -> list[str]:
 
 def look_up(command: Command, table: Container[str]) -> Entry | None:
     """The longest name in the table that the command starts with."""
-    command = unaliased(command)
-    operands = list(islice((one for one in scan(command) if isinstance(one, Operand)), _LONGEST_NAME))
+    command, operands = _start_of(command)
     for count in range(len(operands), -1, -1):
         named = operands[:count]
         if (name := " ".join((family(command.program), *(one.text for one in named)))) in table:
@@ -63,6 +65,13 @@ def look_up(command: Command, table: Container[str]) -> Entry | None:
             before = tuple(word for at, word in enumerate(command.words[: places[-1]]) if at not in places)
             return Entry(name, before, command.words[places[-1] + 1 :])
     return None
+
+
+@lru_cache(maxsize=16)
+def _start_of(command: Command) -> tuple[Command, list[Operand]]:
+    """Each table asks again."""
+    command = unaliased(command)
+    return command, list(islice((one for one in scan(command) if isinstance(one, Operand)), _LONGEST_NAME))
 
 
 def fits(arguments: Words, form: Form) -> bool:
@@ -76,6 +85,8 @@ def fits(arguments: Words, form: Form) -> bool:
         return False
     if any(UNKNOWN.search(name) for name, _ in options):
         return False
+    if form.options_first and list(arguments[len(arguments) - len(operands) :]) != operands:
+        return False
     if form.only is not None:
         known = form.only.split()
         if not all(name in known or f"{name}=" in known or f"{name}={value}" in known for name, value in options):
@@ -85,11 +96,7 @@ def fits(arguments: Words, form: Form) -> bool:
     scripts = [value for name, value in options if name == "-e"] or operands[:1]
     if form.script and not all(re.fullmatch(form.script, one) and not UNKNOWN.search(one) for one in scripts):
         return False
-    return not form.needs or any(name in form.needs.split() for name, _ in options) or _has_word(arguments, form.needs)
-
-
-def _has_word(arguments: Words, listed: str) -> bool:
-    return any(word in listed.split() and not re.fullmatch(r"-\w|--.*", word) for word in arguments)
+    return not form.needs or any(name in form.needs.split() for name, _ in options)
 
 
 def _unguarded(arguments: Words, operands: list[str]) -> list[str]:
