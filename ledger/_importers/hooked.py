@@ -38,7 +38,7 @@ class Hooked:
         return found
 
     def unnamed(self, tool: str, targets: list[str], refused: bool) -> str | None:
-        """The action of a call that no id leads to: one that ended early inside a script, or a retry that had to wait."""
+        """The action of a call that no id leads to: one that ended early in a script, or a retry that had to wait."""
         listed = self._by_target.get(tuple(targets or [tool]), [])
         alike = [self._store.action(action_id) for action_id in listed]
         if refused and not (targets or listed):
