@@ -1,0 +1,28 @@
+"""The HTTP API for agents in any language. `ROUTES` lists each route with its roles and its largest body."""
+
+import re
+
+from starlette.types import ASGIApp
+
+from ledger._server.service import Service
+from ledger._server.v1 import answering, calls, imports, runs, traces  # noqa: F401 - They add their routes.
+from ledger._server.v1.routes import ROUTES, SMALL_BODY, Api
+
+__all__ = ["ROUTES", "app", "largest_body"]
+
+_LARGER = [
+    (re.compile(re.sub(r"\{\w+\}", "[^/]+", route.path)), route.largest_body)
+    for route in ROUTES
+    if route.largest_body != SMALL_BODY
+]
+
+
+def app(service: Service) -> ASGIApp:
+    api = Api(service)
+    api.state.importers, api.state.collector = imports.Importers(service), traces.Collector(service)
+    service.keep_up("recording traces that have no root", api.state.collector.sweep, traces.SWEEP_SECONDS)
+    return api
+
+
+def largest_body(path: str) -> int:
+    return next((limit for pattern, limit in _LARGER if pattern.fullmatch(path)), SMALL_BODY)
