@@ -21,7 +21,7 @@ from ._executor.intent import ActionIntent as ActionIntent
 from ._executor.intent import ToolRequest as ToolRequest
 from ._gate.journal import Observer as Observer
 from ._importers.report import ImportReport as ImportReport
-from ._importers.session import import_logs as import_logs
+from ._importers.starting import import_logs as import_logs
 from ._policy.grants import Grants as Grants
 from ._policy.protocol import Decision as Decision
 from ._policy.protocol import Policy as Policy

@@ -5,18 +5,22 @@ yet is seen by the commands that follow it.
 """
 
 from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ledger import _clock as clock
 from ledger._domain import action as actions
 from ledger._domain import invocation
 from ledger._domain import run as runs
 from ledger._domain.action import Action, action_started
+from ledger._domain.actors import identity_of
 from ledger._domain.causes import CauseKind, CauseRecorded, GoalJudged
 from ledger._domain.claims import SourceClaimed, source_claim
 from ledger._domain.event import Content, Event
 from ledger._domain.limits import corrected
 from ledger._domain.result import Outcome
 from ledger._domain.run import RunEnding, RunStarted, fold_run
+from ledger._domain.text import label
 from ledger._gate.commands import ImportedCall, ImportedRun
 from ledger._gate.gate import Gate
 from ledger._gate.inferring import checks_of, runs_checks, traits_of
@@ -27,10 +31,19 @@ MOST_BYTES = 2 * 1024**2
 _MOST_OPEN = 500
 
 
+class Owner(NamedTuple):
+    """The agent for which a server imports. No name or key of its import is that of another agent's."""
+
+    name: str
+    blind: Callable[..., str]
+    """As its own client derives ids."""
+
+
 class Batch:
-    def __init__(self, gate: Gate, committed: Counter[str]) -> None:
+    def __init__(self, gate: Gate, committed: Counter[str], owner: Owner | None = None) -> None:
         """`committed` counts each type of event once it is stored."""
         self.store, self._journal, self._committed = gate.store, gate.journal, committed
+        self.owner, self.blind = owner, owner.blind if owner else gate.store.blind
         self._events: list[Event] = []
         self._streams: dict[str, list[Event]] = {}
         self._open: dict[str, Action] = {}
@@ -38,7 +51,12 @@ class Batch:
 
     def start_run(self, run: ImportedRun) -> None:
         self.claim(run.source_key, run.run_id)
-        self._add(RunStarted(originator_id=run.run_id, timestamp=clock.now(), provenance="imported", **run._asdict()))
+        if self.owner and identity_of(run.agent) != self.owner.name:
+            run = run._replace(agent=label(f"{self.owner.name}/{run.agent}"))
+        if run.parent_run_id and not self.stream(run.parent_run_id):  # Two runs name each other as their parent.
+            run = run._replace(parent_run_id=None, parent_action_id=None)
+        told = {**run._asdict(), "authenticated": True if self.owner else None}
+        self._add(RunStarted(originator_id=run.run_id, timestamp=clock.now(), provenance="imported", **told))
 
     def finish_run(self, run_id: str, status: RunEnding, source_time: str | None) -> None:
         run = fold_run(None, self.stream(run_id))
@@ -133,6 +151,8 @@ class Batch:
 
     def key(self, parts: tuple[str, ...]) -> str:
         """Blinded, since a digest of what was said would outlive its erasure and confirm a guess."""
+        if self.owner:  # Not as its client derives ids, since it may claim those for anything of its own.
+            return self.store.blind("import by", self.owner.name, *parts)
         return self.store.blind("import", *parts)
 
     def stream(self, originator_id: str) -> list[Event]:

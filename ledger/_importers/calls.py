@@ -132,7 +132,7 @@ class Calls:
     def _served(self, fact: Called) -> str | None:
         if not (fact.call_id and fact.tool.startswith("mcp__")):
             return None
-        return self._batch.subject(self._batch.store.blind(*served_parts(fact.call_id, fact.arguments)))
+        return self._batch.subject(self._batch.blind(*served_parts(fact.call_id, fact.arguments)))
 
     def _request(self, run: OpenRun, fact: Called, key: str, secrets: set[str]) -> str:
         contents, tool = self._contents, self._tools.find(fact.tool, fact.arguments)

@@ -45,7 +45,7 @@ class Contents:
             content["input_preview"] = self._cut(frozen, secrets, "input", fact.line).get("truncated")
         elif arguments is not None:
             content["input"] = arguments
-        if redacted:
+        if redacted or fact.redacted:
             content["redacted"] = True
         if targets := describe_call(fact.tool, arguments, tool=tool).targets:
             content["targets"] = list(targets)
@@ -64,6 +64,8 @@ class Contents:
 
     def result(self, fact: Answered, secrets: set[str]) -> Content:
         content = self._cut(self._frozen(fact.output, "output", fact.line), secrets, "output", fact.line)
+        if fact.redacted:
+            content["redacted"] = True
         if fact.status != "succeeded":
             content["message"] = self._message(fact, secrets)
         return content

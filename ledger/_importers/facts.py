@@ -40,6 +40,8 @@ class Asked:
     time: str | None = None
     identity: str | None = None
     """Where the source has one, a second fact with this identity is the same fact again."""
+    digest: str | None = None
+    """Of the fact as it came, if it has since lost its secrets or its text."""
     follows_up: bool = False
     """It serves the run's first request."""
 
@@ -69,6 +71,9 @@ class Called:
     """The script that made this call. The script is then no call of its own, though the first release recorded it."""
     trace_id: str | None = None
     span_id: str | None = None
+    digest: str | None = None
+    """As for `Asked`."""
+    redacted: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,6 +89,7 @@ class Answered:
     duration_us: int | None = None
     effect: Effect | None = None
     """If the status does not imply it, as for a call that the agent turned down before it ran."""
+    redacted: bool = False
 
 
 @dataclass(frozen=True, slots=True)

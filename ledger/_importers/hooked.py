@@ -16,10 +16,10 @@ class Hooked:
         self._taken: set[str] = set()
 
     @classmethod
-    def of(cls, store: Store, session: LoggedRun) -> Self | None:
+    def of(cls, store: Store, session: LoggedRun, owner: str | None = None) -> Self | None:
         if session.hooked_as is None:
             return None
-        source = agent_source(session.key[0], *session.hooked_as)
+        source = agent_source(f"{owner}/{session.key[0]}" if owner else session.key[0], *session.hooked_as)
         runs = store.claimed(source)
         return cls(store, source, runs) if runs else None
 

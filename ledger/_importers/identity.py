@@ -27,7 +27,7 @@ def of_run(session_key: tuple[str, ...]) -> Key:
 
 def of_goal(run_id: str, request: Asked, repeat: int = 0) -> Key:
     """`repeat` counts the equal ones before it in its file."""
-    return ("goal", run_id, digest(request.text, request.identity), str(repeat))
+    return ("goal", run_id, request.digest or digest(request.text, request.identity), str(repeat))
 
 
 def of_call(run_id: str, call: Called, repeat: int = 0) -> Key:
@@ -35,7 +35,7 @@ def of_call(run_id: str, call: Called, repeat: int = 0) -> Key:
     return (
         "call",
         call.trace_id or run_id,
-        digest(call.call_id, call.tool, call.arguments, call.identity),
+        call.digest or digest(call.call_id, call.tool, call.arguments, call.identity),
         str(repeat),
     )
 

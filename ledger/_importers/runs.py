@@ -70,7 +70,8 @@ class Runs:
         if len(self._open) >= _MOST_OPEN:
             self._leave(self._open.popitem(last=False)[1])
         key = self._batch.key(identity.of_run(session.key))
-        known, hooked = self._batch.subject(key), Hooked.of(self._batch.store, session)
+        owner = self._batch.owner.name if self._batch.owner else None
+        known, hooked = self._batch.subject(key), Hooked.of(self._batch.store, session, owner)
         if hooked and not known:
             self._batch.claim(key, known := hooked.runs[0])
         run_id = known or session.run_id or clock.new_id()
@@ -172,7 +173,7 @@ class Runs:
         if run.hooked and (found := run.hooked.prompt(self._contents.text(request.text))):
             self.move(run, found[0])
             run.goal = found[1] or run.goal
-        if run.goal is None and self.may_add(run, None):
+        if run.goal is None and (request.text or not request.digest) and self.may_add(run, None):
             served = run.first_goal if request.follows_up else None
             run.goal = self.cause(run, "goal", request.text, request.time, served)
             self._batch.claim(key, run.goal)

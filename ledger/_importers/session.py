@@ -6,15 +6,16 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
 from ledger._api.ledger import Ledger
 from ledger._domain.result import Ending
-from ledger._errors import ConfigurationError, OvertakenError
-from ledger._gate.batch import Batch
+from ledger._errors import OvertakenError
+from ledger._gate.batch import Batch, Owner
 from ledger._importers.detection import Detection
-from ledger._importers.facts import Noted, Referred, damaged
+from ledger._importers.facts import Fact, Noted, Referred, damaged
 from ledger._importers.finding import find_logs
 from ledger._importers.report import ImportReport, Remark
 from ledger._importers.scratch import Scratch
@@ -27,20 +28,6 @@ _MOST_RACES = 200
 _REMARKS_KEPT = 1000
 
 
-def import_logs(
-    ledger: Ledger, paths: StrPath | Iterable[StrPath], *, tools: StrPath | None = None, complete: bool = False
-) -> ImportReport:
-    """Import files, folders, and standard input for `-`. What cannot be read is a remark, and the rest goes on.
-
-    `tools` is a file that maps tools to their class, surface and target. With `complete`, what an earlier release or a
-    hook missed in these logs is added, and outcomes that they misread are corrected.
-    """
-    if not isinstance(ledger, Ledger):
-        raise ConfigurationError(f"import_logs takes an open Ledger and then the logs, not {type(ledger).__name__}")
-    job = Import(ledger, ToolMap(tools), complete=complete)
-    return job.run([paths] if isinstance(paths, str | os.PathLike) else paths)
-
-
 class Import:
     """`on_remark` hears every remark as it is made, and `on_progress` the bytes read and the bytes in all."""
 
@@ -50,10 +37,11 @@ class Import:
         tools: ToolMap,
         *,
         complete: bool = False,
+        owner: Owner | None = None,
         on_remark: Callable[[Remark], object] = lambda _: None,
         on_progress: Callable[[int, int], object] = lambda *_: None,
     ) -> None:
-        self.ledger, self.tools, self.complete = ledger, tools, complete
+        self.ledger, self.tools, self.complete, self.owner = ledger, tools, complete, owner
         self.report = ImportReport()
         self.read: set[str] = set()
         self._on_remark, self._on_progress = on_remark, on_progress
@@ -71,7 +59,8 @@ class Import:
         self._on_progress(self._done + position, max(self._total, self._done + position))
 
     def run(self, given: Iterable[StrPath]) -> ImportReport:
-        paths = find_logs(map(Path, given), self.ledger._store.database.location, self.remark)
+        store = os.devnull if self.ledger._remote else self.ledger._store.database.location
+        paths = find_logs(map(Path, given), store, self.remark)
         sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths]
         self._total = sum(sizes)
         for path, size in zip(paths, sizes, strict=True):
@@ -94,12 +83,16 @@ class Import:
             return None
 
     def _import(self, path: Path, source: Source) -> None:
+        self.record(source.name, lambda attempt: attempt.run(path, source))
+
+    def record(self, name: str, feed: Callable[["Attempt"], None]) -> None:
+        """`feed` tells an attempt all of one log, as often as it is asked to."""
         said: dict[str, int] = {}
         for race in range(_MOST_RACES):
             with closing(Scratch()) as scratch:
-                attempt = _Attempt(self, scratch, said)
+                attempt = Attempt(self, scratch, said)
                 try:
-                    attempt.run(path, source)
+                    feed(attempt)
                 except OvertakenError:
                     # Another importer wrote some of this first. Let it get ahead, then add whatever is left.
                     said = attempt.said
@@ -110,7 +103,7 @@ class Import:
             self.read |= attempt.read
             self.report.files += attempt.formats
             return
-        self.remark(Remark(source.name, None, "other importers kept writing the same runs; import it again", True))
+        self.remark(Remark(name, None, "other importers kept writing the same runs; import it again", True))
 
     def _count(self, committed: Counter[str]) -> None:
         report = self.report
@@ -122,11 +115,11 @@ class Import:
         report.outcomes += Counter({ending: committed[f"tool.{ending}"] for ending in get_args(Ending)})
 
 
-class _Attempt:
+class Attempt:
     """A log and its children. It starts over if a rival wins a commit."""
 
     def __init__(self, job: Import, scratch: Scratch, said: dict[str, int]) -> None:
-        self._job, self._scratch, self._said_before = job, scratch, said
+        self._job, self.scratch, self._said_before = job, scratch, said
         self.said = dict(said)
         """For each file, the last line that was remarked on."""
         self.read: set[str] = set()
@@ -134,9 +127,13 @@ class _Attempt:
         self._queue: deque[tuple[Path, Parent | None]] = deque()
         self._name, self._folder = "", ""
         self.committed: Counter[str] = Counter()
-        gate = job.ledger._local
-        batch = Batch(gate, self.committed)
-        self._writer = Writer(batch, scratch, gate, job.tools, self._note, self._refer, job.complete)
+        self.refer: Callable[[Referred, Parent | None], object] = self._refer
+
+    @cached_property
+    def _writer(self) -> Writer:
+        job, gate = self._job, self._job.ledger._local
+        batch = Batch(gate, self.committed, job.owner)
+        return Writer(batch, self.scratch, gate, job.tools, self.note, self.refer, job.complete)
 
     def run(self, path: Path, source: Source) -> None:
         self._folder = os.path.realpath(path.parent)
@@ -147,38 +144,55 @@ class _Attempt:
             with ExitStack() as stack:
                 if child := self._job.open(path, stack):
                     self._read(path, child, parent, lambda _: None)
-        self._writer.close()
+        self.close()
 
     def _read(self, path: Path, source: Source, parent: Parent | None, progress: Callable[[int], None]) -> None:
-        self._name = source.name
-        contents = self._writer.contents
-        contents.file = {"file": contents.text(source.full_name), "sha256": source.sha256()}
-        detection, position = Detection(source, path, self._scratch), 0
+        self.begin_file(source.name, source.full_name, source.sha256())
+        detection, position = Detection(source, path, self.scratch), 0
         for facts in detection.parts():
             if detection.reader:
-                contents.file["format"] = detection.reader.name
+                self.name_format(detection.reader.name)
             try:
-                self._writer.write(facts, parent)
+                self.write(facts, parent)
             except RecursionError:
-                self._note(damaged(detection.line, "it is nested too deeply to read"))
+                self.note(damaged(detection.line, "it is nested too deeply to read"))
             if source.position != position:
                 progress(position := source.position)
-        self._writer.end_file()
-        if detection.reader:
-            self.formats[detection.reader.name] += 1
+        self.end_file()
 
-    def _note(self, noted: Noted) -> None:
+    def begin_file(self, name: str, full_name: str, sha256: str) -> None:
+        self._name, contents = name, self._writer.contents
+        contents.file = {"file": contents.text(full_name), "sha256": sha256}
+
+    def name_format(self, name: str) -> None:
+        self._writer.contents.file["format"] = name
+
+    def write(self, facts: Iterable[Fact], parent: Parent | None) -> None:
+        self._writer.write(facts, parent)
+
+    def end_file(self) -> None:
+        self._writer.end_file()
+        if name := self._writer.contents.file.get("format"):
+            self.formats[name] += 1
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def note(self, noted: Noted) -> None:
         line = noted.line or 0
         if line > self._said_before.get(self._name, -1):
             self.said[self._name] = max(line, self.said.get(self._name, 0))
             self._job.remark(Remark(self._name, noted.line, noted.cause, noted.problem))
 
-    def _refer(self, referred: Referred, parent: Parent | None) -> None:
+    def _refer(self, referred: Referred, parent: Parent | None) -> bool:
+        """Whether the file is now to be read."""
         real = os.path.realpath(referred.path)
         if not Path(real).is_relative_to(self._folder):
-            self._note(damaged(referred.line, f"it refers to {referred.path}, outside its folder, which is not read"))
+            self.note(damaged(referred.line, f"it refers to {referred.path}, outside its folder, which is not read"))
         elif not os.path.isfile(real):
-            self._note(Noted(referred.line, f"it refers to {referred.path}, which is not there"))
+            self.note(Noted(referred.line, f"it refers to {referred.path}, which is not there"))
         elif real not in self.read:
             self.read.add(real)
             self._queue.append((referred.path, parent))
+            return True
+        return False

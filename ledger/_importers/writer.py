@@ -43,7 +43,7 @@ class Writer:
         gate: Gate,
         tools: ToolMap,
         note: Callable[[Noted], None],
-        refer: Callable[[Referred, Parent | None], None],
+        refer: Callable[[Referred, Parent | None], object],
         complete: bool,
     ) -> None:
         self._batch, self._scratch, self._note, self._refer = batch, scratch, note, refer
@@ -112,7 +112,9 @@ class Writer:
     def _note_twin(self, other: str, line: int) -> None:
         """Two trials can be equal word for word, and then only an id tells the second from a copy."""
         file = self.contents.file["file"]
-        if os.path.realpath(other) != os.path.realpath(file) and not self._scratch.count("twin", file):
+        # A server never looks at its own disk for a client's path.
+        same = other == file if self._batch.owner else os.path.realpath(other) == os.path.realpath(file)
+        if not same and not self._scratch.count("twin", file):
             cause = f"a trial here equals one from {other}, and counts once; give each its own `trial` if they are two"
             self._note(Noted(line, cause))
 

@@ -12,7 +12,9 @@ from ledger._api.ledger import Ledger
 from ledger._errors import ConfigurationError, MissingExtraError
 
 try:
+    import fastapi  # noqa: F401
     import httptools  # noqa: F401 - Uvicorn would fall back to a slower parser, and say nothing.
+    import opentelemetry.proto  # noqa: F401
     import uvicorn
 except ImportError as error:
     raise MissingExtraError("the server", "server") from error

@@ -39,6 +39,8 @@ class Store(Application[str]):
     ) -> None:
         """`secret` is for a ledger that is created to receive a copy."""
         self.database = open_database(location, access, secret)
+        self.reopened_by = os.fspath(getattr(self.database, "path", location))
+        """For another process of ours. It may hold a password."""
         self.raw = RawTables(self.database)
         try:
             self.ledger_id, self._secret = self._read_identity()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from ledger._domain.result import ActionClass
 from ledger._errors import ConfigurationError
@@ -16,12 +16,19 @@ _KEYS = ("action_class", "surface", "target", "server", "key")
 
 class ToolMap:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._entries = {} if path is None else _load(os.fspath(path))
+        self.entries = {} if path is None else _load(os.fspath(path))
+
+    @classmethod
+    def of(cls, tables: Mapping[str, Any]) -> Self:
+        """From another map's `entries`, which are checked again."""
+        made = cls()
+        made.entries = {name: _entry(name, table) for name, table in tables.items()}
+        return made
 
     def entry(self, name: str) -> Mapping[str, Any]:
         """By its exact name, or else by the first glob that matches."""
-        globbed = (entry for pattern, entry in self._entries.items() if fnmatchcase(name, pattern))
-        return self._entries.get(name, next(globbed, {}))
+        globbed = (entry for pattern, entry in self.entries.items() if fnmatchcase(name, pattern))
+        return self.entries.get(name, next(globbed, {}))
 
     def find(self, name: str, arguments: Any) -> KnownTool:
         """For a call that has already run, so its key is of no use. What an entry leaves out stays as it is known."""

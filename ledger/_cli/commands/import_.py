@@ -36,7 +36,7 @@ def command(
     Importing again adds only what is new. Exits with 1 if anything could not be read; the rest is still imported.
     """
     from ledger import Ledger
-    from ledger._importers.session import Import
+    from ledger._importers.starting import importer_for
     from ledger._tools.tool_map import ToolMap
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
@@ -46,7 +46,7 @@ def command(
     if paths and not any(path == "-" or os.path.lexists(os.path.expanduser(path)) for path in paths):
         os.lstat(paths[0])  # Raises, with the cause.
     with Ledger(db) as ledger, progress("Importing") as advance:
-        report = Import(
+        report = importer_for(ledger)(
             ledger,
             tool_map,
             complete=complete,

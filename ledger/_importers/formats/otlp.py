@@ -22,6 +22,21 @@ def _scopes(resource: Any) -> list[Any]:
     return items(field(resource, "scopeSpans") or field(resource, "instrumentationLibrarySpans"))
 
 
+def spans_in(record: Record) -> Iterator[Span | Noted]:
+    for resource in items(_resources(record.value) or [record.value]):
+        about = attributes_of(mapping(resource).get("resource"))
+        for given in (span for scope in _scopes(resource) for span in items(mapping(scope).get("spans"))):
+            line = line_of(given, record.line)
+            yield read_span(given, about, line) or damaged(line, "a span has no valid traceId and spanId")
+
+
+def digest_of(span: Span) -> str | None:
+    """What `identity` would make of the span's call or request."""
+    if span.kind == "tool":
+        return digest(span.call_id, span.name, span.arguments, span.id)
+    return digest(span.request, None) if span.request else None
+
+
 class Otlp(Reader):
     name = "otlp"
 
@@ -35,17 +50,17 @@ class Otlp(Reader):
     def read(self, record: Record) -> Iterator[Fact]:
         if not self.recognises(record.value):
             yield Noted(record.line, "an export with no spans is left out")
-        for resource in items(_resources(record.value) or [record.value]):
-            about = attributes_of(mapping(resource).get("resource"))
-            for given in (span for scope in _scopes(resource) for span in items(mapping(scope).get("spans"))):
-                line = line_of(given, record.line)
-                if span := read_span(given, about, line):
-                    row = (span.trace, span.id, span.parent, span.kind, f"{span.start or 0:020}", pickle.dumps(span))
-                    # A span may be exported while it is open, and again when it has ended.
-                    on_repeat = "REPLACE" if span.over else "IGNORE"
-                    self.scratch.rows(f"INSERT OR {on_repeat} INTO spans VALUES (?, ?, ?, ?, ?, ?)", *row)
-                else:
-                    yield damaged(line, "a span has no valid traceId and spanId")
+        for span in spans_in(record):
+            if isinstance(span, Span):
+                self.keep(span)
+            else:
+                yield span
+
+    def keep(self, span: Span) -> None:
+        row = (span.trace, span.id, span.parent, span.kind, f"{span.start or 0:020}", pickle.dumps(span))
+        # A span may be exported while it is open, and again when it has ended.
+        on_repeat = "REPLACE" if span.over else "IGNORE"
+        self.scratch.rows(f"INSERT OR {on_repeat} INTO spans VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def close(self) -> Iterator[Fact]:
         told = others = 0
@@ -92,8 +107,8 @@ class Otlp(Reader):
 
     def _span(self, span: Span, session: LoggedRun) -> Iterator[Fact]:
         start, end = time_of_nanoseconds(span.start), time_of_nanoseconds(span.end)
-        if span.request and not self.scratch.count("asked", session.key):
-            yield Asked(span.request, start)
+        if span.kind != "tool" and (span.request or span.digest) and not self.scratch.count("asked", session.key):
+            yield Asked(span.request, start, digest=span.digest)
         if span.kind != "tool":
             self.scratch.put("turn", session.key, value=span.id)
             if span.reply and self.scratch.get("reply", session.key) != (reply := digest(span.reply)):
@@ -112,6 +127,8 @@ class Otlp(Reader):
             turn=self.scratch.get("turn", session.key),
             trace_id=span.trace,
             span_id=span.id,
+            digest=span.digest,
+            redacted="arguments" in span.redacted,
         )
         if not span.over:
             return
@@ -123,6 +140,7 @@ class Otlp(Reader):
             line=span.line,
             time=end,
             duration_us=(span.end - span.start) // 1000 if span.start and span.end and span.end >= span.start else None,
+            redacted="result" in span.redacted,
         )
 
     def _sub_agent(self, root: LoggedRun, span_id: str) -> LoggedRun:

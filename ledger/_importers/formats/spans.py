@@ -53,6 +53,10 @@ class Span(NamedTuple):
     call_id: str | None = None
     arguments: Any = None
     result: Any = None
+    digest: str | None = None
+    """For one that a server has held: of its call or its request as that came."""
+    redacted: tuple[str, ...] = ()
+    """Which of `arguments` and `result` have lost secrets since."""
 
     @property
     def over(self) -> bool:

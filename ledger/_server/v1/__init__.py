@@ -19,8 +19,8 @@ _LARGER = [
 
 def app(service: Service) -> ASGIApp:
     api = Api(service)
-    api.state.importers, api.state.collector = imports.Importers(service), traces.Collector(service)
-    service.keep_up("recording traces that have no root", api.state.collector.sweep, traces.SWEEP_SECONDS)
+    api.state.imports, api.state.batches = imports.turns(), traces.turns()
+    service.keep_up("recording traces that have no root", lambda: traces.sweep(service), traces.SWEEP_SECONDS)
     return api
 
 

@@ -1,5 +1,7 @@
 """An agent's call: begin it, wait for a person, resume it, and report how it ended."""
 
+# ruff: noqa: RUF012 - Pydantic copies each default.
+
 import hashlib
 from contextlib import suppress
 from functools import partial
@@ -115,7 +117,7 @@ async def read_call(
     return await standing(at, call_id)
 
 
-@route("POST", "/calls/{call_id}/outcome", roles_of("settle"), LARGEST_CALL, response_model=Call)
+@route("POST", "/calls/{call_id}/outcome", roles_of("settle"), LARGEST_CALL, forgiving=True, response_model=Call)
 async def report_outcome(at: At, call_id: Id, body: Outcome) -> Response:
     """Record how the tool ended. The first report stands. The answer leaves out the output."""
     error = body.error or ToolFailure()

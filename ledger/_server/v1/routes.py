@@ -1,6 +1,7 @@
 """What all routes of the API share: the check of the role, the reading of a body, refusals, and the document."""
 
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import cache, partial
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from starlette.types import ASGIApp
 from ledger._domain.actors import Role
 from ledger._errors import ConfigurationError
 from ledger._gate.journal import Errand
+from ledger._importers.exact import DECODER, escaped
 from ledger._remote import wire
 from ledger._runtime import run_async
 from ledger._server.door import RefusalError, body_of, off_the_loop
@@ -65,16 +67,18 @@ class Route(NamedTuple):
     largest_body: int
     endpoint: Callable[..., Awaitable[Response]]
     options: dict[str, Any]
+    forgiving: bool
+    """What strict JSON cannot hold, such as NaN or half a character, is taken as text."""
 
 
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, roles: tuple[Role, ...], largest: int = SMALL_BODY, **more: Any) -> Callable[[F], F]:
+def route(method: str, path: str, roles: tuple[Role, ...], largest: int = SMALL_BODY, forgiving: bool = False, **more: Any) -> Callable[[F], F]:
     """`more` is for FastAPI. A route that declares no body reads its own."""
 
     def register(endpoint: F) -> F:
-        ROUTES.append(Route(method, f"/v1{path}", roles, largest, endpoint, more))
+        ROUTES.append(Route(method, f"/v1{path}", roles, largest, endpoint, more, forgiving))
         return endpoint
 
     return register
@@ -108,7 +112,7 @@ RequestId = Annotated[
     Header(
         alias=wire.REQUEST_ID,
         pattern=UUID,
-        description="A new random UUID, kept only in memory. Repeat it only to send this request again after no answer.",
+        description="A new random UUID, kept only in memory. Repeat it only when this request got no answer.",
     ),
 ]
 
@@ -116,9 +120,9 @@ RequestId = Annotated[
 class _Read(Request):
     """Its body has been read already, because FastAPI would turn the door's refusal into its own."""
 
-    def __init__(self, request: Request, body: bytes) -> None:
+    def __init__(self, request: Request, body: bytes, forgiving: bool) -> None:
         super().__init__(request.scope)
-        self._given = body
+        self._given, self._forgiving = body, forgiving
 
     async def body(self) -> bytes:
         return self._given
@@ -127,13 +131,17 @@ class _Read(Request):
         try:
             return orjson.loads(self._given)
         except orjson.JSONDecodeError as error:
+            if self._forgiving:
+                with suppress(ValueError, RecursionError):
+                    return escaped(DECODER.decode(self._given.decode(errors="surrogateescape")), set())
             raise HTTPException(400, f"the body is not JSON, or is nested too deeply: {error.msg}") from None
 
 
 class _Guarded(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        guard = Operation(self.endpoint, tuple((self.openapi_extra or {})["x-roles"]), once=False)
+        own = next(one for one in ROUTES if one.endpoint is self.endpoint)
+        guard = Operation(own.endpoint, own.roles, once=False)
 
         async def guarded(request: Request) -> Response:
             request.state.visit = at = Visit(request.app.state.service, request.state.actor)
@@ -143,7 +151,7 @@ class _Guarded(APIRoute):
             body = await body_of(request.receive)
             if body and "json" not in request.headers.get("content-type", ""):
                 raise ConfigurationError("send the body with `Content-Type: application/json`")
-            work = partial(handle, _Read(request, body))
+            work = partial(handle, _Read(request, body, own.forgiving))
             response: Response = await (off_the_loop(work) if len(body) > _LARGE else run_async(work()))
             return response
 
@@ -176,7 +184,7 @@ class Api(FastAPI):
         refusals: dict[int | str, Any] = {
             status: {"model": Refusal, "description": text} for status, text in _STATUSES.items()
         }
-        for method, path, roles, largest, endpoint, options in ROUTES:
+        for method, path, roles, largest, endpoint, options, _ in ROUTES:
             extra = {"x-roles": list(roles), "x-largest-body": largest, **options.get("openapi_extra", {})}
             told = {**options, "openapi_extra": extra, "responses": refusals | options.get("responses", {})}
             self.router.add_api_route(

@@ -1,5 +1,7 @@
 """Starting and ending runs."""
 
+# ruff: noqa: RUF012 - Pydantic copies each default.
+
 from functools import partial
 from typing import Annotated, Any, Literal
 

@@ -1,5 +1,7 @@
 """Where a call stands, in the one shape that every route about a call answers with."""
 
+# ruff: noqa: RUF012 - Pydantic copies each default.
+
 from typing import Any, Literal
 
 from fastapi import Response
@@ -71,6 +73,7 @@ def _standing(store: Store, call_id: str, with_output: bool) -> Call:
     if action.approved(now):
         return Call(call_id=action.id, status="approved", effect="none")
     failure = result.error
+    error = Cause(code=failure.code, message=failure.message, reason=failure.reason, rule=failure.rule) if failure else None
     # Its twin may have had an effect, and the caller must not take that for none.
     doubted = _turned_away(action) in ("in_doubt", "in_progress")
     return Call(
@@ -79,6 +82,6 @@ def _standing(store: Store, call_id: str, with_output: bool) -> Call:
         effect=effect_of(action.started.action_class, ["unknown"]) if doubted else result.effect,
         output=result.output if with_output else None,
         output_redacted=result.output_redacted,
-        error=failure and Cause(code=failure.code, message=failure.message, reason=failure.reason, rule=failure.rule),
+        error=error,
         replayed=told is not action,
     )
