@@ -74,7 +74,9 @@ class Route(NamedTuple):
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, roles: tuple[Role, ...], largest: int = SMALL_BODY, forgiving: bool = False, **more: Any) -> Callable[[F], F]:
+def route(
+    method: str, path: str, roles: tuple[Role, ...], largest: int = SMALL_BODY, forgiving: bool = False, **more: Any
+) -> Callable[[F], F]:
     """`more` is for FastAPI. A route that declares no body reads its own."""
 
     def register(endpoint: F) -> F:

@@ -73,7 +73,9 @@ def _standing(store: Store, call_id: str, with_output: bool) -> Call:
     if action.approved(now):
         return Call(call_id=action.id, status="approved", effect="none")
     failure = result.error
-    error = Cause(code=failure.code, message=failure.message, reason=failure.reason, rule=failure.rule) if failure else None
+    error = (
+        Cause(code=failure.code, message=failure.message, reason=failure.reason, rule=failure.rule) if failure else None
+    )
     # Its twin may have had an effect, and the caller must not take that for none.
     doubted = _turned_away(action) in ("in_doubt", "in_progress")
     return Call(
