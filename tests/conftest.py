@@ -6,6 +6,17 @@ from hypothesis import HealthCheck, settings
 from ledger import Ledger
 from tests.support import AllowAll, missing
 from tests.support.postgres import Server, find_binaries
+from tests.support.serving import ThroughServer
+
+BEHAVIOUR = (
+    "tests/executor/",
+    "tests/recovery/",
+    "tests/policy/test_limits.py",
+    "tests/adapters/frameworks/",
+    "tests/adapters/test_temporal.py",
+    "tests/adapters/test_otel.py",
+)
+"""These run against the local and the remote gate alike, unless they are marked `embedded`."""
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -42,21 +53,33 @@ def sqlite_path(tmp_path):
     return str(tmp_path / "ledger.db")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "served"])
 def location(request):
-    """Where no ledger exists yet, once on each store."""
-    return request.getfixturevalue("sqlite_path" if request.param == "sqlite" else "postgres_url")
+    """Where no ledger exists yet, once on each store. A test of behaviour also gets one behind a server."""
+    return request.getfixturevalue("postgres_url" if request.param == "postgres" else "sqlite_path")
+
+
+def _is_served(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("location") == "served"
+
+
+def pytest_collection_modifyitems(items):
+    def fits(item):
+        of_behaviour = item.nodeid.startswith(BEHAVIOUR) and "open_ledger" in item.fixturenames
+        return of_behaviour and not item.get_closest_marker("embedded")
+
+    items[:] = [item for item in items if not _is_served(item) or fits(item)]
 
 
 @pytest.fixture
-def open_ledger(location):
+def open_ledger(location, request):
     """Opens the test's ledger with these tools. Unless a policy is given, everything is allowed."""
-    opened = []
+    opened, served = [], _is_served(request.node)
 
     def open_ledger(*tools, **options):
-        opened.append(Ledger(location, tools=tools, **{"policy": AllowAll(), **options}))
+        opened.append((ThroughServer if served else Ledger)(location, tools=tools, **{"policy": AllowAll(), **options}))
         return opened[-1]
 
     yield open_ledger
     for ledger in opened:
-        ledger.close()
+        ledger.stop() if served else ledger.close()

@@ -81,10 +81,11 @@ class Connection:
         until = time.monotonic() + (PATIENCE_SECONDS if patience is None else patience)
         while True:
             try:
+                sent_at = clock.now()
                 response = self.request("POST", wire.GATE + operation, body, headers, answer_seconds)
-                answer: dict[str, Any] = orjson.loads(response.data)
-                return answer
-            except orjson.JSONDecodeError:
+                answer = orjson.loads(response.data)
+                return {"value": answer["value"], "events": answer.get("events", ()), "sent_at": sent_at}
+            except (orjson.JSONDecodeError, LookupError, TypeError):
                 raise UnreachableError(f"{self.url} answered, but not as a ledger server") from None
             except UnreachableError:
                 # The first pause is none, since a kept connection may just have been closed.

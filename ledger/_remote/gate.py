@@ -22,6 +22,7 @@ from ledger._domain.event import Event
 from ledger._domain.findings import CheckStatus
 from ledger._domain.result import ActionClass, Effect, Failure, Result
 from ledger._domain.run import RunEnding, RunStarted
+from ledger._domain.times import shifted
 from ledger._errors import LedgerError, OutcomeNotRecorded, StoreError, UnreachableError
 from ledger._gate.commands import Begin, Begun, RecordCause, Settle, Settled, Started, StartRun, Unclear, Withdraw
 from ledger._gate.gate import Gate
@@ -56,15 +57,15 @@ class Line:
             self.outbox.deliver_soon()
 
     async def ask(self, operation: str, /, **arguments: Any) -> Any:
-        return await self.send(operation, wire.plain(arguments))
+        return (await self.send(operation, wire.plain(arguments)))["value"]
 
-    async def send(self, operation: str, arguments: dict[str, Any], **how: Any) -> Any:
+    async def send(self, operation: str, arguments: dict[str, Any], **how: Any) -> dict[str, Any]:
         this = caller()
         send = partial(self.connection.send, operation, arguments, observed=bool(self._observers), **how)
         answer = await this.blocking(partial(self._in_turn, send, how.get("patience")))
-        for fields in answer.get("events", ()):
+        for fields in answer["events"]:
             self._observers.tell(fields["type"], partial(wire.event_of, fields))
-        return answer["value"]
+        return answer
 
     def _in_turn(self, send: Callable[[], dict[str, Any]], patience: float | None) -> dict[str, Any]:
         """What waits goes first, so that the server decides on all that has happened."""
@@ -94,7 +95,7 @@ class RemoteGate:
             for _ in range(2):
                 told = wire.plain({"command": _with_places(command, targets)})
                 sent = await self._line.send("begin", told, stop=lambda: this.interrupted)
-                answer = wire.read_tagged(sent, Started, Result, Deferred, Doubtful, Unclear, wire.Unresolved)
+                answer = wire.read_tagged(sent["value"], Started, Result, Deferred, Doubtful, Unclear, wire.Unresolved)
                 if not isinstance(answer, wire.Unresolved):
                     break
                 targets = answer.targets
@@ -108,6 +109,8 @@ class RemoteGate:
                 )
             raise
         if isinstance(answer, Started):
+            if answer.deadline:  # The server's clock may differ. This is by ours, and no later than the one on record.
+                answer = answer._replace(deadline=shifted(sent["sent_at"], answer.timeout_ms / 1000))
             self._classes[answer.action_id] = (
                 command.call.tool.action_class if command.call and command.call.tool else None
             )
@@ -129,7 +132,8 @@ class RemoteGate:
             error=outcome.failure,
         )
         try:
-            return wire.read(Settled, await self._line.send("settle", wire.plain({"command": command}), patience=0))
+            sent = await self._line.send("settle", wire.plain({"command": command}), patience=0)
+            return wire.read(Settled, sent["value"])
         except (StoreError, KeyboardInterrupt) as trouble:
             if isinstance(trouble, KeyboardInterrupt):
                 caller().hold(trouble)
@@ -284,7 +288,7 @@ class RemoteRuns:
         from ledger._proof.erasure import Erasure
 
         told = wire.plain({"basis": basis, "target": target, "reason": reason, "dry_run": dry_run})
-        return wire.read(Erasure, await self._line.send("erase", told, answer_seconds=_LONG_WORK_SECONDS))
+        return wire.read(Erasure, (await self._line.send("erase", told, answer_seconds=_LONG_WORK_SECONDS))["value"])
 
 
 class RemoteTokens:

@@ -33,14 +33,17 @@ class Credentials:
 
     def known(self, digest: str) -> Actor | None:
         """Without a read of the store. None may only mean that the list is not fresh, or that the token is new."""
-        token = self._tokens.get(digest)
-        return Actor(token.name, token.role) if token and self.fresh and token.state(clock.now()) == "active" else None
+        return self._holder(digest) if self.fresh else None
 
     def look_up(self, digest: str) -> Actor | None:
         """It may block."""
         if (actor := self.known(digest)) is None:
             self.refresh()
-        return actor or self.known(digest)
+        return actor or self._holder(digest)
+
+    def _holder(self, digest: str) -> Actor | None:
+        token = self._tokens.get(digest)
+        return Actor(token.name, token.role) if token and token.state(clock.now()) == "active" else None
 
 
 class Failures:

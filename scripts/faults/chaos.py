@@ -15,17 +15,18 @@ from scripts.faults.aftermath import settle
 from scripts.faults.checks import violations
 from scripts.faults.crew import Crew
 from scripts.faults.evidence import Evidence
+from scripts.faults.ledger_server import LedgerServer
 from scripts.faults.server_faults import CrampedServer, ServerFaults
-from scripts.faults.storm import Storm
+from scripts.faults.storm import OF_THE_STORE, Storm
 from scripts.faults.tools import AGENT, open_ledger
 from tests.support.postgres import PgBouncer, find_binaries, find_pgbouncer
 
 STORES = ("sqlite", "postgres", "pgbouncer")
 
 
-def run_round(store: str, folder: Path, seed: int, kills: int, seconds: float) -> bool:
+def run_round(store: str, folder: Path, seed: int, kills: int, seconds: float, served: bool) -> bool:
     began, evidence, chance = time.monotonic(), Evidence(folder / "evidence"), random.Random(seed)
-    print(f"\n{store}, seed {seed}", flush=True)
+    print(f"\n{store}{' behind a server' * served}, seed {seed}", flush=True)
     with ExitStack() as stack:
         location, server_faults = str(folder / "ledger.db"), {}
         if store != "sqlite":
@@ -34,11 +35,17 @@ def run_round(store: str, folder: Path, seed: int, kills: int, seconds: float) -
                 pool = stack.enter_context(PgBouncer(postgres.port, "transaction", size=4))
             server = stack.enter_context(ServerFaults(postgres, pool))
             location, server_faults = server.url, server.faults
-        with Crew(location, evidence, random.Random(chance.random())) as crew:
+        front = stack.enter_context(LedgerServer(location, folder, random.Random(chance.random()))) if served else None
+        with Crew(front.url if front else location, evidence, random.Random(chance.random())) as crew:
             storm = Storm(crew, evidence, chance)
+            if front:
+                storm.faults = {name: fault for name, fault in storm.faults.items() if name not in OF_THE_STORE}
+                storm.faults |= front.faults
             storm.faults |= server_faults
             counts = storm.rage(kills, seconds)
             crew.dismiss()
+        if front:
+            open_ledger(front.url, evidence).close()  # It delivers what killed writers had kept for the server.
         for name, (happened, wanted) in counts.items():
             print(f"  {happened:5} {name}" + (f"   FAILED: {wanted} were to happen" if happened < wanted else ""))
         for line in settle(location, evidence).splitlines():
@@ -64,6 +71,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=500, help="on each store; other faults come once in 50 kills")
     parser.add_argument("--seconds", type=float, default=1200, help="the longest that one store's faults may go on")
     parser.add_argument("--store", choices=STORES, help="only this one")
+    parser.add_argument("--server", action="store_true", help="put a ledger server in between, and kill it as often")
     options = parser.parse_args()
     if options.kills < 1:
         parser.error("--kills must be at least 1")
@@ -76,7 +84,10 @@ def main() -> int:
     os.environ["LEDGER_HOME"] = str(folder / "home")
     warm_up(folder / "warm")
     stores = [options.store] if options.store else STORES
-    clean = [run_round(store, folder / store, options.seed, options.kills, options.seconds) for store in stores]
+    clean = [
+        run_round(store, folder / store, options.seed, options.kills, options.seconds, options.server)
+        for store in stores
+    ]
     if not all(clean):
         print(f"\nFAILED. The evidence is in {folder}")
         return 1

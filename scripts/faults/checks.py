@@ -16,7 +16,10 @@ from projections._verify import verify
 from scripts.faults.evidence import Evidence
 
 Calls = dict[str, Action]
-_PASSING = re.compile("disk|File too large|cannot reach|locked by another writer|another process is sealing")
+_PASSING = re.compile(
+    "disk|File too large|cannot reach|locked by another writer|another process is sealing"
+    "|gave no answer|has not taken earlier outcomes"
+)
 
 
 def violations(location: str, evidence: Evidence) -> dict[str, list[str]]:

@@ -4,6 +4,7 @@ import re
 import resource
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Self
 
 import psycopg
 
@@ -33,21 +34,15 @@ class CrampedServer(Server):
             resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
-class ServerFaults:
-    """Writers use `url`, which leads through a relay. That has its own process, or they would inherit its sockets."""
+class LossyWay:
+    """A relay that can drop a reply. It has its own process, or the writers would inherit its sockets."""
 
-    def __init__(self, server: CrampedServer, pool: PgBouncer | None = None) -> None:
-        self._server = server
-        self._port, self._behind = (pool.port, pool.route(server.url)) if pool else (server.port, server.url)
+    def __init__(self, port: int, behind: str, write: bytes = b'"originator_id"') -> None:
+        self._port, self._behind, self._write = port, behind, write
         self._orders, theirs = forking.Pipe()
         self._relay = forking.Process(target=self._serve, args=(theirs,), daemon=True)
-        self.faults: dict[str, Fault] = {
-            "PostgreSQL restart": self._restart,
-            "dropped COMMIT reply": self._drop_reply,
-            "full disk": self._fill_disk,
-        }
 
-    def __enter__(self) -> "ServerFaults":
+    def __enter__(self) -> Self:
         self._relay.start()
         self.url: str = self._orders.recv()
         return self
@@ -58,14 +53,25 @@ class ServerFaults:
 
     def _serve(self, orders: Connection) -> None:
         self._orders.close()
-        with Relay(self._port) as relay, suppress(EOFError):
+        with Relay(self._port, self._write) as relay, suppress(EOFError):
             orders.send(relay.route(self._behind))
             while orders.recv():
                 orders.send(_drop_one(relay))
 
-    def _drop_reply(self) -> bool:
+    def drop_reply(self) -> bool:
         self._orders.send(True)
         return bool(self._orders.recv())
+
+
+class ServerFaults(LossyWay):
+    def __init__(self, server: CrampedServer, pool: PgBouncer | None = None) -> None:
+        super().__init__(*((pool.port, pool.route(server.url)) if pool else (server.port, server.url)))
+        self._server = server
+        self.faults: dict[str, Fault] = {
+            "PostgreSQL restart": self._restart,
+            "dropped COMMIT reply": self.drop_reply,
+            "full disk": self._fill_disk,
+        }
 
     def _restart(self) -> bool:
         before = self._logged(_RECOVERY)

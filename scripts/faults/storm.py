@@ -13,7 +13,9 @@ from scripts.faults.evidence import Evidence
 from scripts.faults.tools import TIMEOUT_MS
 
 Fault = Callable[[], bool]
-KILL = "SIGKILL"
+KILL, SERVER_KILL = "SIGKILL", "SIGKILL of the server"
+OF_THE_STORE = ("paused with the write lock", "clock steps back", "full disk")
+"""These strike writers that hold the store themselves."""
 KILLS_TO_A_FAULT = 50
 _WAIT = 10
 
@@ -33,7 +35,9 @@ class Storm:
 
     def rage(self, kills: int, seconds: float) -> dict[str, tuple[int, int]]:
         """For each fault, how many happened and how many were to. One that misses is tried again while time lasts."""
-        wanted = {name: kills if name == KILL else max(1, kills // KILLS_TO_A_FAULT) for name in self.faults}
+        wanted = {
+            name: kills if name in (KILL, SERVER_KILL) else max(1, kills // KILLS_TO_A_FAULT) for name in self.faults
+        }
         plan = list(Counter(wanted).elements())
         self._chance.shuffle(plan)
         happened, deadline = Counter[str](), time.monotonic() + seconds

@@ -5,6 +5,7 @@ import random
 import time
 
 from ledger import Doubt, Grants, Ledger, ToolContext, ToolError, tool
+from ledger._store.location import is_served
 from scripts.faults.evidence import Evidence
 
 AGENT = "clerk"
@@ -50,7 +51,7 @@ def open_ledger(location: str, evidence: Evidence, chance: random.Random | None 
         tool(id="pay_async", action_class="write", reconcile=look)(work_async),
         tool(id="send", action_class="write")(work),
     ]
-    policy = Grants({AGENT: list(TOOL_IDS)})
+    policy = None if is_served(location) else Grants({AGENT: list(TOOL_IDS)})
     return Ledger(location, tools=tools, policy=policy, timeout_ms=TIMEOUT_MS if chance else 60_000)
 
 

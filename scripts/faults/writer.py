@@ -58,7 +58,9 @@ class Writer:
                 run = ledger.run(agent=AGENT)
         if ledger is None or run is None:
             return
-        lanes = [*self._callers(run, self._going), _started(lambda: self._keep_house(ledger))]
+        lanes = self._callers(run, self._going)
+        if not ledger._remote:  # A server seals and indexes by itself.
+            lanes.append(_started(lambda: self._keep_house(ledger)))
         while self._going():
             self._mind_the_disk()
             with self._noting_trouble():

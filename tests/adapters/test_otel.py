@@ -37,7 +37,7 @@ class Telemetry:
         return {metric.name: metric for scope in resource.scope_metrics for metric in scope.metrics}
 
 
-@pytest.fixture
+@pytest.fixture(params=["sqlite", "served"])
 def location(sqlite_path):
     return sqlite_path
 

@@ -79,7 +79,7 @@ def address():
             server.kill()
 
 
-@pytest.fixture
+@pytest.fixture(params=["sqlite", "served"])
 def location(sqlite_path):
     return sqlite_path
 

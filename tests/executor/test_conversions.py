@@ -121,6 +121,7 @@ def test_a_secret_in_bytes_that_are_not_text_is_hidden(open_ledger, hint, value)
 
 
 @pytest.mark.parametrize(("rows", "on_the_loop"), [(3, True), (5_000, False)])
+@pytest.mark.embedded("the server removes an input's secrets")
 def test_a_large_input_or_output_is_handled_off_the_event_loop(open_ledger, rows, on_the_loop):
     threads = []
 

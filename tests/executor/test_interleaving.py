@@ -42,6 +42,7 @@ def test_an_async_call_has_its_input_once_it_has_started(open_ledger, note):
     assert asyncio.run(main()) == list(range(8))
 
 
+@pytest.mark.embedded("the policy is the server's")
 def test_a_policy_and_a_target_stay_on_the_callers_thread_however_large_the_input(open_ledger):
     database = sqlite3.connect(":memory:")
     write = tool(id="write", target=lambda given: str(database.execute("select 1").fetchone()))(lambda text: None)
@@ -51,6 +52,7 @@ def test_a_policy_and_a_target_stay_on_the_callers_thread_however_large_the_inpu
     database.close()
 
 
+@pytest.mark.embedded("a server keeps no decision")
 def test_an_interrupted_resume_leaves_no_decision_for_the_next(open_ledger):
     verdicts, ran = [Decision.deny(), Decision.allow(), Decision.ask()], []
     interrupts = [KeyboardInterrupt()]
@@ -112,6 +114,7 @@ def test_an_output_that_raises_when_looked_at_is_still_recorded(open_ledger, mak
     assert asyncio.run(run.aexecute("get")).effect == "applied"
 
 
+@pytest.mark.embedded("a client tries again by itself")
 def test_a_policys_text_is_recorded_even_if_the_first_try_fails(open_ledger, tmp_path, monkeypatch):
     run_id = open_ledger().run(agent="a").id
     ledger = open_ledger(tool(id="work")(lambda: None), policy=load(tmp_path, ALLOW_ALL))

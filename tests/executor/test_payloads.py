@@ -160,6 +160,7 @@ def test_the_tool_gets_secrets_and_the_store_does_not(open_ledger, caplog):
     assert ledger._store.action(result.action_id).started.said("targets") == ["https://[REDACTED]@example.test/x"]
 
 
+@pytest.mark.embedded("a server has its own redaction")
 def test_redaction_can_be_extended_or_turned_off(open_ledger):
     given = {"value": {"SSN": "078051120", "password": "hunter22", "note": "card 4242-4242", "pin": SecretStr("1234")}}
 

@@ -107,6 +107,7 @@ def test_each_decision_cites_a_policy_text_that_the_ledger_holds(open_ledger):
     assert ledger._store.latest(policy_id(denial.policy_digest)).said("text") == '{"grants": {"b": ["double"]}}'
 
 
+@pytest.mark.embedded("a sub-agent is judged as its token")
 def test_the_policy_sees_the_validated_input_and_cannot_change_it(open_ledger):
     seen = []
 
@@ -255,6 +256,7 @@ def test_ctrl_c_in_an_observer_waits_until_the_record_is_whole(open_ledger):
     assert [(row.status, row.effect) for row in projections.receipt(ledger, run.id).tools] == [("cancelled", "none")]
 
 
+@pytest.mark.embedded("a server keeps no decision")
 def test_a_policy_is_asked_once_for_a_call_whose_input_has_defaults(open_ledger):
     class Counting:
         asked = 0

@@ -35,3 +35,11 @@ def test_a_round_whose_faults_did_not_happen_fails(tmp_path, monkeypatch):
 
     assert done.returncode == 1
     assert "0 SIGKILL   FAILED: 500 were to happen" in done.stdout
+
+
+@pytest.mark.timeout(400)
+def test_a_short_round_through_a_server_breaks_no_promise():
+    done = chaos("--server", "--store", "sqlite", "--kills", "10", "--seconds", "150")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "10 SIGKILL of the server" in done.stdout and "1 dropped server reply" in done.stdout

@@ -262,6 +262,7 @@ def test_a_hook_keeps_a_limit_and_honours_its_approval(tmp_path, sqlite_path):
         ({"sum": "input.amout"}, "`sum`.*amout"),
     ],
 )
+@pytest.mark.embedded("a server does not know the tools")
 def test_a_limit_that_is_not_understood_is_refused_with_its_place(limited, change, problem):
     with pytest.raises(ConfigurationError, match=problem):
         limited(**change)

@@ -56,6 +56,7 @@ def test_a_rejected_call_is_denied_for_good(asked, paid):
 
 
 @pytest.mark.parametrize("by", ["clerk", "boss", " Clerk "])
+@pytest.mark.embedded("a server goes by the token")
 def test_no_agent_approves_its_own_work(asked, by):
     ledger, action_id = asked
 
@@ -126,6 +127,7 @@ def test_a_wait_that_runs_out_leaves_the_call_pending(asked):
     assert ledger.resume(action_id, wait_ms=30).status == "pending"
 
 
+@pytest.mark.embedded("a sub-agent is named within its token")
 def test_repeating_a_keyed_call_asks_no_second_question(asked, paid):
     ledger, action_id = asked
     run = ledger.run(agent="clerk")

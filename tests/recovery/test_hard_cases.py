@@ -57,6 +57,7 @@ def test_an_attempt_is_alive_until_the_thread_that_it_awaited_ends(open_ledger):
     assert eventually(lambda: "tool.late_outcome" in types(ledger, first.action_id))
 
 
+@pytest.mark.embedded("the server would share this process's memory")
 def test_a_slow_start_is_not_taken_for_dead_and_does_not_run_past_its_deadline(open_ledger, refund, paid):
     twins = []
 

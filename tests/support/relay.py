@@ -1,4 +1,4 @@
-"""A loopback relay in front of a test's own PostgreSQL, which can lose the reply to a commit, or fall silent."""
+"""A loopback relay in front of a test's own server, which can lose the reply to a write, or fall silent."""
 
 import select
 import socket
@@ -7,8 +7,9 @@ from contextlib import suppress
 
 
 class Relay:
-    def __init__(self, server_port):
-        self._server_port = server_port
+    def __init__(self, server_port, write=b'"originator_id"'):
+        """`write` is what marks a request as one whose reply may be dropped."""
+        self._server_port, self.write = server_port, write
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._armed = threading.Semaphore(0)
         self.dropped = self.swallowed = 0
@@ -49,7 +50,7 @@ class Relay:
                 if self.all_silent or client in self._silenced:
                     self.swallowed += 1
                 elif source is client:
-                    doomed = doomed or (b'"originator_id"' in data and self._armed.acquire(blocking=False))
+                    doomed = doomed or (self.write in data and self._armed.acquire(blocking=False))
                     server.sendall(data)
                 elif doomed:
                     self.dropped += 1

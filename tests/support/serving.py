@@ -1,5 +1,6 @@
 """A real ledger server: in a process of its own, or on a thread of this one with any policy."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -10,6 +11,9 @@ from ledger._gate.tokens import digest_of, new_token
 from ledger._runtime import run_sync
 from tests.support import ROOT
 
+_TOKENS = {}
+"""By location, since several servers may stand before one store."""
+
 
 def issue(location, name, role="agent", expires_at=None):
     with Ledger(location, seal=False) as ledger:
@@ -19,7 +23,7 @@ def issue(location, name, role="agent", expires_at=None):
 
 class _Served:
     def __init__(self, location):
-        self.location, self._tokens, self._stack = location, {}, ExitStack()
+        self.location, self._tokens, self._stack = location, _TOKENS.setdefault(location, {}), ExitStack()
 
     def token(self, name, role="agent"):
         if name not in self._tokens:
@@ -73,3 +77,48 @@ class InProcess(_Served):
     def kill(self):
         with self.process:
             self.process.kill()
+
+
+class ThroughServer(Ledger):
+    """Stands in for an embedded ledger, so that a test of one also tests the remote gate.
+
+    Each call goes out through a real client, with the token of the agent or the person that it is made for.
+    """
+
+    def __init__(self, location, policy, **options):
+        self._server, self._options, self._clients = InThread(location, policy), options, {}
+        vars(self).update(vars(self._client("clerk")))
+
+    @property
+    def _local(self):
+        return self._server.service.ledger._local
+
+    def _client(self, name, role="agent"):
+        if name not in self._clients:
+            self._clients[name] = self._server.ledger(name, role, **self._options)
+        return self._clients[name]
+
+    def _owner(self, owned):
+        found = self._store.stream(getattr(owned, "action_id", None) or getattr(owned, "id", owned))
+        return self._client(self._store.run(found[0].run_id).started.agent.partition("/")[0] if found else "clerk")
+
+    def _person(self, by):
+        return self._client(re.sub(r"\W", "-", by or "operator"), "admin")
+
+    def run(self, *, agent, parent=None, **more):
+        client = self._client(agent) if parent is None else self._owner(parent)
+        return client.run(agent=agent, parent=parent, **more)
+
+    def __getattribute__(self, name):
+        if name in ("attach", "resume", "aresume", "reconcile", "compensate", "acompensate"):
+            return lambda owned, **more: getattr(self._owner(owned), name)(owned, **more)
+        if name in ("approve", "reject", "resolve", "cancel", "evaluate", "erase", "hold", "lift_hold", "seal"):
+            return lambda *given, by=None, **more: getattr(self._person(by), name)(*given, **more)
+        return super().__getattribute__(name)
+
+    def close(self):
+        for client in self._clients.values():
+            client.close()
+
+    def stop(self):
+        self._server.__exit__()

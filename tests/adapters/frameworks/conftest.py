@@ -9,7 +9,7 @@ def driver(request):
     return DRIVERS[request.param]
 
 
-@pytest.fixture
+@pytest.fixture(params=["sqlite", "served"])
 def location(sqlite_path):
     """The adapters know no store, so only the scenario runs on both."""
     return sqlite_path
