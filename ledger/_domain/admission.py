@@ -323,11 +323,14 @@ def _denied(action: Action, now: str, attempt: Attempt, ruling: Ruling) -> Admis
 
 def _refused(action: Action, now: str, failure: Failure) -> Decided[Result]:
     events = actions.refuse(action, now, failure)
-    action = after(action, events)
-    # This action did nothing, and is recorded so. But its caller must not take a twin's effect for none.
-    twin = failure.code in ("in_doubt", "in_progress")
+    return Decided(events, turned_away(after(action, events), now, failure))
+
+
+def turned_away(action: Action, now: str, failure: Failure | None) -> Result:
+    """For the caller of an action that did not start. It did nothing, but its twin may have had an effect."""
+    twin = failure is not None and failure.code in ("in_doubt", "in_progress")
     effect = actions.effect_of(action.started.action_class, ["unknown"]) if twin else None
-    return Decided(events, action.result(action.status(now), failure, effect))
+    return action.result(action.status(now), failure, effect)
 
 
 def holds_key(action: Action, now: str) -> bool:

@@ -119,8 +119,9 @@ class Gate:
             return None
         if not (action.attempts or action.ended):
             return Started(action.id, None, 0, None, 0, ())
-        answering = await caller().blocking(partial(self.store.action, action.replay_of or action.id))
-        return answering.recorded_result(now)
+        if action.replay_of:
+            return (await caller().blocking(partial(self.store.action, action.replay_of))).recorded_result(now)
+        return action.recorded_result(now) if action.ran else admission.turned_away(action, now, action.failure(now))
 
     async def abandon(self, action_id: str, request_id: str | None) -> Result:
         """The client never heard that this request began its call, so the tool did not run."""

@@ -83,16 +83,19 @@ class Connection:
             try:
                 sent_at = clock.now()
                 response = self.request("POST", wire.GATE + operation, body, headers, answer_seconds)
-                answer = orjson.loads(response.data)
-                return {"value": answer["value"], "events": answer.get("events", ()), "sent_at": sent_at}
-            except (orjson.JSONDecodeError, LookupError, TypeError):
-                raise UnreachableError(f"{self.url} answered, but not as a ledger server") from None
+                return {"events": (), **self._answer(response), "sent_at": sent_at}
             except UnreachableError:
                 # The first pause is none, since a kept connection may just have been closed.
                 if pause and (time.monotonic() + pause > until or stop()):
                     raise
             time.sleep(pause)
             headers[wire.AGAIN], pause = "1", min(1.0, 2 * pause or 0.05)
+
+    def _answer(self, response: urllib3.BaseHTTPResponse) -> dict[str, Any]:
+        with suppress(ValueError):
+            if isinstance(answer := orjson.loads(response.data), dict) and "value" in answer:
+                return answer
+        raise UnreachableError(f"{self.url} answered, but not as a ledger server")
 
     def request(
         self,

@@ -22,6 +22,9 @@ class Relay:
     def drop_next_append_reply(self):
         self._armed.release()
 
+    def drops(self, data):
+        return self.write in data and self._armed.acquire(blocking=False)
+
     def silence(self):
         """The connections that are open stay open, and pass nothing more. New ones work, unless `all_silent`."""
         self._silenced.update(self._clients)
@@ -50,7 +53,7 @@ class Relay:
                 if self.all_silent or client in self._silenced:
                     self.swallowed += 1
                 elif source is client:
-                    doomed = doomed or (self.write in data and self._armed.acquire(blocking=False))
+                    doomed = doomed or self.drops(data)
                     server.sendall(data)
                 elif doomed:
                     self.dropped += 1

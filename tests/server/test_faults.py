@@ -1,0 +1,214 @@
+"""With no answer, the tool does not run. A lost reply or a dead server never loses or repeats an effect."""
+
+import asyncio
+import stat
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+
+import projections
+from ledger import Ledger, OutcomeNotRecorded, Retry, StoreError, ToolContext, ToolError, tool
+from ledger._domain.action import fold_actions
+from ledger._store import Store
+from tests.support import eventually
+from tests.support.relay import Relay
+from tests.support.serving import InProcess
+
+SMALL, LARGE = {"order": "A1", "amount": 1}, {"order": "A2", "amount": 500}
+
+
+def calls(server):
+    with ExitStack() as stack:
+        stack.callback((store := Store(server.location, "read")).close)
+        return [(call.status("9999"), call.effect) for call in fold_actions(store.read()).values()]
+
+
+def kinds(server):
+    return [event.type for event in projections.events(server.location) if event.type != "source.claimed"]
+
+
+class Forgetful(Relay):
+    """It loses the first reply to each write."""
+
+    def __init__(self, server):
+        super().__init__(int(server.url.rstrip("/").rpartition(":")[2]))
+        self.url = self.route(server.url)
+
+    def drops(self, data):
+        return b"POST /v1/gate/" in data and b"Ledger-Again" not in data and b"gate/watch" not in data
+
+
+def play(ledger, people, key):
+    flaky = iter([ToolError("busy", "later", effect="none")])
+
+    def look() -> None:
+        if error := next(flaky, None):
+            raise error
+
+    with ledger(tool(action_class="read", retry=Retry(backoff_ms=1))(look)) as own, own.run(agent="support") as run:
+        step = run.goal("Refund").plan_step("Pay")
+        step.activate()
+        results = [run.execute("refund", SMALL, idempotency_key=key, causes=[step]) for _ in range(2)]
+        results += [run.execute("refund", LARGE, idempotency_key=key), run.execute("wipe"), run.execute("look")]
+        results += [asked := run.execute("refund", LARGE), rejected := run.execute("refund", LARGE)]
+        people.approve(asked.action_id)
+        people.reject(rejected.action_id)
+        results.append(own.resume(asked.action_id))
+        with run.action("Sum up"):
+            run.artifact("note")
+        people.hold(run.id)
+        people.evaluate(run.id, score=1)
+        assert len(run.check("books", "passed")) == 36
+        run.achieved()
+    return [(one.status, one.effect, one.replayed, one.output, one.error and one.error.code) for one in results]
+
+
+def test_losing_the_reply_to_every_write_changes_nothing(serve, shop, paid):
+    server = serve()
+    tokens = server.token("support"), server.token("ann", "admin")
+
+    def through(url):
+        before = len(kinds(server))
+        with Ledger(url, token=tokens[1]) as people:
+            told = play(lambda look: Ledger(url, token=tokens[0], tools=[*shop[:2], look]), people, url)
+        return told, [kind for kind in kinds(server)[before:] if kind != "policy.recorded"]
+
+    plain = through(server.url)
+    with Forgetful(server) as relay:
+        lossy = through(relay.url)
+
+    assert relay.dropped > 25
+    assert (lossy, paid) == (plain, ["A1", "A2"] * 2)
+
+
+def test_with_no_answer_the_tool_does_not_run_and_its_start_is_no_doubt(serve, shop, paid, monkeypatch):
+    monkeypatch.setattr("ledger._remote.connection.PATIENCE_SECONDS", 0.2)
+    server = serve()
+    with Forgetful(server) as relay, Ledger(relay.url, token=server.token("support"), tools=shop) as ledger:
+        run = ledger.run(agent="support")
+        relay.drops = lambda data: b"gate/begin" in data
+
+        with pytest.raises(StoreError, match="gave no answer"):
+            run.execute("refund", {**SMALL, "api_key": ""}, idempotency_key="k")
+
+        relay.drops = lambda data: False
+        assert paid == []
+        assert run.execute("refund", SMALL, idempotency_key="k").ok
+    assert (calls(server), paid) == ([("cancelled", "none"), ("succeeded", "applied")], ["A1"])
+
+
+def test_a_go_ahead_that_comes_after_the_deadline_is_not_given(serve, shop, paid):
+    server = serve()
+    with (
+        Forgetful(server) as relay,
+        Ledger(relay.url, token=server.token("support"), tools=shop, timeout_ms=1) as ledger,
+    ):
+        result = ledger.run(agent="support").execute("refund", SMALL)
+
+    assert (result.status, result.effect, paid, calls(server)) == ("cancelled", "none", [], [("cancelled", "none")])
+
+
+def test_a_client_whose_clock_is_ahead_still_gets_its_time(sqlite_path, policy_file, shop, monkeypatch):
+    with InProcess(sqlite_path, policy_file) as server:
+        run, true = server.ledger("support", tools=shop).run(agent="support"), time.time
+        monkeypatch.setattr(time, "time", lambda: true() + 3600)
+
+        assert run.execute("refund", SMALL).ok
+
+
+def test_an_outcome_waits_in_a_private_file_until_the_server_is_back(sqlite_path, policy_file, ledger_home):
+    paid = []
+    with InProcess(sqlite_path, policy_file) as server:
+
+        @tool
+        def refund(order: str, amount: int, api_key: str, context: ToolContext) -> str:
+            server.kill()
+            paid.append(order)
+            context.state_change("paid", f"{order} by {api_key}")
+            return f"refunded with {api_key}"
+
+        given = {**SMALL, "api_key": "hunter2-and-more"}
+        with server.ledger("support", tools=[refund]).run(agent="support") as run:
+            result = run.execute("refund", given, idempotency_key="k")
+
+        kept = list((ledger_home / "outbox").rglob("*.json"))
+        assert (result.status, result.effect, result.output) == (
+            "succeeded",
+            "applied",
+            "refunded with hunter2-and-more",
+        )
+        assert [stat.S_IMODE(path.stat().st_mode) for path in (*kept, kept[0].parent)] == [0o600, 0o600, 0o700]
+        assert not any(b"hunter2" in path.read_bytes() for path in kept)
+        server.start()
+        again = (
+            server.ledger("support", tools=[refund]).run(agent="support").execute("refund", given, idempotency_key="k")
+        )
+
+        assert (again.ok, again.replayed, again.output_redacted, paid) == (True, True, True, ["A1"])
+        assert projections.receipt(sqlite_path, run.id).outcome.status == "completed"
+        assert eventually(lambda: not list((ledger_home / "outbox").rglob("*.json")))
+
+
+def test_an_outcome_that_can_be_neither_sent_nor_kept_is_raised(sqlite_path, policy_file, ledger_home):
+    with InProcess(sqlite_path, policy_file) as server:
+        run = server.ledger("support", tools=[tool(id="look")(lambda: server.kill() or "seen")]).run(agent="support")
+        (ledger_home / "outbox").write_text("in the way")
+
+        with pytest.raises(OutcomeNotRecorded) as raised:
+            run.execute("look")
+
+    assert (raised.value.result.status, raised.value.result.output) == ("succeeded", "seen")
+
+
+def test_a_wait_for_approval_outlives_a_kill_of_the_server_and_pays_once(sqlite_path, policy_file, shop, paid):
+    with InProcess(sqlite_path, policy_file) as server:
+        run, results = server.ledger("support", tools=shop).run(agent="support"), []
+        waiter = threading.Thread(target=lambda: results.append(run.execute("refund", LARGE, wait_ms=120_000)))
+        waiter.start()
+        (asked,) = eventually(lambda: projections.approvals(sqlite_path))
+        server.kill()
+        server.start()
+
+        server.ledger("ann", "approver").approve(asked.action_id)
+
+        waiter.join()
+    assert ([result.status for result in results], paid) == (["succeeded"], ["A2"])
+
+
+def test_many_waiting_calls_of_one_process_hold_one_request(serve, shop, paid):
+    server = serve()
+    run, people = server.ledger("support", tools=shop).run(agent="support"), server.ledger("ann", "approver")
+
+    def answer():
+        waiting = eventually(lambda: len(found := projections.approvals(server.location)) == 30 and found)
+        assert eventually(lambda: server.service.waiting.held["support"] == 1)
+        for call in waiting:
+            people.approve(call.action_id)
+
+    async def main():
+        waits = [run.aexecute("refund", {**LARGE, "order": str(n)}, wait_ms=120_000) for n in range(30)]
+        return await asyncio.gather(*waits, asyncio.to_thread(answer))
+
+    assert [result.ok for result in asyncio.run(main())[:30]] == [True] * 30
+    assert sorted(map(int, paid)) == list(range(30))
+
+
+def test_two_servers_before_one_postgresql_are_one_ledger(postgres_url, policy_file, shop, paid):
+    with InProcess(postgres_url, policy_file) as first, InProcess(postgres_url, policy_file) as second:
+        here, there = (server.ledger("support", tools=shop) for server in (first, second))
+        run = here.run(agent="support")
+        twins = [run, there.attach(run.id)] * 4
+
+        async def race():
+            return await asyncio.gather(*(twin.aexecute("refund", SMALL, idempotency_key="k") for twin in twins))
+
+        asyncio.run(race())
+        asked = run.execute("refund", LARGE).action_id
+        threading.Timer(0.3, second.ledger("ann", "approver").approve, [asked]).start()
+
+        assert (here.resume(asked, wait_ms=120_000).ok, paid) == (True, ["A1", "A2"])
+        assert eventually(
+            lambda: (report := projections.verify(postgres_url)).verdict == "intact" and not report.unsealed
+        )
