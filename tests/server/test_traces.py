@@ -122,7 +122,6 @@ def test_a_stock_exporter_that_sends_each_span_as_it_ends(server, name, compress
 
 def test_batches_that_come_twice_and_to_different_servers_give_the_whole_record(location, whole):
     with InThread(location, None) as first, Client(first, "shop") as client:
-        token = first.token("shop")
         export(client, *SPANS[:4])
         export(client, *SPANS[:4])
         held = first.service.store.database.query("SELECT body FROM held_spans")
@@ -130,7 +129,6 @@ def test_batches_that_come_twice_and_to_different_servers_give_the_whole_record(
     assert SECRET not in str(held)
 
     with InThread(location, None) as second:
-        second._tokens["shop"] = token
         with Client(second, "shop") as client:
             for one in [*SPANS[4:], *SPANS]:
                 export(client, one)

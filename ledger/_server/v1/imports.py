@@ -28,7 +28,7 @@ def turns() -> Turns:
 # Only our own client of the same release speaks it, so it is no part of the document.
 @route("POST", packed.ROUTE.removeprefix("/v1"), AGENTS, packed.LARGEST_UPLOAD, include_in_schema=False)
 async def import_logs(at: At, request: Request) -> Response:
-    imports: Turns = request.app.state.imports
+    imports: Turns = request.state.imports
     order = {"location": at.store.reopened_by, "name": at.actor.name, "secret": at.secret, "tools": at.tools.entries}
     with imports.admitting(at.actor.name), tempfile.TemporaryFile() as upload:
         block, more = bytearray(json.dumps(order).encode() + b"\n"), True

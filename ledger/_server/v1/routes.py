@@ -22,7 +22,6 @@ from ledger._remote import wire
 from ledger._runtime import run_async
 from ledger._server.door import RefusalError, body_of, off_the_loop
 from ledger._server.operations import OPERATIONS, Operation
-from ledger._server.service import Service
 from ledger._server.visit import Visit
 
 SMALL_BODY = 1024**2
@@ -146,7 +145,7 @@ class _Guarded(APIRoute):
         guard = Operation(own.endpoint, own.roles, once=False)
 
         async def guarded(request: Request) -> Response:
-            request.state.visit = at = Visit(request.app.state.service, request.state.actor)
+            request.state.visit = at = Visit(request.state.service, request.state.actor)
             guard.check_role(at)
             if self.body_field is None:
                 return await run_async(handle(request))
@@ -173,7 +172,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 class Api(FastAPI):
-    def __init__(self, service: Service) -> None:
+    def __init__(self) -> None:
         super().__init__(
             title="Execution ledger",
             version="1",
@@ -182,7 +181,6 @@ class Api(FastAPI):
             redirect_slashes=False,
             exception_handlers={RequestValidationError: _refuse, HTTPException: _refuse},
         )
-        self.state.service = service
         refusals: dict[int | str, Any] = {
             status: {"model": Refusal, "description": text} for status, text in _STATUSES.items()
         }

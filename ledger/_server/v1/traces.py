@@ -67,7 +67,7 @@ def turns() -> Turns:
 )
 async def export_traces(at: At, request: Request) -> Response:
     """Take an OTLP `ExportTraceServiceRequest`, which may be packed with gzip. The answer has the request's form."""
-    batches: Turns = request.app.state.batches
+    batches: Turns = request.state.batches
     form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     packing = request.headers.get("content-encoding", "identity").strip().lower()
     try:
