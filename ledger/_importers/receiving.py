@@ -9,15 +9,13 @@ import mmap
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
-import orjson
-
 from ledger._api.ledger import Ledger
-from ledger._domain.text import label, storable
+from ledger._domain.text import label
 from ledger._errors import ConfigurationError, LedgerError
 from ledger._gate.batch import Owner
 from ledger._importers import packed
@@ -142,7 +140,7 @@ def receive(data: mmap.mmap) -> ImportReport:
     def keep(remark: Remark) -> None:
         told[remark.problem] += 1
         if told[remark.problem] <= _REMARKS_TOLD:
-            remarks.append(replace(remark, file=storable(remark.file), cause=storable(remark.cause)))
+            remarks.append(remark)
 
     owner = Owner(order["name"], partial(wire.own_id, order["secret"]))
     with Ledger(order["location"], create=False, seal=False) as ledger:
@@ -153,6 +151,10 @@ def receive(data: mmap.mmap) -> ImportReport:
     return replace(job.report, remarks=remarks)
 
 
+def _fields(told: ImportReport | Remark) -> dict[str, Any]:
+    return {one.name: getattr(told, one.name) for one in fields(told)}
+
+
 def main() -> None:
     answer: tuple[int, object]
     try:
@@ -160,7 +162,8 @@ def main() -> None:
             answer = 200, receive(data)
     except LedgerError as error:
         answer = wire.refusal_of(error)
-    sys.stdout.buffer.write(b"%d\n%s" % (answer[0], orjson.dumps(answer[1])))
+    # A file's name may have stray bytes, which orjson would refuse.
+    print(answer[0], json.dumps(answer[1], default=_fields), sep="\n")
 
 
 if __name__ == "__main__":

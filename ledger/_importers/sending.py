@@ -1,12 +1,11 @@
 """An import through a server. The files are found and read here, and the server gets the facts to record."""
 
+import json
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import IO, Any
-
-import orjson
 
 from ledger._errors import NotPermittedError, UnreachableError
 from ledger._importers import packed
@@ -89,8 +88,8 @@ class Sending(Import):
 
     def _add(self, answer: bytes) -> None:
         try:
-            told, report = orjson.loads(answer), self.report
-        except orjson.JSONDecodeError:
+            told, report = json.loads(answer), self.report
+        except ValueError:
             raise UnreachableError(f"{self._connection.url} answered, but not as a ledger server") from None
         counted = report.problems + told["problems"], report.notes + told["notes"]
         for remark in told["remarks"]:

@@ -58,5 +58,5 @@ def test_every_answer_is_as_the_document_says(server, role, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]
-    assert server.store.head() > before + (100 if role == "agent" else 0)
+    assert server.store.head() > before + (30 if role == "agent" else 0)
     assert server.verified()

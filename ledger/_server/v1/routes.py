@@ -179,6 +179,7 @@ class Api(FastAPI):
             description="Begin a call, run its tool only if `go` is true, and report the outcome.",
             openapi_url=None,
             redirect_slashes=False,
+            telemetry={"tracing": False, "metrics": False, "logs": False},  # A refused body could reach an exporter.
             exception_handlers={RequestValidationError: _refuse, HTTPException: _refuse},
         )
         refusals: dict[int | str, Any] = {
