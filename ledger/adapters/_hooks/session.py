@@ -42,6 +42,7 @@ class AgentSession:
         self._root_key = self.key_of(None)
         self.key = self.key_of(agent_id)
         """The source key of the agent that this payload is about."""
+        self.is_subagent = agent_id is not None
 
     def key_of(self, agent_id: str | None) -> str:
         return agent_source(self.vendor, self._session_id, agent_id)
@@ -72,7 +73,7 @@ class AgentSession:
 
     async def run(self, prompt: str | None = None) -> str:
         """The id of the open run of this payload's agent, started if there is none."""
-        if self.key == self._root_key:
+        if not self.is_subagent:
             return await self._open(self.key, self._agent, task=prompt)
         root = await self._open(self._root_key, self._agent)
         return await self._open(self.key, self._payload.text("agent_type") or "subagent", task=prompt, parent=root)
@@ -85,7 +86,7 @@ class AgentSession:
         said = None if self.vendor == "claude-code" and is_notification(text("prompt") or "") else text("prompt")
         run_id = await self.run(said)
         number = await self.gate.runs.prompt(run_id, said, text("prompt_id") or text("turn_id")) if said else None
-        return number == 1 and self.key == self._root_key
+        return number == 1 and not self.is_subagent
 
     def goals(self, run_id: str) -> tuple[str, ...]:
         """The latest, if there is one."""
@@ -93,7 +94,7 @@ class AgentSession:
         return (claim.subject_id,) if isinstance(claim, SourceClaimed) else ()
 
     async def end_subagent(self) -> None:
-        if self.key != self._root_key:
+        if self.is_subagent:
             for run_id in self.gate.store.claimed(self.key)[-1:]:
                 await self.gate.runs.finish(run_id, "completed")
 

@@ -1,14 +1,16 @@
 """Calls whose end no hook of their own reports. It is told by their batch, their sub-agent or the agent's log."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import count
 
-from ledger._domain.action import Action, fold_actions
+from ledger._domain.action import Action
 from ledger._domain.hooked import launch_source
 from ledger.adapters._hooks.endings import Report, refusals
 from ledger.adapters._hooks.payload import Payload
 from ledger.adapters._hooks.session import AgentSession
+
+_ACTION_ENDS = ("action.completed", "action.failed")
 
 
 async def end_refused(session: AgentSession, batch: Payload) -> None:
@@ -43,13 +45,9 @@ async def end_launch(session: AgentSession, stop: Payload) -> None:
 
 async def end_from_log(session: AgentSession, path: str | None) -> None:
     """At the end of a turn, the log has the ends of background work, and of calls that someone stopped."""
-    store, waiting = session.gate.store, {}
-    for run_id in store.claimed(session.key)[-1:] if path else ():
-        for action in fold_actions(store.run_events(run_id, content=False)).values():
-            if _is_open(action) and (call_id := _call_id(action)):
-                waiting[call_id] = action.id
+    waiting = {call_id: action for action in _open_actions(session) if (call_id := _call_id(action))}
     for call_id, ending in logged(session, path, waiting).items():
-        action = store.action(waiting[call_id])
+        action = waiting[call_id]
         if action.started.said("redacted") or action.started.erased:
             # The secrets of its input are no longer known, and its output may echo them.
             ending = ending._replace(output=None, message="" if ending.status == "succeeded" else ending.status)
@@ -65,6 +63,15 @@ def logged(session: AgentSession, path: str | None, call_ids: Collection[str]) -
         call_id: Report(told.status, told.message, told.effect, told.output, told.duration_us)
         for call_id, told in answers(path, session.vendor, call_ids).items()
     }
+
+
+def _open_actions(session: AgentSession) -> Iterator[Action]:
+    """A sub-agent's background work outlives its run: when that ends, the sub-agent is woken in a new one."""
+    store = session.gate.store
+    runs = store.claimed(session.key)
+    for run_id in runs if session.is_subagent else runs[-1:]:
+        unended = store.search.events(filed=(run_id, 0), topics=["action.started"], stream_lacks=_ACTION_ENDS)
+        yield from filter(_is_open, (store.action(started.originator_id) for started in unended))
 
 
 def _is_open(action: Action) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 import projections
 from ledger import Ledger
-from tests.importers.samples import events, result, save, use
+from tests.importers.samples import entry, events, result, save, use
 
 SILENT = (0, "", "")
 ANYTHING = '[[rule]]\nid = "anything"\ndecision = "allow"\ntools = ["*"]\n'
@@ -131,6 +131,28 @@ def test_the_end_of_a_turn_takes_from_the_log_what_no_hook_told(free):
 
     assert free.send("Stop", transcript_path=rollout(free, executed(late, 3))) == SILENT
     assert [status for status, _ in ends(free)] == ["failed", "unknown"]
+
+
+def test_a_sub_agents_background_command_ends_after_the_sub_agent_is_woken(free):
+    child = {"agent_id": "a1", "agent_type": "Explore"}
+    call = free.call("make deploy", **child)
+    free.send("PreToolUse", **call)
+    free.send("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
+    free.send("SubagentStop", **child)
+    records = [
+        use("t1", "Bash", call["tool_input"]),
+        result("t1", "Command running in background with ID: b1"),
+        entry("user", "<task-notification><task-id>b1</task-id><status>failed</status></task-notification>", "n"),
+    ]
+
+    free.send("SubagentStart", **child)
+    free.send("SubagentStop", **child, agent_transcript_path=str(save(free.folder / "agent-a1.jsonl", records)))
+
+    assert [row.status for run in projections.runs(free.db) for row in _own_rows(free, run.run_id)] == ["failed"]
+
+
+def _own_rows(agent, run_id):
+    return [row for row in projections.receipt(agent.db, run_id).tools if row.run_id == run_id]
 
 
 def test_an_approved_call_ends_as_the_log_says_under_its_second_id(agent):
