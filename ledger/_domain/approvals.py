@@ -100,6 +100,16 @@ def revoke(action: Action, now: str, decision_id: str, content: Content | None) 
     return [revoked, *(actions.withdraw(action, now, decision_id, "rejected", content) if action.waiting else ())]
 
 
+def revoke_all(events: Iterable[Event], now: str) -> list[Event]:
+    """End each extension among a run's events that is still in force."""
+    last = {event.originator_id: event for event in events if isinstance(event, ApprovalExtended | ApprovalRevoked)}
+    return [
+        ApprovalRevoked(originator_id=stream, timestamp=now, run_id=event.run_id, action_id=event.action_id)
+        for stream, event in last.items()
+        if isinstance(event, ApprovalExtended) and now < event.expires_at
+    ]
+
+
 def lender_for(action: Action, now: str, ruling: Ruling, marks: Marks, lenders: Iterable[Lender]) -> Lender | None:
     """The first whose approval covers this action."""
     for lender in lenders:
@@ -117,10 +127,10 @@ def lender_for(action: Action, now: str, ruling: Ruling, marks: Marks, lenders: 
 
 
 def borrow(opened: Invocation, now: str, ruling: Ruling, marks: Marks, lender: Lender) -> list[Event]:
-    """Ask, and answer at once with the lender's approval."""
+    """Ask, and answer at once with the lender's approval. Its reason stays with the lender, to be erased with that."""
     asked, given = invocation.escalate(opened, now, ruling, marks.content, now), lender.attempt.approved
     assert given
-    return [asked, invocation.approve(invocation.evolve(opened, asked), now, given.content, lender.action.id)]
+    return [asked, invocation.approve(invocation.evolve(opened, asked), now, {"by": given.said("by")}, lender.action.id)]
 
 
 def spend(lender: Lender, now: str, borrower: Action) -> list[Event]:

@@ -9,6 +9,7 @@ from eventsourcing.persistence import Recording
 
 from ledger import _clock as clock
 from ledger._domain.action import EXPIRED, fold_actions, withdraw
+from ledger._domain.approvals import revoke_all
 from ledger._domain.erasure import Basis, ErasureRecorded, HoldPlaced, custody_id, next_version, standing_hold
 from ledger._domain.event import Content, Event
 from ledger._domain.lookups import HOLDS
@@ -131,6 +132,7 @@ class Eraser:
             if transaction:
                 now = clock.now()
                 new = [event for call in waiting for event in withdraw(call, now, clock.new_id(), EXPIRED)]
+                new += revoke_all(events, now)
                 new.append(self._record(run_id, now, len(doomed)))
                 delete_contents(transaction, doomed)
                 recordings += self._store.append(new, transaction=transaction)

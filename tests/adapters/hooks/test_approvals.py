@@ -150,3 +150,21 @@ def test_a_session_is_approved_in_one_of_two_ways(agent):
         approve(agent, session="all")
 
     assert agent.rows() == [("escalated", "pending", "none")]
+
+
+@pytest.mark.parametrize("extent", ["command", "rule"])
+def test_erasing_a_run_ends_its_session_approval_and_leaves_no_copy_of_the_reason(agent, extent):
+    action_id = re.search(r"ledger approve (\S+)", agent.send("PreToolUse", **agent.call(PUSH)).denial)[1]
+    with Ledger(agent.db) as ledger:
+        ledger.approve(action_id, by="reviewer", reason="for the customer in ward 7", session=extent)
+    agent.send("SessionEnd")
+    assert runs(agent) and runs(agent)
+
+    with Ledger(agent.db) as ledger:
+        ledger.erase(run_id=agent.receipts()[0].run_id, reason="asked")
+        assert [event.type for event in ledger._store.read(content=True) if "ward 7" in str(event.content)] == []
+
+    assert projections.session_approvals(agent.db) == []
+    assert not runs(agent)
+    assert [row.approved_by for row in agent.receipts()[1].tools] == ["reviewer", "reviewer", None]
+    assert verified(agent)
