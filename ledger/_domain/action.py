@@ -536,8 +536,8 @@ def resolve(
     """Say what an unknown effect turned out to be. `attempts` is how many the action had when that was found out."""
     if attempts is not None and attempts != len(action.attempts):
         raise IllegalTransitionError(f"cannot resolve action {action.id}: it has been tried again since")
-    if not is_in_doubt(action.status(now), action.effect):
-        why, started = f"its effect is known to be {action.effect!r}", action.latest and action.latest.started
+    if not is_in_doubt(action.status(now), action.declared_effect):
+        why, started = f"its effect is known to be {action.declared_effect!r}", action.latest and action.latest.started
         if action.status(now) == "running":
             until = (
                 f", or may be until {shifted(started.deadline, GRACE_SECONDS)}" if started and started.deadline else ""

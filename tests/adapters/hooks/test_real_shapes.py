@@ -295,3 +295,15 @@ def test_settings_that_lack_an_event_say_so_at_the_first_prompt(agent):
 
     assert (first.code, second) == (0, SILENT)
     assert "PreSkillShellCommand" in json.loads(first.out)["systemMessage"]
+
+
+def test_a_failed_look_that_holds_up_a_limit_can_be_resolved(free, policy):
+    policy.write_text(policy.read_text() + '[[limit]]\nid = "once"\ntools = ["Bash"]\nmax = 1\n')
+    free.send("PreToolUse", **(call := free.call("git diff gone")))
+    free.send("PostToolUseFailure", **call, error="Exit code 128")
+    assert free.send("PreToolUse", **free.call("make")).denial
+
+    with Ledger(free.db) as ledger:
+        ledger.resolve(free.receipts()[0].tools[0].action_id, effect="none", by="reviewer")
+
+    assert free.send("PreToolUse", **free.call("make")) == SILENT
