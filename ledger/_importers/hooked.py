@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Self
 
 from ledger._domain.action import Action, ActionStarted
+from ledger._domain.event import Event
 from ledger._domain.hooked import agent_source, call_source, prompts_source
 from ledger._importers.facts import LoggedRun
 from ledger._store import Store
@@ -64,20 +65,26 @@ class Hooked:
 
     def prompt(self, text: str) -> tuple[str, str | None] | None:
         """The run and the goal of this prompt. The first release kept only a run's first, as its task."""
-        for place, (known, run_id, goal_id) in enumerate(self._prompts):
-            if known == text.strip():
-                del self._prompts[place]
-                return run_id, goal_id
+        for wanted in (text.strip(), None):  # An erased prompt is known only by its place.
+            for place, (known, run_id, goal_id) in enumerate(self._prompts):
+                if known == wanted:
+                    del self._prompts[place]
+                    return run_id, goal_id
         return None
 
     @cached_property
-    def _prompts(self) -> list[tuple[str, str, str | None]]:
-        found: list[tuple[str, str, str | None]] = []
+    def partly_erased(self) -> bool:
+        """What no hook recorded may then belong to the erased part, since the log does not show where a run begins."""
+        return any(self._store.run(run_id).started.erased for run_id in self.runs)
+
+    @cached_property
+    def _prompts(self) -> list[tuple[str | None, str, str | None]]:
+        found: list[tuple[str | None, str, str | None]] = []
         for run_id in self.runs:
             goals = [self._store.stream(goal_id)[0] for goal_id in self._store.claimed(prompts_source(run_id))]
-            found += [(goal.said("summary", "").strip(), run_id, goal.originator_id) for goal in goals]
+            found += [(_words(goal, "summary"), run_id, goal.originator_id) for goal in goals]
             if not goals:
-                found.append((self._store.run(run_id).started.said("task", "").strip(), run_id, None))
+                found.append((_words(self._store.run(run_id).started, "task"), run_id, None))
         return found
 
     @cached_property
@@ -87,3 +94,7 @@ class Hooked:
             if isinstance(event, ActionStarted) and event.provenance == "observed":
                 found.setdefault(tuple(event.said("targets") or [event.tool_id]), []).append(event.originator_id)
         return found
+
+
+def _words(event: Event, name: str) -> str | None:
+    return None if event.erased else str(event.said(name, "")).strip()

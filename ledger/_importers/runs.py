@@ -78,7 +78,7 @@ class Runs:
         run.dated = bool(hooked or (known and _reading(self._batch.stream(known)[0]) < READING))
         if known and session.launched_by and not getattr(self._batch.stream(known)[0], "parent_run_id", None):
             self._note(Noted(session.line, f"the sub-agent {known} was imported before its parent, and stays apart"))
-        if known and self._is_erased(known):
+        if known and (self._is_erased(known) or (hooked and hooked.partly_erased)):
             run.erased = True
             self._note(
                 Noted(session.line, f"run {known} was erased, so anything new in it is recorded without content")
@@ -184,7 +184,7 @@ class Runs:
         """The log has come to a part that hooks recorded in this run."""
         if home != run.home:
             self._note_ending(run)
-            run.home, run.grew, run.erased = home, False, self._batch.stream(home)[0].content is None
+            run.home, run.grew = home, False
 
     def cause(self, run: OpenRun, kind: CauseKind, text: str, time: str | None, cause: str | None) -> str:
         run.grew, content = True, None if run.erased else {"summary": self._contents.text(text)}

@@ -158,3 +158,22 @@ def test_calls_inside_a_codex_script_that_left_no_item_are_found_by_their_target
     with Ledger(agent.db) as ledger:
         assert import_logs(ledger, log).calls == 0
     assert agent.rows() == [("denied", "denied", "none")] * 2
+
+
+@pytest.mark.parametrize("erased", [0, 1])
+def test_the_log_puts_back_nothing_of_an_erased_part_of_a_session(session, agent, erased):
+    for part in range(2):
+        session.say(f"Unheard in part{part}", hooked=False)
+        session.say(f"Look at part{part}")
+        session.run(f"git diff part{part}", f"the text of part{part}", hooks=["PreToolUse"])
+        session.run(f"make part{part}", hooks=[])
+        agent.send("SessionEnd")
+    with Ledger(agent.db) as ledger:
+        ledger.erase(run_id=agent.receipts()[erased].run_id, reason="asked")
+
+    assert session.imported(complete=True).calls == 2
+
+    with Ledger(agent.db) as ledger:
+        assert [event.type for event in ledger._store.read(content=True) if f"part{erased}" in str(event.content)] == []
+        assert len(events(ledger, "cause.recorded")) == 4
+    assert session.imported(complete=True).events == 0
