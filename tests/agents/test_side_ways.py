@@ -55,6 +55,14 @@ def _of_codex(program):
     return [step(program.shell(command)) for command in typed]
 
 
+def left_behind(program):
+    """The sub-agent stops while its command runs, and is woken when that ends."""
+    program.set_up(POLICY)
+    launch = step(call("Agent", {"description": "Help out", "prompt": CHILD}))
+    command = step(call("Bash", {"command": f"sleep 4 && {LATE}", "run_in_background": True}))
+    program.prompt(PROMPT, launch, step(program.shell("sleep 1"), until='" finished<'), children={CHILD: [command]})
+
+
 @pytest.fixture(scope="module", params=PROGRAMS)
 def session(request, play):
     return play(side_ways, request.param)
@@ -63,6 +71,11 @@ def session(request, play):
 @pytest.mark.parametrize("source", ["hooked", "imported", "completed"])
 def test_a_background_command_gets_its_later_end(session, source):
     assert getattr(session, source).statuses(LATE) == ["failed"]
+
+
+@pytest.mark.parametrize("source", ["hooked", "imported", "completed"])
+def test_a_sub_agents_background_command_gets_its_later_end(play, source):
+    assert getattr(play(left_behind, "claude-code"), source).statuses(LATE) == ["failed"]
 
 
 def test_a_notice_of_a_later_end_is_no_goal(session):

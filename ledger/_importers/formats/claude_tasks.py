@@ -12,7 +12,8 @@ from ledger._importers.facts import Answered, Called, Fact, Launched, LoggedRun
 from ledger._importers.formats.fields import mapping, name, text
 from ledger._importers.scratch import Scratch
 
-NOTIFICATION = re.compile(r"\s*<(?:task|agent|bash)-notification>")
+# A sub-agent gets its notifications under a warning that they are not the user's words.
+NOTIFICATION = re.compile(r"\s*(?:\[SYSTEM NOTIFICATION[^<]*)?<(?:task|agent|bash)-notification>")
 _TAG = re.compile(r"<([\w-]{1,20})>([^<]*)")
 # A sub-agent's records have no details, only these words. They follow what the command has printed so far.
 _COMMAND_LAUNCHED = re.compile(

@@ -6,7 +6,7 @@ import pytest
 
 import projections
 from ledger import Ledger
-from tests.importers.samples import entry, events, result, save, use
+from tests.importers.samples import calls, entry, events, result, save, use
 
 SILENT = (0, "", "")
 ANYTHING = '[[rule]]\nid = "anything"\ndecision = "allow"\ntools = ["*"]\n'
@@ -139,20 +139,18 @@ def test_a_sub_agents_background_command_ends_after_the_sub_agent_is_woken(free)
     free.send("PreToolUse", **call)
     free.send("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
     free.send("SubagentStop", **child)
+    notice = "<task-notification><task-id>b1</task-id><status>failed</status></task-notification>"
     records = [
         use("t1", "Bash", call["tool_input"]),
         result("t1", "Command running in background with ID: b1"),
-        entry("user", "<task-notification><task-id>b1</task-id><status>failed</status></task-notification>", "n"),
+        entry("user", f"[SYSTEM NOTIFICATION - NOT USER INPUT]\nAn event.\n\n{notice}", "n", isMeta=True),
     ]
 
     free.send("SubagentStart", **child)
     free.send("SubagentStop", **child, agent_transcript_path=str(save(free.folder / "agent-a1.jsonl", records)))
 
-    assert [row.status for run in projections.runs(free.db) for row in _own_rows(free, run.run_id)] == ["failed"]
-
-
-def _own_rows(agent, run_id):
-    return [row for row in projections.receipt(agent.db, run_id).tools if row.run_id == run_id]
+    with Ledger(free.db) as ledger:
+        assert [action.status("9999") for action in calls(ledger)] == ["failed"]
 
 
 def test_an_approved_call_ends_as_the_log_says_under_its_second_id(agent):
