@@ -34,7 +34,7 @@ HIDDEN = [
     *("x=$(zap y)", "X=1 zap y", "if cd .; then zap y; fi", "for i in 1; do zap y; done", "cd() { zap y; }; cd"),
     *('z"a"p y', "z\\ap y", "'zap' y", "za\\\np y", "$'\\x7aap' y", "z${x}ap y", "{zap,y}", "x=zap; $x y", "! zap y"),
     *("time zap y", "command zap y", "eval 'zap y'", "eval z'ap' y", "trap 'zap y' EXIT", "2>&1 zap y", "zap 2>&1 y"),
-    *("zap y\\\n 2>&1", "zap y 2\\\n>&1", "zap $V\\\nE y"),
+    *("zap y\\\n 2>&1", "zap y 2\\\n>&1", "zap $V\\\nE y", "\\\nzap y", "\\\nza\\\np y"),
     *("cat <<'E'; zap y\nx\nE", "cat <<E 2>&1 | zap y\nx\nE", 'cat <<E\n"\n$(zap "y")\nE', "cat <<E\n'$(zap y)'\nE"),
     *("cd '<<E'\nzap y\nE", "cd # <<E\nzap y\nE", "cd $((1<<E))\nzap y\nE", "cat <<E # \\\nE\nzap y\nE"),
     *(
@@ -68,6 +68,7 @@ def test_a_command_that_bash_really_runs_cannot_hide(tmp_path, allowing, denying
     [
         *("cd", "cd x", 'git commit -m "a && b"', "git commit -m 'a; $(b) `c` > d'", "git   'status'", "ls \\*"),
         *("cd x && git status 2>&1 | cat", "(cd x; git status) # && zap", 'cd "$HOME/${D:-x}" *.d', "cd \\\n  x\n"),
+        *("\\\ngit status", "\\\n\\\n  git status", "\\\n# zap\ncd x"),
         *("cd x 2>/dev/null", "git status >/dev/null 2>&1", "git &>>'/dev/null' status", "(cat) </dev/null >&2 2>&-"),
         *("cat <<E; cd ${PIPESTATUS[0]}\n$(git status)\nE", "cd ${D:0:2}", "ls src/a/*.py"),
         *("npm run test:unit -- -x", "cd $(git status)", "cat <<'E'\n$(zap y)\nE", "[ -d x ] && cd x", "cd é"),

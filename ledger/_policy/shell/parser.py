@@ -23,8 +23,8 @@ _MOST_READ = 8 * 1024 * 1024
 _CONTROL = re.compile(rf"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff{QUOTE}]")
 # A continued line with no space on either side joins two words, or two halves of an operator.
 # The branches exclude each other, so these need no possessive repeat, which Python mismatches before 3.11.5.
-_SPACE = re.compile(rb"(?:[ \t]|(?<=\s)\\\n|(?<!\s)\\\n(?=\s))*")
-_BLANK = re.compile(rb"(?:[ \t\n]|(?<=\s)\\\n|(?<!\s)\\\n(?=\s))*")
+_SPACE = re.compile(rb"(?:[ \t]|(?<!\S)\\\n|(?<=\S)\\\n(?=\s))*")
+_BLANK = re.compile(rb"(?:[ \t\n]|(?<!\S)\\\n|(?<=\S)\\\n(?=\s))*")
 # Just before a redirect, these belong to it: {x}>f sets x.
 _STRAY_DESCRIPTOR = re.compile(rb"(?:(?<!\$)\{[^\s{]+\}|[\s&]\d+)(?:\\\n)*\Z")
 _REDIRECT = re.compile(rb"(?:\d{0,9}(<<<|[<>]&-(?![^\s;&|)])|>[>|&]?|<&?)|(&>>?))[ \t]*")
