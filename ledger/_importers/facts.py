@@ -42,6 +42,8 @@ class Asked:
     """Where the source has one, a second fact with this identity is the same fact again."""
     follows_up: bool = False
     """It serves the run's first request."""
+    aside: bool = False
+    """It shares a message with results. The first release did not read those, so no run is recognised by them."""
 
 
 @dataclass(frozen=True, slots=True)

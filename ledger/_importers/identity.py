@@ -27,7 +27,7 @@ def of_run(session_key: tuple[str, ...]) -> Key:
 
 def of_goal(run_id: str, request: Asked, repeat: int = 0) -> Key:
     """`repeat` counts the equal ones before it in its file."""
-    return ("goal", run_id, digest(request.text, request.identity), str(repeat))
+    return ("aside" if request.aside else "goal", run_id, digest(request.text, request.identity), str(repeat))
 
 
 def of_call(run_id: str, call: Called, repeat: int = 0) -> Key:
@@ -55,7 +55,7 @@ def beginnings(conversation: Conversation) -> Iterator[str]:
     yield chain
     for fact in conversation.facts():
         match fact:
-            case Asked():
+            case Asked(aside=False):
                 chain = digest(chain, "asked", fact.text, fact.time)
             case Said():
                 chain = digest(chain, "said", fact.text, fact.time)

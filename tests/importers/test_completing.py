@@ -7,7 +7,7 @@ import pytest
 
 import projections
 from ledger import Ledger, import_logs
-from tests.importers.samples import calls, entry, events, lines, result, use
+from tests.importers.samples import calls, entry, events, lines, result, save, use
 from tests.support import cli
 
 MISREAD = Path(__file__).with_name("misread")
@@ -97,3 +97,18 @@ def test_a_script_that_was_read_before_its_calls_gives_way_to_them(ledger, log):
 
     assert counted(ledger) == {target: TRUTH[target] for target in ("make", "make install", "rm -r src")}
     assert projections.doubts(ledger) == []
+
+
+def test_words_beside_a_result_are_a_goal_and_do_not_make_a_message_list_another_run(ledger, tmp_path):
+    messages = [record["message"] for record in (entry("user", "Tidy", "u"), use("1"), result("1", "ok"), use("2"))]
+    import_logs(ledger, save(tmp_path / "without.jsonl", messages[:3]))
+    said = ("Keep the drafts", "<system-reminder>Be brief</system-reminder>")
+    messages[2]["content"] += [{"type": "text", "text": words} for words in said]
+
+    report = import_logs(ledger, log := save(tmp_path / "with.jsonl", messages))
+
+    goals = events(ledger, "cause.recorded")
+    assert (report.runs, report.calls) == (0, 1)
+    assert [goal.said("summary") for goal in goals] == ["Tidy", "Keep the drafts"]
+    assert calls(ledger)[-1].started.causes == (goals[1].originator_id,)
+    assert import_logs(ledger, log).events == 0

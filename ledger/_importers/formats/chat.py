@@ -7,7 +7,7 @@ from typing import Any
 
 from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Asked, Called, Conversation, Ended, Fact, LoggedRun, Noted, Said, damaged
-from ledger._importers.formats import anthropic, responses
+from ledger._importers.formats import anthropic, claude_prompts, responses
 from ledger._importers.formats.fields import flags_error, items, mapping, name, reads_as_error, text, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.wrappers import HOLDERS, is_message, messages_in, score_of
@@ -110,7 +110,9 @@ def _message(message: Any, line: int) -> Iterator[Fact]:
     elif role in ("user", "human"):
         results = [block for block in items(content) if mapping(block).get("type") == "tool_result"]
         yield from (anthropic.answered(block, line_of(block, line), time) for block in results)
-        if not results and (request := text(content)):
+        if results:
+            yield from (Asked(words, time, follows_up=True, aside=True) for words in claude_prompts.requests(content))
+        elif request := text(content):
             yield Asked(request, time, follows_up=True)
     elif not role:
         for fact in responses.item_facts(message, line, time):
