@@ -2,13 +2,22 @@
 
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 
 from ledger._domain.action import Action, ActionStarted
 from ledger._domain.event import Event
 from ledger._domain.hooked import agent_source, call_source, prompts_source
 from ledger._importers.facts import LoggedRun
 from ledger._store import Store
+
+
+class _Heard(NamedTuple):
+    """A call as the hooks left it."""
+
+    id: str
+    asked: bool
+    ran: bool
+    has_outcome: bool
 
 
 class Hooked:
@@ -40,18 +49,15 @@ class Hooked:
 
     def unnamed(self, tool: str, targets: list[str], refused: bool) -> str | None:
         """The action of a call that no id leads to: one that ended early in a script, or a retry that had to wait."""
-        listed = self._by_target.get(tuple(targets or [tool]), [])
-        alike = [self._store.action(action_id) for action_id in listed]
-        if refused and not (targets or listed):
+        alike = self._by_target.get(tuple(targets or [tool]), [])
+        if refused and not (targets or alike):
             # The script computed its command, so only the order tells which refusal it was.
-            every = (self._store.action(one) for one in sorted(chain(*self._by_target.values())))
-            alike = [action for action in every if action.asked or not action.ran]
-        for action in alike:
-            settled = action.asked or (refused and action.attempts and action.attempts[-1].outcome)
-            if action.attempts and not settled and action.id not in self._taken:
-                self._taken.add(action.id)
-                return action.id
-        return next((action.id for action in alike if refused and action.asked), None)
+            alike = sorted(call for call in chain(*self._by_target.values()) if call.asked or not call.ran)
+        for call in alike:
+            if not (call.asked or (refused and call.has_outcome) or call.id in self._taken):
+                self._taken.add(call.id)
+                return call.id
+        return next((call.id for call in alike if refused and call.asked), None)
 
     def only_asked(self, action: Action, call_id: str) -> bool:
         """Under this id the call was told to wait. How it ended, if it ran, stands under a later one."""
@@ -88,11 +94,13 @@ class Hooked:
         return found
 
     @cached_property
-    def _by_target(self) -> dict[tuple[str, ...], list[str]]:
-        found: dict[tuple[str, ...], list[str]] = {}
+    def _by_target(self) -> dict[tuple[str, ...], list[_Heard]]:
+        found: dict[tuple[str, ...], list[_Heard]] = {}
         for event in (event for run_id in self.runs for event in self._store.filed(run_id)):
-            if isinstance(event, ActionStarted) and event.provenance == "observed":
-                found.setdefault(tuple(event.said("targets") or [event.tool_id]), []).append(event.originator_id)
+            observed = isinstance(event, ActionStarted) and event.provenance == "observed"
+            if observed and (action := self._store.action(event.originator_id)).attempts:
+                call = _Heard(action.id, bool(action.asked), action.ran, bool(action.attempts[-1].outcome))
+                found.setdefault(tuple(event.said("targets") or [action.started.tool_id]), []).append(call)
         return found
 
 
