@@ -81,20 +81,25 @@ class Calls:
     def _prefer(self, run: OpenRun, fact: Called, key: str, imported: str | None, hooked: str) -> str:
         """The hook's record is the one that counts, since it has the decision."""
         if imported is None:
-            self._batch.claim(key, hooked)
+            self._claim(run, fact, key, hooked)
         elif imported != hooked and (twin := self._batch.action(imported)).started.provenance == "imported":
             if not (twin.same_as or self._runs.may_add(run, fact.line)):
                 return imported
             self._batch.link(imported, hooked)
         return hooked
 
+    def _claim(self, run: OpenRun, fact: Called, key: str, hooked: str) -> None:
+        if self._runs.may_add(run, fact.line):
+            self._batch.claim(key, hooked)
+
     def _take_up(self, run: OpenRun, ref: str, refused: bool = False) -> None:
+        """Decide on a call that was held back: it is a hook's record under another id, or it is new."""
         if held := self._unhooked.pop((run.id, ref), None):
             _, fact, key = held
             assert run.hooked
             unnamed = refused or (fact.within and fact.call_id is None)
             if action_id := run.hooked.unnamed(fact.tool, self._contents.targets(fact), refused) if unnamed else None:
-                self._batch.claim(key, action_id)
+                self._claim(run, fact, key, action_id)
             self._await(run, fact, key, action_id)
 
     def _await(self, run: OpenRun, fact: Called, key: str, action_id: str | None) -> None:

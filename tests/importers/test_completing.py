@@ -1,6 +1,7 @@
 """`misread/ledger.db.gz` is what `ledger import logs` of the first release made of `misread/logs`. Change neither."""
 
 import gzip
+import json
 from pathlib import Path
 
 import pytest
@@ -112,3 +113,14 @@ def test_words_beside_a_result_are_a_goal_and_do_not_make_a_message_list_another
     assert [goal.said("summary") for goal in goals] == ["Tidy", "Keep the drafts"]
     assert calls(ledger)[-1].started.causes == (goals[1].originator_id,)
     assert import_logs(ledger, log).events == 0
+
+
+def test_a_plain_import_adds_nothing_though_hooks_have_a_call_that_the_release_missed(released, sqlite_path):
+    records = [json.loads(line) for line in (LOGS / "rollout.jsonl").read_text().splitlines()]
+    item = next(record["payload"]["item"] for record in records if "item" in record["payload"])
+    payload = {"hook_event_name": "PreToolUse", "session_id": records[0]["payload"]["id"], "tool_use_id": item["id"]}
+    payload |= {"tool_name": "Bash", "tool_input": {"command": "make"}}
+    cli("hook", "codex", "--observe", "--db", sqlite_path, input=json.dumps(payload))
+
+    assert import_logs(released, LOGS).events == 0
+    assert import_logs(released, LOGS, complete=True).calls == 1

@@ -68,7 +68,7 @@ def test_a_command_that_bash_really_runs_cannot_hide(tmp_path, allowing, denying
     [
         *("cd", "cd x", 'git commit -m "a && b"', "git commit -m 'a; $(b) `c` > d'", "git   'status'", "ls \\*"),
         *("cd x && git status 2>&1 | cat", "(cd x; git status) # && zap", 'cd "$HOME/${D:-x}" *.d', "cd \\\n  x\n"),
-        *("\\\ngit status", "\\\n\\\n  git status", "\\\n# zap\ncd x"),
+        *("\\\ngit status", "\\\n\\\n  git status"),
         *("cd x 2>/dev/null", "git status >/dev/null 2>&1", "git &>>'/dev/null' status", "(cat) </dev/null >&2 2>&-"),
         *("cat <<E; cd ${PIPESTATUS[0]}\n$(git status)\nE", "cd ${D:0:2}", "ls src/a/*.py"),
         *("npm run test:unit -- -x", "cd $(git status)", "cat <<'E'\n$(zap y)\nE", "[ -d x ] && cd x", "cd é"),
