@@ -18,7 +18,7 @@ async def end_refused(session: AgentSession, batch: Payload) -> None:
     for call_id, refusal in refusals(batch).items():
         for action in session.actions_under(call_id)[-1:]:
             if _is_open(action) and _call_id(action) in (None, call_id) and not session.ran_unexplained(action.id):
-                await session.settle(action, refusal)
+                await _end(session, action, refusal)
 
 
 async def end_inline_commands(session: AgentSession, skill_call_id: str) -> None:
@@ -40,18 +40,21 @@ async def await_subagent(session: AgentSession, launch: Action, agent_id: str) -
 
 async def end_launch(session: AgentSession, stop: Payload) -> None:
     for launch in map(session.gate.store.action, session.gate.store.claimed(launch_source(session.key))):
-        await session.settle(launch, Report("succeeded", output=stop.text("last_assistant_message")))
+        await _end(session, launch, Report("succeeded", output=stop.text("last_assistant_message")))
 
 
 async def end_from_log(session: AgentSession, path: str | None) -> None:
     """At the end of a turn, the log has the ends of background work, and of calls that someone stopped."""
     waiting = {call_id: action for action in _open_actions(session) if (call_id := _call_id(action))}
     for call_id, ending in logged(session, path, waiting).items():
-        action = waiting[call_id]
-        if action.started.said("redacted") or action.started.erased:
-            # The secrets of its input are no longer known, and its output may echo them.
-            ending = ending._replace(output=None, message="" if ending.status == "succeeded" else ending.status)
-        await session.settle(action, ending, given=action.started.said("input"))
+        await _end(session, waiting[call_id], ending)
+
+
+async def _end(session: AgentSession, action: Action, ending: Report) -> None:
+    if action.started.said("redacted") or action.started.erased:
+        # The secrets of its input are no longer known, and its output may echo them.
+        ending = ending._replace(output=None, message="" if ending.status == "succeeded" else ending.status)
+    await session.settle(action, ending, given=action.started.said("input"))
 
 
 def logged(session: AgentSession, path: str | None, call_ids: Collection[str]) -> dict[str, Report]:

@@ -305,3 +305,19 @@ def test_a_failed_look_that_holds_up_a_limit_can_be_resolved(free, policy):
         ledger.resolve(free.receipts()[0].tools[0].action_id, effect="none", by="reviewer")
 
     assert free.send("PreToolUse", **free.call("make")) == SILENT
+
+
+def test_a_later_end_does_not_echo_a_secret_of_its_input(free):
+    secret = "plum-Harbour-8841"
+    launch = free.call(tool_name="Agent", tool_input={"prompt": f"Log in with PASSWORD={secret}"})
+    refused = free.call(f"PASSWORD={secret} make")
+    for call in (launch, refused):
+        free.send("PreToolUse", **call)
+    free.send("PostToolUse", **launch, tool_response={"status": "async_launched", "agentId": "a1"})
+
+    free.send("SubagentStop", agent_id="a1", last_assistant_message=f"I used {secret} to log in")
+    free.send("PostToolBatch", tool_calls=[{**refused, "tool_response": f"This command requires approval: {secret}"}])
+
+    assert [status for status, _ in ends(free)] == ["succeeded", "denied"]
+    with Ledger(free.db) as ledger:
+        assert [event.type for event in ledger._store.read(content=True) if secret in str(event.content)] == []
