@@ -130,7 +130,10 @@ def borrow(opened: Invocation, now: str, ruling: Ruling, marks: Marks, lender: L
     """Ask, and answer at once with the lender's approval. Its reason stays with the lender, to be erased with that."""
     asked, given = invocation.escalate(opened, now, ruling, marks.content, now), lender.attempt.approved
     assert given
-    return [asked, invocation.approve(invocation.evolve(opened, asked), now, {"by": given.said("by")}, lender.action.id)]
+    return [
+        asked,
+        invocation.approve(invocation.evolve(opened, asked), now, {"by": given.said("by")}, lender.action.id),
+    ]
 
 
 def spend(lender: Lender, now: str, borrower: Action) -> list[Event]:
