@@ -1,13 +1,14 @@
 """`misread/ledger.db.gz` is what `ledger import logs` of the first release made of `misread/logs`. Change neither."""
 
 import gzip
+import json
 from pathlib import Path
 
 import pytest
 
 import projections
 from ledger import Ledger, import_logs
-from tests.importers.samples import calls, entry, events, lines, result, use
+from tests.importers.samples import calls, entry, events, lines, result, save, use
 from tests.support import cli
 
 MISREAD = Path(__file__).with_name("misread")
@@ -97,3 +98,29 @@ def test_a_script_that_was_read_before_its_calls_gives_way_to_them(ledger, log):
 
     assert counted(ledger) == {target: TRUTH[target] for target in ("make", "make install", "rm -r src")}
     assert projections.doubts(ledger) == []
+
+
+def test_words_beside_a_result_are_a_goal_and_do_not_make_a_message_list_another_run(ledger, tmp_path):
+    messages = [record["message"] for record in (entry("user", "Tidy", "u"), use("1"), result("1", "ok"), use("2"))]
+    import_logs(ledger, save(tmp_path / "without.jsonl", messages[:3]))
+    said = ("Keep the drafts", "<system-reminder>Be brief</system-reminder>")
+    messages[2]["content"] += [{"type": "text", "text": words} for words in said]
+
+    report = import_logs(ledger, log := save(tmp_path / "with.jsonl", messages))
+
+    goals = events(ledger, "cause.recorded")
+    assert (report.runs, report.calls) == (0, 1)
+    assert [goal.said("summary") for goal in goals] == ["Tidy", "Keep the drafts"]
+    assert calls(ledger)[-1].started.causes == (goals[1].originator_id,)
+    assert import_logs(ledger, log).events == 0
+
+
+def test_a_plain_import_adds_nothing_though_hooks_have_a_call_that_the_release_missed(released, sqlite_path):
+    records = [json.loads(line) for line in (LOGS / "rollout.jsonl").read_text().splitlines()]
+    item = next(record["payload"]["item"] for record in records if "item" in record["payload"])
+    payload = {"hook_event_name": "PreToolUse", "session_id": records[0]["payload"]["id"], "tool_use_id": item["id"]}
+    payload |= {"tool_name": "Bash", "tool_input": {"command": "make"}}
+    cli("hook", "codex", "--observe", "--db", sqlite_path, input=json.dumps(payload))
+
+    assert import_logs(released, LOGS).events == 0
+    assert import_logs(released, LOGS, complete=True).calls == 1
