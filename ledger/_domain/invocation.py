@@ -262,7 +262,8 @@ class Invocation(NamedTuple):
             return "pending"
         deadline = self.started.deadline if self.started else None
         # Whoever resolved it saw the deadline pass, even if this clock has not.
-        return "running" if deadline and now <= shifted(deadline, GRACE_SECONDS) and not self.resolved else "unknown"
+        due = deadline and now <= shifted(deadline, GRACE_SECONDS)
+        return "running" if due and not (self.resolved or self.corrected) else "unknown"
 
     @property
     def effect(self) -> Effect:
