@@ -44,6 +44,8 @@ class Asked:
     """Of the fact as it came, if it has since lost its secrets or its text."""
     follows_up: bool = False
     """It serves the run's first request."""
+    aside: bool = False
+    """It shares a message with results. The first release did not read those, so no run is recognised by them."""
 
 
 @dataclass(frozen=True, slots=True)

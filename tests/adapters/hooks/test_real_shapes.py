@@ -6,7 +6,7 @@ import pytest
 
 import projections
 from ledger import Ledger
-from tests.importers.samples import events, result, save, use
+from tests.importers.samples import calls, entry, events, result, save, use
 
 SILENT = (0, "", "")
 ANYTHING = '[[rule]]\nid = "anything"\ndecision = "allow"\ntools = ["*"]\n'
@@ -131,6 +131,26 @@ def test_the_end_of_a_turn_takes_from_the_log_what_no_hook_told(free):
 
     assert free.send("Stop", transcript_path=rollout(free, executed(late, 3))) == SILENT
     assert [status for status, _ in ends(free)] == ["failed", "unknown"]
+
+
+def test_a_sub_agents_background_command_ends_after_the_sub_agent_is_woken(free):
+    child = {"agent_id": "a1", "agent_type": "Explore"}
+    call = free.call("make deploy", **child)
+    free.send("PreToolUse", **call)
+    free.send("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
+    free.send("SubagentStop", **child)
+    notice = "<task-notification><task-id>b1</task-id><status>failed</status></task-notification>"
+    records = [
+        use("t1", "Bash", call["tool_input"]),
+        result("t1", "Command running in background with ID: b1"),
+        entry("user", f"[SYSTEM NOTIFICATION - NOT USER INPUT]\nAn event.\n\n{notice}", "n", isMeta=True),
+    ]
+
+    free.send("SubagentStart", **child)
+    free.send("SubagentStop", **child, agent_transcript_path=str(save(free.folder / "agent-a1.jsonl", records)))
+
+    with Ledger(free.db) as ledger:
+        assert [action.status("9999") for action in calls(ledger)] == ["failed"]
 
 
 def test_an_approved_call_ends_as_the_log_says_under_its_second_id(agent):
@@ -273,3 +293,31 @@ def test_settings_that_lack_an_event_say_so_at_the_first_prompt(agent):
 
     assert (first.code, second) == (0, SILENT)
     assert "PreSkillShellCommand" in json.loads(first.out)["systemMessage"]
+
+
+def test_a_failed_look_that_holds_up_a_limit_can_be_resolved(free, policy):
+    policy.write_text(policy.read_text() + '[[limit]]\nid = "once"\ntools = ["Bash"]\nmax = 1\n')
+    free.send("PreToolUse", **(call := free.call("git diff gone")))
+    free.send("PostToolUseFailure", **call, error="Exit code 128")
+    assert free.send("PreToolUse", **free.call("make")).denial
+
+    with Ledger(free.db) as ledger:
+        ledger.resolve(free.receipts()[0].tools[0].action_id, effect="none", by="reviewer")
+
+    assert free.send("PreToolUse", **free.call("make")) == SILENT
+
+
+def test_a_later_end_does_not_echo_a_secret_of_its_input(free):
+    secret = "plum-Harbour-8841"
+    launch = free.call(tool_name="Agent", tool_input={"prompt": f"Log in with PASSWORD={secret}"})
+    refused = free.call(f"PASSWORD={secret} make")
+    for call in (launch, refused):
+        free.send("PreToolUse", **call)
+    free.send("PostToolUse", **launch, tool_response={"status": "async_launched", "agentId": "a1"})
+
+    free.send("SubagentStop", agent_id="a1", last_assistant_message=f"I used {secret} to log in")
+    free.send("PostToolBatch", tool_calls=[{**refused, "tool_response": f"This command requires approval: {secret}"}])
+
+    assert [status for status, _ in ends(free)] == ["succeeded", "denied"]
+    with Ledger(free.db) as ledger:
+        assert [event.type for event in ledger._store.read(content=True) if secret in str(event.content)] == []
