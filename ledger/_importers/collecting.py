@@ -47,7 +47,15 @@ class Traces:
         self._held.add(self._owner.name, clock.now(), rows)
         # Looking only after the commit, one of two servers sees both a child and its root.
         rooted = self._held.rooted({row.trace for row in rows})
-        self._record({trace: _below_a_root(self._held.parents(trace)) for trace in rooted})
+        self._record({trace: ready for trace in rooted if (ready := self._ready(trace))})
+
+    def _ready(self, trace: str) -> set[str]:
+        """The spans below a root, unless an agent's span still lacks an ancestor. That one may hold the task."""
+        parents = self._held.parents(trace)
+        placed = _below_a_root(parents)
+        adrift = (row for row in self._held.read(trace) if not (row.recorded or row.span in placed))
+        waits = len(placed) < len(parents) and any(Span(*json.loads(row.body)).kind for row in adrift)
+        return set() if waits else placed
 
     def give_up_on(self, trace: str) -> None:
         """Record it as it stands, as a file that lacks the rest would be."""

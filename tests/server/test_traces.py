@@ -168,6 +168,15 @@ def test_a_trace_with_no_root_is_recorded_after_a_silence_and_can_still_end(serv
     ]
 
 
+def test_a_gap_holds_a_trace_back_only_if_an_agents_span_lies_below_it(server, client, name, whole):
+    export(client, *SPANS[:-2], SPANS[-1], span(20, 21, {"http.route": "/elsewhere"}))
+    assert story(server.store, name) == []
+
+    export(client, SPANS[-2])
+
+    assert without_sources(story(server.store, name)) == whole
+
+
 def test_outlines_are_dropped_and_the_trace_is_still_known(server, client, name, monkeypatch, tmp_path):
     export(client, *SPANS)
     before = story(server.store, name)
