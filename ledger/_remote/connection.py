@@ -74,6 +74,7 @@ class Connection:
         patience: float | None = None,
         answer_seconds: float = _ANSWER_SECONDS,
         stop: Callable[[], bool] = lambda: False,
+        before: Callable[[], object] = lambda: None,
     ) -> dict[str, Any]:
         """The whole answer, or the error that the gate raised. `UnreachableError` leaves open whether it arrived."""
         headers = {wire.REQUEST_ID: request_id or clock.new_id()} | ({wire.OBSERVED: "1"} if observed else {})
@@ -81,6 +82,7 @@ class Connection:
         until = time.monotonic() + (PATIENCE_SECONDS if patience is None else patience)
         while True:
             try:
+                before()
                 sent_at = clock.now()
                 response = self.request("POST", wire.GATE + operation, body, headers, answer_seconds)
                 return {"events": (), **self._answer(response), "sent_at": sent_at}

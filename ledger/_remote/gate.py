@@ -1,6 +1,5 @@
 """The gate over HTTP. Each method is that of `Gate`, `Runs` or `Tokens`. The server takes each `by` from the token."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -60,19 +59,18 @@ class Line:
         return (await self.send(operation, wire.plain(arguments)))["value"]
 
     async def send(self, operation: str, arguments: dict[str, Any], **how: Any) -> dict[str, Any]:
-        this = caller()
-        send = partial(self.connection.send, operation, arguments, observed=bool(self._observers), **how)
-        answer = await this.blocking(partial(self._in_turn, send, how.get("patience")))
+        how |= {"observed": bool(self._observers), "before": partial(self._catch_up, operation)}
+        answer = await caller().blocking(partial(self.connection.send, operation, arguments, **how))
         for fields in answer["events"]:
             self._observers.tell(fields["type"], partial(wire.event_of, fields))
         return answer
 
-    def _in_turn(self, send: Callable[[], dict[str, Any]], patience: float | None) -> dict[str, Any]:
-        """What waits goes first, so that the server decides on all that has happened."""
-        if self.outbox.waiting and not self.outbox.deliver(patience):
+    def _catch_up(self, operation: str) -> None:
+        """What waits goes first, so that the server decides on all that has happened. Only outcomes must keep order."""
+        if self.outbox.waiting and not self.outbox.deliver():
             self.outbox.deliver_soon()
-            raise UnreachableError(f"the server at {self.connection.url} has not taken earlier outcomes yet")
-        return send()
+            if operation == "settle":
+                raise UnreachableError(f"the server at {self.connection.url} has not taken earlier outcomes yet")
 
     async def keep(self, operation: str, arguments: dict[str, Any], trouble: BaseException) -> None:
         await caller().blocking(partial(self.outbox.keep, operation, arguments))

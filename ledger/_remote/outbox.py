@@ -17,7 +17,7 @@ from ledger._remote.connection import Connection
 from ledger._remote.wire import Welcome
 from ledger._runtime.callers import log
 
-_PAUSE_SECONDS = 0.5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10
 
 
 class Outbox:
@@ -45,13 +45,13 @@ class Outbox:
                 self._carrier.start()
 
     def _keep_trying(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
         while self.waiting:
-            time.sleep(_PAUSE_SECONDS)
-            self.deliver()
+            time.sleep(pause)
+            pause = _FIRST_PAUSE_SECONDS if self.deliver() else min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def deliver(self, patience: float | None = 0) -> bool:
+    def deliver(self, patience: float = 0) -> bool:
         """Oldest first. False if the server cannot take them now."""
-        self.waiting = False
         for letter in self._letters():
             try:
                 kept = orjson.loads(letter.read_bytes())
@@ -59,7 +59,6 @@ class Outbox:
             except FileNotFoundError:
                 continue  # Another thread or process has delivered it.
             except StoreError:
-                self.waiting = True
                 return False
             except (LedgerError, OSError, ValueError, LookupError, TypeError) as error:
                 log.error("%s cannot be delivered, and is set aside: %s", letter, error)
@@ -67,6 +66,9 @@ class Outbox:
                     letter.rename(letter.with_suffix(".refused"))
                 continue
             letter.unlink(missing_ok=True)
+        self.waiting = False
+        if self._letters():  # Looked at second, so that one which is kept meanwhile is not forgotten.
+            self.waiting = True
         return True
 
     def _letters(self) -> list[Path]:

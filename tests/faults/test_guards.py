@@ -20,4 +20,4 @@ def test_a_guard_names_a_line_and_a_test_that_exist(guard):
 
 
 def test_every_promise_has_guards():
-    assert {guard.promise for guard in GUARDS} == {1, 2, 3, 4, 5, 6}
+    assert {guard.promise for guard in GUARDS} == {1, 2, 3, 4, 5, 6, 7}
