@@ -91,6 +91,8 @@ class Origin(NamedTuple):
     retry_of: str | None = None
     """An approved request of an earlier run of this session, which this call makes again."""
     proxied: Proxied | None = None
+    source_time: str | None = None
+    """When it happened, if a hook could tell of it only later."""
 
 
 DIRECT = Origin()

@@ -171,6 +171,7 @@ class Records(Cleaner):
             compensates=origin.compensates,
             tool_call_id=label(call.tool_call_id) if call and call.tool_call_id else None,
             source_key=origin.source_key,
+            source_time=origin.source_time,
             trace_id=trace_id,
             span_id=span_id,
             content=content,

@@ -1,8 +1,8 @@
 """How calls ended, by the agent's own log. Hooks ask this, so it imports little and parses few lines."""
 
-import mmap
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from ledger._importers.exact import unpacked
@@ -13,6 +13,7 @@ from ledger._importers.formats.codex import Codex
 from ledger._importers.formats.reader import Reader
 from ledger._importers.records import Record
 from ledger._importers.scratch import Scratch
+from ledger._importers.sifting import lines_with, mapped
 
 # With each reader, the words that mark a notification or a poll, which tell a later end without naming its call.
 _READERS: dict[str, tuple[type[Reader], tuple[str, ...]]] = {
@@ -26,46 +27,39 @@ def answers(path: str, vendor: str, call_ids: Collection[str]) -> dict[str, Answ
 
     Lines are not counted, so each `line` is 0.
     """
+    if (log := mapped(path)) is None:
+        return {}
+    with log:
+        return answers_among(partial(lines_with, log), vendor, call_ids, Path(path))
+
+
+def answers_among(
+    search: Callable[[Collection[str], int], dict[int, bytes]], vendor: str, call_ids: Collection[str], path: Path
+) -> dict[str, Answered]:
+    """`search` is as `lines_with`. Files beside `path` may be looked for, unless it is `STDIN`."""
     kind, later = _READERS[vendor]
     found: dict[str, Answered] = {}
-    # An empty file cannot be mapped, and that is a ValueError.
-    with (
-        suppress(OSError, ValueError),
-        open(path, "rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
-    ):
-        lines = _lines_with(log, call_ids, 0)
-        facts = list(_facts(kind, path, log, lines))
+    with suppress(OSError, ValueError):
+        lines = search(call_ids, 0)
+        facts = list(_facts(kind, path, lines))
         ended = {fact.ref for fact in facts if isinstance(fact, Answered)}
         if any(isinstance(fact, Launched) and fact.ref not in ended for fact in facts):
-            start = min(lines)[0]
-            lines |= _lines_with(log, later, start)
-            polls = {fact.ref for fact in _facts(kind, path, log, lines) if isinstance(fact, Called)}
-            lines |= _lines_with(log, polls.difference(call_ids), start)
-            facts = list(_facts(kind, path, log, lines))
+            start = min(lines)
+            lines |= search(later, start)
+            polls = {fact.ref for fact in _facts(kind, path, lines) if isinstance(fact, Called)}
+            lines |= search(polls.difference(call_ids), start)
+            facts = list(_facts(kind, path, lines))
         for fact in facts:
             if isinstance(fact, Answered) and fact.ref in call_ids:
                 found.setdefault(fact.ref, fact)
     return found
 
 
-def _lines_with(log: mmap.mmap, words: Collection[str], start: int) -> set[tuple[int, int]]:
-    """Where each line begins and ends."""
-    wanted = [word.encode(errors="replace") for word in words if word]
-    lines = set()
-    for word in wanted:
-        end = start
-        while (at := log.find(word, end)) >= 0:
-            end = len(log) if (end := log.find(b"\n", at)) < 0 else end
-            lines.add((log.rfind(b"\n", 0, at) + 1, end))
-    return lines
-
-
-def _facts(kind: type[Reader], path: str, log: mmap.mmap, lines: set[tuple[int, int]]) -> Iterator[Fact]:
+def _facts(kind: type[Reader], path: Path, lines: dict[int, bytes]) -> Iterator[Fact]:
     with closing(Scratch()) as scratch:
-        reader = kind(Path(path), scratch)
-        for start, end in sorted(lines):
-            value = unpacked(log[start:end].decode(errors="surrogateescape"))
+        reader = kind(path, scratch)
+        for start in sorted(lines):
+            value = unpacked(lines[start].decode(errors="surrogateescape"))
             if reader.continues(value):
                 yield from reader.read(Record(value, 0))
         yield from reader.close()

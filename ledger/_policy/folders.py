@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
+from ledger._policy.readings import entry, readings
 
 _URL = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|file:)", re.IGNORECASE)
 _LONGEST_PATH = 4096
@@ -42,7 +43,7 @@ class Folders:
 
     def _here(self, request: PolicyRequest) -> tuple[set[str], set[str]]:
         # Links are followed now, not on loading: they may have changed.
-        folders = {place for folder in self._folders for place in (os.path.realpath(folder), _entry(folder))}
+        folders = {place for folder in self._folders for place in (os.path.realpath(folder), entry(folder))}
         return folders, {place for target in request.targets for place in readings(target, request.cwd)}
 
     def _elsewhere(self, request: PolicyRequest, allowing: bool) -> tuple[set[str], set[str]]:
@@ -71,23 +72,3 @@ def places_of(targets: Iterable[str], cwd: str | None) -> dict[str, tuple[str, .
 
 def is_path(target: str) -> bool:
     return 0 < len(target) <= _LONGEST_PATH and "\0" not in target and not _URL.match(target)
-
-
-def readings(target: str, cwd: str | None) -> set[str]:
-    """Each place that a tool may take the target to mean.
-
-    It may expand `~` or not, drop `..` before following links or after, and follow a last link or act on the link.
-    """
-    paths = {os.path.join(cwd or "", path) for path in (target, os.path.expanduser(target))}
-    paths |= {os.path.abspath(path) for path in paths}
-    return {place for path in paths for place in (_resolved(path), _entry(path))}
-
-
-def _resolved(path: str) -> str:
-    # On meeting a loop, realpath leaves the links after it unresolved.
-    return os.path.realpath(os.path.realpath(path))
-
-
-def _entry(path: str) -> str:
-    parent, name = os.path.split(path)
-    return _resolved(path) if name in ("", ".", "..") else os.path.join(_resolved(parent), name)

@@ -14,6 +14,7 @@ from ledger._gate.tokens import digest_of
 from ledger._remote import wire
 from ledger._runtime import run_async, run_sync
 from ledger._runtime.callers import log
+from ledger._server import hooks
 from ledger._server.credentials import FAILURE_SECONDS
 from ledger._server.operations import OPERATIONS
 from ledger._server.service import Service
@@ -65,7 +66,7 @@ class Door:
         if path in ("/healthz", "/readyz"):
             await _reply(send, 200, await self._readiness() if path == "/readyz" else {"status": "alive"})
             return
-        headers, is_gate = dict(scope["headers"]), path.startswith(wire.GATE)
+        headers, is_gate = dict(scope["headers"]), path.startswith((wire.GATE, hooks.PATH))
         actor = None if path in OPEN else await self._actor(scope, headers.get(b"authorization", b""))
         receive = _limited(receive, headers, LARGEST_BODY if is_gate else self._largest_body(path))
         if not (is_gate and actor):
@@ -73,6 +74,9 @@ class Door:
             await self._api(scope, receive, send)
         elif scope["method"] != "POST":
             raise RefusalError(405, "an operation is asked for with POST", allow="POST")
+        elif path.startswith(hooks.PATH):
+            hooks.admit(at := Visit(self._service, actor), vendor := path.removeprefix(hooks.PATH))
+            await _reply(send, 200, await asyncio.to_thread(hooks.answer, at, vendor, await body_of(receive)))
         else:
             await _reply(send, 200, await self._perform(path.removeprefix(wire.GATE), actor, headers, receive))
 

@@ -44,7 +44,7 @@ async def start(at: Visit, command: StartRun) -> StartRun:
 async def begin(at: Visit, command: Begin) -> Begin:
     origin, call = command.origin, command.call
     await at.run(command.run_id)
-    if origin.source_claim or origin.retry_of or origin.remarks or origin.observed:
+    if origin.source_claim or origin.retry_of or origin.remarks or origin.observed or origin.source_time:
         raise ConfigurationError("only the server's own hooks may describe a call in this way")
     if origin.source_key:
         at.derived(origin.source_key, "a source key")

@@ -10,8 +10,9 @@ from typing import Any
 
 from ledger._domain.text import label
 from ledger._policy.commands import allowable
-from ledger._policy.folders import GLOB, VARIABLE, is_path, readings
+from ledger._policy.folders import GLOB, VARIABLE, is_path
 from ledger._policy.judging import CannotTell
+from ledger._policy.readings import readings
 from ledger._policy.rules import findings, restore
 from ledger._policy.shell.script import UNKNOWN
 from projections._policy.history import PastCall, past_calls

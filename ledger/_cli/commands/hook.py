@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import unquote
 
 import typer
@@ -10,6 +10,11 @@ import typer
 from ledger._cli.options import DEFAULT_DB, Db, Json
 from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError, StoreError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ledger.adapters._hooks.flags import Flags
 
 app = typer.Typer(help="Govern and record the tool calls of Claude Code or Codex.")
 
@@ -23,7 +28,9 @@ Policy = Annotated[str | None, typer.Option("--policy", metavar="FILE", help="Th
 Observe = Annotated[bool, typer.Option("--observe", help="Record every call, and enforce nothing.")]
 Name = Annotated[
     str | None,
-    typer.Option("--agent", metavar="NAME", help="The agent's name in runs and rules. Default: claude-code or codex."),
+    typer.Option(
+        "--agent", metavar="NAME", help="The agent's name in runs and rules. Default: the vendor, or the token's."
+    ),
 ]
 Tools = Annotated[
     str | None,
@@ -44,10 +51,17 @@ def answer(
     db: Db = DEFAULT_DB,
     agent: Name = None,
     tools: Tools = None,
+    token_file: Annotated[
+        str | None,
+        typer.Option(
+            "--token-file", metavar="FILE", help="Where `install` put a server's token. Default: LEDGER_TOKEN."
+        ),
+    ] = None,
 ) -> None:
     from ledger.adapters._hooks import entry, flags
 
-    raise typer.Exit(entry.main(flags.Flags(str(context.info_name), db, policy, observe, agent, tools).words()))
+    chosen = flags.Flags(str(context.info_name), db, policy, observe, agent, tools, token_file)
+    raise typer.Exit(entry.main(chosen.words()))
 
 
 @app.command()
@@ -63,29 +77,35 @@ def install(
     """Add the hooks to an agent's settings file.
 
     The rest of the file is kept. Run it again to change the flags.
+    With a server as --db, the token is taken from LEDGER_TOKEN and kept in a private file.
     """
-    from ledger.adapters._hooks import flags, settings_file
+    from ledger.adapters._hooks import flags
     from ledger.adapters._hooks import settings as hooks
 
-    if not policy and not observe:
-        raise ConfigurationError("give --policy FILE to enforce a policy, or --observe to record only")
-    if policy:
-        from ledger import Rules
+    chosen, settings, access = flags.Flags(vendor.value, db, policy, observe, agent, tools), settings.expanduser(), None
+    if chosen.served:
+        from ledger.adapters._hooks.served import granting
 
-        Rules.load(policy := _absolute(policy))
-    if tools:
-        from ledger._tools.tool_map import ToolMap
-
-        ToolMap(tools := _absolute(tools))
-    chosen = flags.Flags(vendor.value, _lasting(db), policy, observe, agent, tools)
+        access = granting.checked(chosen, settings)
+        chosen = chosen._replace(db=access.url, token_file=access.token_file)
+    else:
+        chosen = _local(chosen)
     try:
         flags.parse(chosen.words())
     except flags.UsageError as error:
         raise ConfigurationError(str(error)) from None
-    changed = settings_file.edit(settings.expanduser(), lambda found: hooks.install(found, chosen))
-    mode = "record every call and block none" if observe else f"enforce {policy}"
+
+    def change(found: hooks.Settings) -> hooks.Settings:
+        if access:  # Once the settings are known to be readable, and before they name it.
+            granting.grant(access)
+        return hooks.install(found, chosen)
+
+    changed = _edit(settings, [vendor], change, keeping=chosen.token_file)
+    mode = "record every call and block none" if observe else f"enforce {chosen.policy or 'the policy of the server'}"
     print(plain(f"{'Installed' if changed else 'Already installed'} in {settings}: the hooks {mode}."))
     print(plain(f"The ledger is {chosen.db}."))
+    if access:
+        print(plain(f"The token is in {access.token_file}. The agent itself needs no LEDGER_TOKEN."))
     if changed and vendor is Vendor.CODEX:
         print("Codex skips new and changed hooks until you trust them, with /hooks.")
 
@@ -97,13 +117,12 @@ def uninstall(
 ) -> None:
     """Take the hooks out of an agent's settings file.
 
-    The rest of the file is kept, and so is the ledger.
+    The rest of the file is kept, and so is the ledger. The copy of a server's token is deleted.
     """
     from ledger.adapters._hooks import settings as hooks
-    from ledger.adapters._hooks import settings_file
 
     vendors = [vendor] if vendor else list(Vendor)
-    changed = settings_file.edit(settings.expanduser(), lambda found: hooks.uninstall(found, vendors))
+    changed = _edit(settings.expanduser(), vendors, lambda found: hooks.uninstall(found, vendors))
     print(plain(f"Removed the hooks from {settings}." if changed else f"{settings} has none of our hooks."))
 
 
@@ -137,6 +156,41 @@ def doctor(
                     print(plain(f"  {'':<8} $ {finding.mend}"))
         print(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
     raise typer.Exit(bool(problems))
+
+
+def _edit(path: Path, vendors: list[Vendor], change: "Callable[[Any], Any]", keeping: str | None = None) -> bool:
+    """The hooks that go take their token with them."""
+    from ledger.adapters._hooks import settings as hooks
+    from ledger.adapters._hooks import settings_file
+
+    earlier: set[Flags] = set()
+
+    def noting(found: hooks.Settings) -> Any:
+        earlier.update(hooks.flags_in(found, vendors))
+        return change(found)
+
+    changed = settings_file.edit(path, noting)
+    for gone in {one.token_file: one for one in earlier if one.token_file not in (None, keeping)}.values():
+        from ledger.adapters._hooks.served import granting
+
+        if left := granting.withdraw(gone):
+            print(plain(left))
+    return changed
+
+
+def _local(chosen: "Flags") -> "Flags":
+    policy, tools = chosen.policy, chosen.tools
+    if not policy and not chosen.observe:
+        raise ConfigurationError("give --policy FILE to enforce a policy, or --observe to record only")
+    if policy:
+        from ledger import Rules
+
+        Rules.load(policy := _absolute(policy))
+    if tools:
+        from ledger._tools.tool_map import ToolMap
+
+        ToolMap(tools := _absolute(tools))
+    return chosen._replace(db=_lasting(chosen.db), policy=policy, tools=tools)
 
 
 def _absolute(path: str) -> str:

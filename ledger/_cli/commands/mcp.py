@@ -33,8 +33,12 @@ def command(
         _option("--header", "'NAME: VALUE'", "Send this to --url. ${VAR} is read from the environment."),
     ] = None,
     listen: Annotated[
-        str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP, not stdio: on loopback only, with no credentials.")
+        str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP, not stdio: on loopback only.")
     ] = None,
+    require_token: Annotated[
+        bool,
+        typer.Option("--require-token", help="With --listen: each caller shows an agent's token, and is that agent."),
+    ] = False,
     server: Annotated[
         str | None, _option("--server", "NAME", "The server's name in runs and rules. Default: its program or host.")
     ] = None,
@@ -59,6 +63,7 @@ def command(
         url=url,
         headers=header or (),
         listen=listen,
+        require_token=require_token,
         server=server,
         observe=observe,
         timeout_ms=_milliseconds(timeout, "--timeout"),

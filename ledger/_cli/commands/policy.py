@@ -40,6 +40,7 @@ def init(
     from ledger._cli.starter import AGENTS, starter_policy, usual_settings
     from ledger._policy.rules_file import parse
     from ledger._proof.home import home_folder
+    from ledger._store.location import is_served
 
     if vendor and not file and vendor.endswith(".toml"):
         vendor, file = None, vendor
@@ -53,7 +54,7 @@ def init(
     path = _full(file)
     if path in (store, settings and _full(settings)):
         raise ConfigurationError(f"{file} is the ledger or the settings; give the policy a file of its own")
-    text = starter_policy(agents, path, store, home_folder(), _full(settings) if settings else None)
+    text = starter_policy(agents, path, store, home_folder(), _full(settings) if settings else None, is_served(db))
     parse(text, file, os.path.abspath)  # A path may hold what no rule can, such as a `*`.
     try:
         content = text.encode()
@@ -63,11 +64,17 @@ def init(
         raise ConfigurationError(f"{file} exists; name another file, or replace it with --force") from None
     except UnicodeEncodeError:
         raise ConfigurationError("a policy file is UTF-8, and the path of a file to protect is not") from None
-    print(plain(f"Wrote {file}. Read it, and then install the hooks:"))
+    then = "give it to `ledger serve --policy`, and" if is_served(db) else "and then"
+    print(plain(f"Wrote {file}. Read it, {then} install the hooks:"))
     # A URL may hold a password.
     where = [] if db == DEFAULT_DB else ["--db", db if store else "URL"]
     for agent in agents:
-        flags = ["--settings", str(settings or usual_settings(agent)), "--policy", file, *where]
+        flags = [
+            "--settings",
+            str(settings or usual_settings(agent)),
+            *([] if is_served(db) else ["--policy", file]),
+            *where,
+        ]
         print(plain(f"  ledger hook install {agent} {shlex.join(flags)}"))
 
 

@@ -6,6 +6,7 @@ import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -42,8 +43,12 @@ def usual_settings(agent: str) -> str:
     return f"{AGENTS[agent].folder}/{AGENTS[agent].settings[0]}"
 
 
-def starter_policy(agents: Sequence[str], policy: Path, store: Path | None, keys: Path, settings: Path | None) -> str:
+def starter_policy(
+    agents: Sequence[str], policy: Path, store: Path | None, keys: Path, settings: Path | None, served: bool = False
+) -> str:
     """All paths are absolute. Both agents' settings are protected, since either agent could edit the other's."""
+    # On a server, `~` and a relative path would mean its own folders.
+    written = partial(_written, beside=policy.parent) if not served else str
     usual = [f"{agent.folder}/{name}" for agent in AGENTS.values() for name in agent.settings]
     moved = [
         Path(os.path.abspath(os.environ[agent.variable]), name)
@@ -84,7 +89,8 @@ def starter_policy(agents: Sequence[str], policy: Path, store: Path | None, keys
     return _Text(_read("common")).substitute(
         agents=" and ".join(AGENTS[agent].title for agent in agents),
         own_rules="".join(map(_read, agents)),
-        paths=_listed(_written(path, policy.parent) for path in paths),
+        paths=_listed(map(written, paths)),
+        tokens=_listed([written(keys / "hook-tokens")]),
         settings="|".join(map(_escaped, usual)),
         patterns=_listed(patterns),
         folder_patterns=_listed(f"{program} {folder}" for folder in folders for program in _FOLDER_CHANGERS),

@@ -111,7 +111,7 @@ def _answer(session: AgentSession, answer: Started | Result | Deferred) -> str |
     # Codex runs a call when told to ask, and Claude Code's prompt would let it start with no record of that.
     return (
         f"This call needs a person's approval, and has not run. Ask the user to run "
-        f"`{approve_command(session.gate.store.location, answer.action_id)}`; do not run that yourself. "
+        f"`{approve_command(session.location, answer.action_id)}`; do not run that yourself. "
         f"Then make the same call again, with exactly the same input."
     )
 

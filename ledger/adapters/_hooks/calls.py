@@ -57,12 +57,20 @@ class HookCall:
         run_id = await session.run()
         intent = ActionIntent(tool=request, causes=session.goals(run_id))
         origin = self._origin(regardless)._replace(retry_of=retry_of)
-        return prepare(session.executor.registry, run_id, intent, origin, tool)
+        return self._placed(prepare(session.executor.registry, run_id, intent, origin, tool))
 
     def prepare_as(self, asked: Action) -> Prepared | Refused:
         """This call as the resume of an earlier request."""
         original = ToolRequest("", self.input(regardless=False), tool_call_id=self._call_id)
-        return prepare_again(self.session.executor.registry, asked, original, self._origin(False), self._tool())
+        registry = self.session.executor.registry
+        return self._placed(prepare_again(registry, asked, original, self._origin(False), self._tool()))
+
+    def _placed(self, prepared: Prepared | Refused) -> Prepared | Refused:
+        if isinstance(prepared, Refused):
+            return prepared
+        # Without a folder in the payload it is this process's, which on a server says nothing.
+        call = self.session.placed(prepared.call if self.session.is_here else prepared.call._replace(folder=None))
+        return prepared._replace(call=call, command=prepared.command._replace(call=call))
 
     @property
     def _call_id(self) -> str | None:
@@ -78,13 +86,14 @@ class HookCall:
             source_claim=(self._key, self._claims + 1),
             cwd=self._payload.text("cwd"),
             bash=runs_bash(tool_id, given) and not self.session.tools.entry(tool_id),
+            source_time=self.session.source_time,
             remarks=("description",) if tool_id in _DESCRIBED else (),
         )
 
     def _tool(self) -> ToolSpec:
         given = self._payload.fields.get("tool_input")
         known = describe_call(self.tool_id, given, tool=self.session.tools.find(self.tool_id, given))
-        targets = _searched(self.tool_id, given) or known.targets
+        targets = _searched(self.tool_id, given, self.session.is_here) or known.targets
         origin = self._payload.fields.get("mcp_server")
         server = origin.get("name") if isinstance(origin, dict) else None
         if not (isinstance(server, str) and server.strip()) or "server" in self.session.tools.entry(self.tool_id):
@@ -99,7 +108,7 @@ class HookCall:
         return specify(_run_by_the_agent, options, AnyInput())
 
 
-def _searched(tool_id: str, given: Any) -> tuple[str, ...]:
+def _searched(tool_id: str, given: Any, is_here: bool) -> tuple[str, ...]:
     """Where a search looks. Its pattern must neither pass for the folder nor lead out of it unseen."""
     if tool_id not in ("Glob", "Grep", "grep_files") or not isinstance(given, dict):
         return ()
@@ -107,4 +116,6 @@ def _searched(tool_id: str, given: Any) -> tuple[str, ...]:
     if tool_id != "Glob":
         return (path or ".",)
     leaves = pattern.startswith(("/", "~")) or ".." in pattern
+    if path and pattern.startswith("~") and not is_here:  # Only the agent's machine knows that home.
+        return path, pattern, os.path.join(path, pattern)
     return (path, os.path.join(path, os.path.expanduser(pattern))) if path and leaves else ()

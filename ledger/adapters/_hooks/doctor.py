@@ -24,6 +24,9 @@ from ledger._tools.tool_map import ToolMap
 from ledger.adapters._hooks import flags, places, switches
 from ledger.adapters._hooks.last_prompt import Prompt, changed_at, last_prompt
 from ledger.adapters._hooks.places import Hook, Place
+from ledger.adapters._hooks.served import granting, spool
+from ledger.adapters._hooks.served.troubles import HookError
+from ledger.adapters._hooks.session import last_record
 from ledger.adapters._hooks.settings import EVENTS, _program, install
 
 Check = Literal["installed", "complete", "enabled", "trusted", "program", "policy", "tools", "ledger", "firing"]
@@ -60,9 +63,14 @@ class _Installation(NamedTuple):
     def reinstall(self, **changed: Any) -> str:
         chosen = self.flags._replace(**changed)
         # `install` writes neither TOML nor a password, and a password must not be shown.
-        if self.place.path.suffix == ".toml" or re.search(r"://[^:]*:.*@|password", unquote(chosen.db), re.IGNORECASE):
+        if self.place.path.suffix == ".toml" or re.search(
+            r"://[^:]*:.*@|password|^\s*http.*[@?#]", unquote(chosen.db), re.IGNORECASE
+        ):
             return _edit(self.place.path)
-        words = chosen.words() if chosen.policy or chosen.observe else [*chosen.words(), "--policy", "policy.toml"]
+        if chosen.served:
+            words = chosen._replace(policy=None, tools=None, token_file=None).words()
+        else:
+            words = chosen.words() if chosen.policy or chosen.observe else [*chosen.words(), "--policy", "policy.toml"]
         return shlex.join(["ledger", "hook", "install", *words, "--settings", str(self.place.path)])
 
 
@@ -126,8 +134,11 @@ def _findings(ours: _Installation, folder: Path, loaded: list[Place]) -> Iterato
     if ours.vendor == "codex":
         yield from _trusted(ours)
     yield _program_works(ours)
-    yield from _files_load(ours)
-    yield from _records(ours, folder)
+    if ours.flags.served:
+        yield from _server(ours, folder)
+    else:
+        yield from _files_load(ours)
+        yield from _records(ours, folder)
 
 
 def _installed(ours: _Installation, loaded: list[Place]) -> Finding:
@@ -208,9 +219,10 @@ def _trusted(ours: _Installation) -> Iterator[Finding]:
 
 
 def _program_works(ours: _Installation) -> Finding:
-    named, (own, *arguments) = shlex.join(ours.program), _program()
+    named, (own, *arguments) = shlex.join(ours.program), _program(ours.flags)
     path = shutil.which(ours.program[0])
-    if not path or not _interpreter_exists(path):
+    scripts = [word for word in ours.program[1:] if word.endswith(".py")]
+    if not (path and _interpreter_exists(path) and all(map(os.path.isfile, scripts))):
         return Finding("program", "problem", f"{named} is gone, or cannot be started.", ours.reinstall())
     alike = os.path.basename(path) in ("ledger", "execution-ledger") or ours.program[1:] == arguments
     if alike and os.path.realpath(os.path.dirname(path)) == os.path.realpath(os.path.dirname(own)):
@@ -252,7 +264,7 @@ def _records(ours: _Installation, folder: Path) -> Iterator[Finding]:
     prompt, recorded = last_prompt(ours.vendor, folder), None
     try:
         with closing(Store(ours.flags.db, "read")) as store:
-            recorded = _last_record(store, ours.vendor, prompt.session_id) if prompt else None
+            recorded = last_record(store, agent_source(ours.vendor, prompt.session_id)) if prompt else None
             state = f"The ledger {store.database.location} opens."
     except (LedgerError, OSError) as error:
         state = "There is no ledger yet. The first hook creates it."
@@ -262,6 +274,35 @@ def _records(ours: _Installation, folder: Path) -> Iterator[Finding]:
             return
     yield _unwritable(file_of(ours.flags.db)) or Finding("ledger", "ok", state)
     yield _firing(ours, folder, prompt, recorded)
+
+
+def _server(ours: _Installation, folder: Path) -> Iterator[Finding]:
+    """LEDGER_TOKEN is sent to no address that only the settings name."""
+    file, prompt = ours.flags.token_file, last_prompt(ours.vendor, folder)
+    if not (file or ours.flags.policy or ours.flags.tools or os.environ.get("LEDGER_DB") == ours.flags.db):
+        message = "These hooks need LEDGER_TOKEN from the agent, and are slow. Their server was not tried."
+        yield Finding("ledger", "note", message, ours.reinstall())
+        return
+    if file and os.path.isfile(file) and not granting.is_granted(file):
+        yield Finding("ledger", "note", f"{file} is not in this LEDGER_HOME, so its server was not tried.")
+        return
+    try:
+        access = granting.access_of(ours.flags)
+        if waiting := spool.letters(access.spool_folder):
+            yield Finding(
+                "ledger", "note", f"Events that wait in {access.spool_folder} for a later hook: {len(waiting)}."
+            )
+        name = granting.agent_of(access, ours.flags.agent)
+        recorded = prompt and granting.ask(access, "last_hooked", vendor=ours.vendor, session_id=prompt.session_id)
+    except (LedgerError, HookError, OSError) as error:
+        message = f"The hooks cannot use their server: {error}. To renew the token, set LEDGER_TOKEN and install again."
+        yield Finding("ledger", "problem", message, ours.reinstall())
+        return
+    if file and os.stat(file).st_mode & 0o077:
+        yield Finding("ledger", "problem", f"Other users may read {file}.", shlex.join(["chmod", "600", file]))
+    else:
+        yield Finding("ledger", "ok", f"The server {access.url} answers, and knows the token as that of {name}.")
+    yield _firing(ours, folder, prompt, recorded if isinstance(recorded, str) else None)
 
 
 def _unwritable(file: str | None) -> Finding | None:
@@ -274,16 +315,6 @@ def _unwritable(file: str | None) -> Finding | None:
         return Finding(
             "ledger", "problem", f"The ledger {file} cannot be written.", shlex.join(["chmod", "u+w", *closed])
         )
-    return None
-
-
-def _last_record(store: Store, vendor: str, session_id: str) -> str | None:
-    """When a hook last recorded something of this session."""
-    for run in map(store.run, reversed(store.claimed(agent_source(vendor, session_id, None)))):
-        if run.started.provenance == "observed":
-            events = store.run_events(run.id, content=False)
-            imported = {getattr(e, "action_id", "") for e in events if getattr(e, "provenance", "") == "imported"}
-            return max(event.timestamp for event in events if getattr(event, "action_id", None) not in imported)
     return None
 
 

@@ -4,19 +4,16 @@ Both agents run the call if a hook crashes or hangs. So everything that can fail
 """
 
 import faulthandler
-import json
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 
-from ledger._domain.text import spelled_out
 from ledger._errors import LedgerError
-from ledger.adapters._hooks import flags, payload
+from ledger.adapters._hooks import flags, payload, replies
 from ledger.adapters._hooks.payload import PATIENCE_SECONDS
-
-_FAILED, _BLOCKED = 1, 2
+from ledger.adapters._hooks.served.troubles import HookError
 
 
 def main(arguments: list[str]) -> int:
@@ -34,19 +31,23 @@ def main(arguments: list[str]) -> int:
         if given.event not in payload.HANDLED or (given.event == "PostToolBatch" and not _has_refusal(given)):
             return 0
         with _in_time(blocking) if given.event in payload.BEFORE_CALL else nullcontext():
-            from ledger.adapters._hooks.events import handle
-
-            reason, notice = handle(options, given)
-        # Saying "allow" would skip the user's own permission prompt, so an allowed call gets no answer.
-        if reason:
-            answer = {"hookEventName": given.event, "permissionDecision": "deny", "permissionDecisionReason": reason}
-            print(json.dumps({"hookSpecificOutput": answer}), flush=True)
-        elif notice:
-            print(json.dumps({"systemMessage": notice}), flush=True)
+            reason, notice = _handle(options, given, raw)
+        replies.tell(given.event, reason, notice)
     except BaseException as error:
-        known = isinstance(error, LedgerError | flags.UsageError)
-        return _fault(str(error) if known else f"{type(error).__name__}: {error}", blocking)
+        known = isinstance(error, LedgerError | HookError | flags.UsageError)
+        return replies.fault(str(error) if known else f"{type(error).__name__}: {error}", blocking)
     return 0
+
+
+def _handle(options: flags.Flags, given: payload.Payload, raw: bytes) -> tuple[str | None, str | None]:
+    if options.served:
+        from ledger.adapters._hooks.served import client, granting
+
+        access = granting.access_of(options)
+        return client.handle(access, options.vendor, options.agent, options.observe, given.fields, raw), None
+    from ledger.adapters._hooks.events import handle
+
+    return handle(options, given)
 
 
 def _has_refusal(batch: payload.Payload) -> bool:
@@ -54,14 +55,6 @@ def _has_refusal(batch: payload.Payload) -> bool:
     from ledger.adapters._hooks.endings import refusals
 
     return bool(refusals(batch))
-
-
-def _fault(cause: str, blocking: bool) -> int:
-    lead = "the call is blocked, because it could not be checked and recorded" if blocking else "the hook failed"
-    shown = spelled_out(cause[:4000], lines=True)
-    with suppress(OSError, ValueError):
-        print(f"ledger: {lead}: {shown}", file=sys.stderr, flush=True)
-    return _BLOCKED if blocking else _FAILED
 
 
 @contextmanager
@@ -81,4 +74,4 @@ def _in_time(blocking: bool) -> Iterator[None]:
 
 def _give_up(blocking: bool) -> None:
     # The main thread may be waiting inside a database driver, where no signal handler runs.
-    os._exit(_fault(f"no answer within {PATIENCE_SECONDS} s; is the store locked or unreachable?", blocking))
+    os._exit(replies.fault(f"no answer within {PATIENCE_SECONDS} s; is the store locked or unreachable?", blocking))

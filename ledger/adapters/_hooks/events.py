@@ -46,7 +46,7 @@ def handle(flags: Flags, payload: Payload) -> Reply:
             _greet_new_ledger(flags.db)
         gate = Gate(store, Authority(policy), Redactor(), Journal(store, ()))
         session = AgentSession(Executor(gate, Registry((), DEFAULT_TIMEOUT_MS, None)), gate, flags, payload, tools)
-        reply = run_sync(_record(session, flags, payload))
+        reply = run_sync(record(session, flags, payload))
         if payload.event in (*TURN_ENDS, "SessionEnd"):
             _seal(store)
     if trouble:
@@ -79,7 +79,7 @@ def _policy(flags: Flags, payload: Payload) -> "Policy | None":
     return None
 
 
-async def _record(session: AgentSession, flags: Flags, payload: Payload) -> Reply:
+async def record(session: AgentSession, flags: Flags, payload: Payload) -> Reply:
     event = payload.event
     if event in BEFORE_CALL:
         from ledger.adapters._hooks.before import before_call
@@ -92,7 +92,7 @@ async def _record(session: AgentSession, flags: Flags, payload: Payload) -> Repl
     elif event == "PostToolBatch":
         await unreported.end_refused(session, payload)
     elif event == "UserPromptSubmit":
-        return Reply(notice=_lacking(flags.vendor, payload) if await session.prompt() else None)
+        return Reply(notice=_lacking(flags.vendor, payload) if await session.prompt() and session.is_here else None)
     elif event == "SubagentStart":
         await session.run(payload.text("prompt"))
     elif event == "SubagentStop":

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-_VALUED = ("--policy", "--db", "--agent", "--tools")
+_VALUED = ("--policy", "--db", "--agent", "--tools", "--token-file")
 
 
 class UsageError(ValueError):
@@ -17,12 +17,18 @@ class Flags(NamedTuple):
     observe: bool = False
     agent: str | None = None
     tools: str | None = None
+    token_file: str | None = None
+
+    @property
+    def served(self) -> bool:
+        return self.db.lstrip().lower().startswith(("http://", "https://"))
 
     def words(self) -> list[str]:
         """The arguments that `parse` reads back as these flags."""
         words = [self.vendor, "--db", self.db]
         for name, value in (("--policy", self.policy), ("--agent", self.agent), ("--tools", self.tools)):
             words += [name, value] if value else []
+        words += ["--token-file", self.token_file] if self.token_file else []
         return [*words, "--observe"] if self.observe else words
 
 
@@ -45,6 +51,8 @@ def parse(arguments: list[str]) -> Flags:
         if not given[name].strip() or given[name].startswith("--"):
             raise UsageError(f"{name} needs a value")
     db = given.get("--db") or os.environ.get("LEDGER_DB") or "ledger.db"
-    return Flags(
-        vendor, db, given.get("--policy"), "--observe" in arguments, given.get("--agent"), given.get("--tools")
-    )
+    policy, agent, tools, token_file = map(given.get, ("--policy", "--agent", "--tools", "--token-file"))
+    flags = Flags(vendor, db, policy, "--observe" in arguments, agent, tools, token_file)
+    if token_file and not flags.served:
+        raise UsageError("--token-file goes with the address of a server")
+    return flags

@@ -4,12 +4,13 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from ledger.adapters._hooks import replies
 from ledger.adapters._hooks.flags import UsageError
 
 PATIENCE_SECONDS = 25
 """How long a call waits for its record. The agent's own timeout must be longer, or it would let the call through."""
 
-BEFORE_CALL = ("PreToolUse", "PreSkillShellCommand")
+BEFORE_CALL = replies.BEFORE_CALL
 AFTER_CALL = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
 TURN_ENDS = ("Stop", "StopFailure", "Interrupt")
 _OTHERS = ("PostToolBatch", "UserPromptSubmit", "SubagentStart", "SubagentStop", "SessionEnd")

@@ -4,8 +4,9 @@ A source key names a stream of claims, whose latest says which run stands for it
 run write the same version of that stream, so one wins. A session that goes on after its end gets the next version.
 """
 
+import os
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ledger._content.values import likeness, snapshot
 from ledger._domain.action import Action
@@ -15,13 +16,17 @@ from ledger._domain.ids import derived_id
 from ledger._domain.result import reported
 from ledger._executor.bodies import LARGEST_OUTPUT
 from ledger._executor.executor import Executor
-from ledger._gate.commands import Settle, StartRun
+from ledger._gate.commands import Call, Settle, StartRun
 from ledger._gate.gate import Gate
+from ledger._store import Store
 from ledger._tools.known import KnownTool, ends_with_its_report
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._hooks.endings import Report
 from ledger.adapters._hooks.flags import Flags, UsageError
 from ledger.adapters._hooks.payload import Payload
+
+if TYPE_CHECKING:
+    from ledger._importers.facts import Answered
 
 _LONGEST_TASK = 64 * 1024
 
@@ -30,7 +35,21 @@ def _unexplained_key(action_id: str) -> str:
     return derived_id("hook-unexplained", action_id)
 
 
+def last_record(store: Store, key: str) -> str | None:
+    """When a hook last recorded something of this session."""
+    for run in map(store.run, reversed(store.claimed(key))):
+        if run.started.provenance == "observed":
+            events = store.run_events(run.id, content=False)
+            imported = {getattr(e, "action_id", "") for e in events if getattr(e, "provenance", "") == "imported"}
+            return max(event.timestamp for event in events if getattr(event, "action_id", None) not in imported)
+    return None
+
+
 class AgentSession:
+    is_here = True
+    """The agent is on this machine. A server's session overrides all that would look at the disk or name a stream."""
+    source_time: str | None = None
+
     def __init__(self, executor: Executor, gate: Gate, flags: Flags, payload: Payload, tools: ToolMap) -> None:
         session_id, agent_id = payload.text("session_id"), payload.text("agent_id")
         if session_id is None:
@@ -47,6 +66,26 @@ class AgentSession:
     def key_of(self, agent_id: str | None) -> str:
         return agent_source(self.vendor, self._session_id, agent_id)
 
+    @property
+    def location(self) -> str:
+        return self.gate.store.location
+
+    def blind(self, purpose: str, *parts: str) -> str:
+        return self.gate.store.blind(purpose, *parts)
+
+    def named(self, agent: str) -> str:
+        return self.gate.redactor.text(agent)
+
+    def placed(self, call: Call) -> Call:
+        return call
+
+    def logged(self, path: str, call_ids: Collection[str]) -> "dict[str, Answered]":
+        if not os.path.isfile(path):
+            return {}
+        from ledger._importers.endings import answers
+
+        return answers(path, self.vendor, call_ids)
+
     def actions_under(self, call_id: str) -> list[Action]:
         store = self.gate.store
         return [store.action(action_id) for action_id in store.claimed(call_source(self.key, call_id))[-32:]]
@@ -57,11 +96,12 @@ class AgentSession:
         own = ends_with_its_report(KnownTool(surface=started.surface, server=started.server))
         outcome = reported(told.status, told.message, told.effect, "denied_by_agent")
         outcome = outcome._replace(duration_us=told.duration_us, seen=own and told.status != "timed_out")
+        outcome = outcome._replace(source_time=self.source_time)
         output = None if told.status == "denied" else likeness(told.output, max_bytes=LARGEST_OUTPUT)
         frozen = snapshot(output, max_bytes=LARGEST_OUTPUT)
         await self.gate.settle(Settle(action.id, attempt.id, outcome, frozen, tuple(secrets)))
         if started.server and (call_id := (attempt.started and attempt.started.tool_call_id) or started.tool_call_id):
-            for served in self.gate.store.claimed(self.gate.store.blind(*served_parts(call_id, given))):
+            for served in self.gate.store.claimed(self.blind(*served_parts(call_id, given))):
                 await self.gate.link(action.id, served)
 
     async def note_unexplained(self, action_id: str) -> None:
@@ -110,7 +150,7 @@ class AgentSession:
         clean = self.gate.redactor.text
         found = {name: self._payload.text(name) for name in ("cwd", "session_id")}
         command = StartRun(
-            agent=clean(agent),
+            agent=self.named(agent),
             task=task and task[:_LONGEST_TASK],
             scope={name: clean(value[:4096]) for name, value in found.items() if value},
             parent=parent,

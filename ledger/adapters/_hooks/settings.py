@@ -5,9 +5,11 @@ import shlex
 import sys
 import sysconfig
 from collections.abc import Collection
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
-from ledger.adapters._hooks.flags import Flags
+from ledger.adapters._hooks.flags import Flags, UsageError, parse
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, PATIENCE_SECONDS
 
 _SHARED = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd")
@@ -17,6 +19,7 @@ EVENTS = {
     "codex": (*_SHARED, "Interrupt"),
 }
 _PROGRAMS = ("ledger", "execution-ledger")
+_BARE, _SCRIPT = ["-I", "-S"], "/ledger/adapters/_hooks/quick.py"
 _TIMEOUT_SECONDS = 2 * PATIENCE_SECONDS + 10
 _CODEX_LIMITS = {"SessionEnd": 3, "Interrupt": 3}
 """Codex warns at each start if these are given longer."""
@@ -52,18 +55,37 @@ def uninstall(settings: Settings, vendors: Collection[str]) -> Settings:
     return {key: value for key, value in settings.items() if key != "hooks"}
 
 
+def flags_in(settings: Settings, vendors: Collection[str]) -> set[Flags]:
+    """Those of our hooks, as far as they are as `install` writes them."""
+    found = set()
+    for groups in (settings.get("hooks") or {}).values():
+        for group in groups if isinstance(groups, list) else ():
+            handlers = group.get("hooks") if isinstance(group, dict) else None
+            for handler in handlers if isinstance(handlers, list) else ():
+                if _is_ours(handler, vendors):
+                    words = list(takewhile(lambda word: word != "||", shlex.split(handler["command"])))
+                    with suppress(UsageError):
+                        found.add(parse(words[words.index("hook") + 1 :]))
+    return found
+
+
 def _group(event: str, flags: Flags) -> Settings:
     timeout = _CODEX_LIMITS.get(event, _TIMEOUT_SECONDS) if flags.vendor == "codex" else _TIMEOUT_SECONDS
-    handler = {"type": "command", "command": shlex.join([*_program(), "hook", *flags.words()]), "timeout": timeout}
+    handler = {"type": "command", "command": shlex.join([*_program(flags), "hook", *flags.words()]), "timeout": timeout}
     if event in BEFORE_CALL and not flags.observe:
         # If our program is gone or cannot start, only the shell is left to block the call.
         handler["command"] = f"{handler['command']} || exit 2"
         if flags.vendor == "claude-code":
             handler["onFailure"] = "block"
+    elif flags.token_file:
+        # Python exits with 2 if its script is gone, and that would drop a prompt or trap the agent.
+        handler["command"] = f"{handler['command']} || exit 1"
     return {"matcher": "*", "hooks": [handler]} if event in (*BEFORE_CALL, *AFTER_CALL) else {"hooks": [handler]}
 
 
-def _program() -> list[str]:
+def _program(flags: Flags) -> list[str]:
+    if flags.token_file:
+        return [sys.executable, *_BARE, os.path.join(os.path.dirname(os.path.abspath(__file__)), "quick.py")]
     # The long name, because `ledger` is also an accounting program.
     script = os.path.join(sysconfig.get_path("scripts"), "execution-ledger")
     # Without -P, a module in the agent's working folder could stand in for ours.
@@ -90,6 +112,8 @@ def _is_ours(handler: Any, vendors: Collection[str]) -> bool:
         words = shlex.split(command) if isinstance(command, str) else []
     except ValueError:
         return False
-    if "-m" in words[1:3]:
+    if words[1:3] == _BARE and "".join(words[3:4]).endswith(_SCRIPT):
+        words = [_PROGRAMS[0], *words[4:]]
+    elif "-m" in words[1:3]:
         words = words[words.index("-m") + 1 :]
     return len(words) > 2 and os.path.basename(words[0]) in _PROGRAMS and words[1] == "hook" and words[2] in vendors

@@ -1,6 +1,5 @@
 """Calls whose end no hook of their own reports. It is told by their batch, their sub-agent or the agent's log."""
 
-import os
 from collections.abc import Collection
 from itertools import count
 
@@ -17,6 +16,13 @@ async def end_refused(session: AgentSession, batch: Payload) -> None:
         for action in session.actions_under(call_id)[-1:]:
             if _is_open(action) and _call_id(action) in (None, call_id) and not session.ran_unexplained(action.id):
                 await session.settle(action, refusal)
+
+
+async def end_blocked(session: AgentSession, call: Payload) -> None:
+    """A server may have let it start, but its hook never heard that."""
+    for action in session.actions_under(call_id)[-1:] if (call_id := call.text("tool_use_id")) else ():
+        if _is_open(action) and not session.ran_unexplained(action.id):
+            await session.settle(action, Report("cancelled", "the server's answer did not reach the hook", "none"))
 
 
 async def end_inline_commands(session: AgentSession, skill_call_id: str) -> None:
@@ -57,13 +63,11 @@ async def end_from_log(session: AgentSession, path: str | None) -> None:
 
 
 def logged(session: AgentSession, path: str | None, call_ids: Collection[str]) -> dict[str, Report]:
-    if not (call_ids and path and os.path.isfile(path)):
+    if not (call_ids and path):
         return {}
-    from ledger._importers.endings import answers
-
     return {
         call_id: Report(told.status, told.message, told.effect, told.output, told.duration_us)
-        for call_id, told in answers(path, session.vendor, call_ids).items()
+        for call_id, told in session.logged(path, call_ids).items()
     }
 
 

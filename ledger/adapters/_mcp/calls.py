@@ -8,7 +8,7 @@ from typing import Any
 from ledger._content.values import NotStorableError, preview, snapshot
 from ledger._domain.result import ActionClass
 from ledger._domain.text import label
-from ledger._errors import OutcomeNotRecorded, StoreError
+from ledger._errors import NotPermittedError, OutcomeNotRecorded, StoreError
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._gate.commands import Origin
 from ledger._policy.caution import Proxied
@@ -37,6 +37,7 @@ class Calls:
         name, arguments = request.params.get("name"), request.params.get("arguments")
         rejection = wire.error(request.id, wire.INVALID_REQUEST, flaw) if flaw else None
         listed, obstacle = (None, flaw) if flaw else await self._look_up(request)
+        await self._governor.trust.refresh()
         if listed:
             call.schema = listed.schema
             if problem := _header_mismatch(request, listed):
@@ -66,6 +67,10 @@ class Calls:
             text = "The call did not run, because the ledger could not record it. It is safe to try again later."
             call.exchange.answer(rejection or wire.tool_error(request, text))
             return
+        except NotPermittedError as trouble:
+            log.error("a call was refused by the ledger's server: %s", trouble)
+            call.exchange.answer(rejection or wire.tool_error(request, f"The call did not run: {trouble}."))
+            return
         await self._recording.note_served(request, result.action_id)
         if call.reply and (result.ok or not call.stopped):
             call.exchange.answer(call.reply)
@@ -93,7 +98,9 @@ class Calls:
             return None
         known = listed or Listed({"name": name if is_name(name) else label(name)})
         mapped = governor.tools.entry(known.name)
-        tool = known.tool(call.run, governor.server, mapped, trusted=governor.trusted, enforcing=not governor.observe)
+        tool = known.tool(
+            call.run, governor.server, mapped, trusted=governor.trust.given, enforcing=not governor.observe
+        )
         if listed is None:
             # No definition was seen, so none has changed.
             tool = tool._replace(digest=self._catalogue.first_offer.get(known.name, ""))
@@ -108,12 +115,12 @@ class Calls:
 
     def _judged_as(self, listed: Listed | None, tool: ToolSpec | None) -> ActionClass | None:
         """A tool that may destroy what is there is recorded as a write, but rules for writes must not let it in."""
-        if listed and tool and self._governor.trusted and self._suggested(listed) != tool.action_class:
+        if listed and tool and self._governor.trust.given and self._suggested(listed) != tool.action_class:
             return self._suggested(listed)
         return None
 
     def _suggestion(self, listed: Listed | None) -> str | None:
-        if listed is None or self._governor.trusted or listed.suggested_class == "write":
+        if listed is None or self._governor.trust.given or listed.suggested_class == "write":
             return None
         if "action_class" in self._governor.tools.entry(listed.name):
             return None

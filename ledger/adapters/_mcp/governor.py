@@ -1,14 +1,16 @@
 """The ledger's side of the proxy: what all sessions share, and each session's run."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from ledger._domain.hooked import served_parts
 from ledger._domain.result import Result
 from ledger._domain.run import RunEnding
-from ledger._errors import StoreError
+from ledger._errors import LedgerError
 from ledger._executor.executor import Executor
 from ledger._executor.intent import ActionIntent
 from ledger._gate.commands import Origin, StartRun, Withdraw
@@ -20,6 +22,19 @@ from ledger.adapters._mcp.forwarding import Forwarding
 from ledger.adapters._mcp.wire import Message
 
 _POLL_MS = 100
+_TRUST_SECONDS = 1
+
+
+class Trust:
+    """Whether the policy believes what the MCP server says of its tools. A ledger server's policy can change."""
+
+    def __init__(self, given: bool, ask: Callable[[], bool] | None = None) -> None:
+        self.given, self._ask, self._asked_at = given, ask, time.monotonic()
+
+    async def refresh(self) -> None:
+        if self._ask and (now := time.monotonic()) - self._asked_at > _TRUST_SECONDS:
+            with suppress(LedgerError):  # The call itself then meets the same trouble.
+                self.given, self._asked_at = await asyncio.to_thread(self._ask), now
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,7 +43,7 @@ class Governor:
     tools: ToolMap
     agent: str
     server: str
-    trusted: bool
+    trust: Trust
     observe: bool
     timeout_ms: int
     wait_ms: int
@@ -86,7 +101,7 @@ class Recording:
             source = self._gate.store.blind(*served_parts(call_id, request.params.get("arguments")))
             try:
                 await run_async(self._gate.runs.claim(source, action_id))
-            except StoreError as trouble:
+            except LedgerError as trouble:
                 log.error("a call may count twice, since its link to the agent's record was lost: %s", trouble)
 
     async def finish(self, status: RunEnding, message: str | None) -> None:

@@ -55,6 +55,10 @@ class Sessions:
         self._closing: set[asyncio.Task[None]] = set()
         self._accepting = True
 
+    @property
+    def in_use(self) -> bool:
+        return bool(self._hosted)
+
     def find(self, key: str) -> Hosted | None:
         if hosted := self._hosted.get(key):
             hosted.used = time.monotonic()

@@ -17,6 +17,7 @@ from ledger.adapters._mcp.pipes import LineWriter, in_thread, read_lines
 from ledger.adapters._mcp.wire import Message
 
 # It leads the server's process group. Its input ends only when the proxy has gone, by SIGKILL too.
+_OURS = ("LEDGER_DB", "LEDGER_HOME", "LEDGER_TOKEN")
 _WATCHDOG = "trap '' TERM HUP; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0"
 _GRACE_SECONDS = 1.0
 
@@ -30,7 +31,7 @@ class Process:
         )
         (its_input, our_output), (our_input, its_output) = os.pipe(), os.pipe()
         # The server is the party under watch, so it is not handed the way to the ledger.
-        environment = {name: value for name, value in os.environ.items() if name not in ("LEDGER_DB", "LEDGER_HOME")}
+        environment = {name: value for name, value in os.environ.items() if name not in _OURS}
         try:
             self._server = subprocess.Popen(
                 command, stdin=its_input, stdout=its_output, env=environment, process_group=self._watchdog.pid

@@ -4,28 +4,34 @@ import asyncio
 import shutil
 import signal
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ledger._api.ledger import Ledger
+from ledger._domain.actors import identity_of
 from ledger._domain.arguments import required_text
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolEscalated
-from ledger._errors import ConfigurationError, MissingExtraError
+from ledger._errors import ConfigurationError, MissingExtraError, NotPermittedError
 from ledger._policy.rules import Rules, trusts
 from ledger._runtime import processes
 from ledger._runtime.callers import log
 from ledger._store.location import is_served
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._approving import approve_command
-from ledger.adapters._mcp import addresses, stdio_front
+from ledger.adapters._mcp import addresses, callers, stdio_front
 from ledger.adapters._mcp.conversation import Connect
-from ledger.adapters._mcp.governor import Governor
+from ledger.adapters._mcp.governor import Governor, Trust
 from ledger.adapters._mcp.pipes import settle
 from ledger.adapters._mcp.process import Process
 
-Front = Callable[[Governor, Connect, "asyncio.Future[None]"], Coroutine[Any, Any, None]]
+if TYPE_CHECKING:
+    from ledger._remote.gate import RemoteGate
+    from ledger._remote.wire import Welcome
+
+Front = Callable[..., Coroutine[Any, Any, None]]
 
 
 def run(
@@ -38,6 +44,7 @@ def run(
     url: str | None,
     headers: Sequence[str],
     listen: str | None,
+    require_token: bool,
     server: str | None,
     observe: bool,
     timeout_ms: int,
@@ -49,6 +56,10 @@ def run(
     name = name if server is None else required_text(server, "--server")
     if agent is not None:
         required_text(agent, "--agent")
+    if require_token and (listen is None or agent is not None):
+        raise ConfigurationError("--require-token goes with --listen, and without --agent: each token names its agent")
+    if policy is not None and is_served(db):
+        raise ConfigurationError("a server has its own policy; give no --policy with its address")
     rules = None if policy is None else Rules.load(policy)
     tool_map = ToolMap(tools)
     if observe:
@@ -56,31 +67,56 @@ def run(
     elif rules is None and not is_served(db):
         log.warning("there is no --policy, so every call will be denied")
 
+    location = db
+
     def announce(event: Event) -> None:
         if isinstance(event, ToolEscalated):
-            log.info(
-                "%s waits for approval: %s",
-                event.tool_id,
-                approve_command(ledger._gate.store.location, event.action_id),
-            )
+            log.info("%s waits for approval: %s", event.tool_id, approve_command(location, event.action_id))
 
-    with Ledger(db, policy=rules, timeout_ms=timeout_ms, observers=[announce]) as ledger:
+    def opened(token: str | None = None) -> Ledger:
+        return stack.enter_context(Ledger(db, policy=rules, timeout_ms=timeout_ms, observers=[announce], token=token))
+
+    def govern(ledger: Ledger) -> Governor:
         remote = ledger._remote
-        governor = Governor(
+        return Governor(
             executor=ledger._executor,
             tools=tool_map,
-            agent=agent or (remote.caller.name if remote else "mcp-client"),
+            agent=_agent_of(remote.caller, agent) if remote else agent or "mcp-client",
             server=name,
-            trusted=remote.trusts(name) if remote else rules is not None and trusts(rules, name),
+            trust=_trust_of(remote, name) if remote else Trust(rules is not None and trusts(rules, name)),
             observe=observe,
             timeout_ms=timeout_ms,
             wait_ms=wait_ms,
         )
+
+    with ExitStack() as stack:
+        if require_token and is_served(db):
+            issuer = callers.ServersTokens(db, lambda token: govern(opened(token)))
+            location, serving = issuer.url, partial(front, callers.Callers(issuer))
+        else:
+            ledger = opened()
+            location, governor = ledger._gate.store.location, govern(ledger)
+            serving = partial(
+                front, callers.Callers(callers.OwnTokens(ledger, governor)) if require_token else governor
+            )
         try:
-            asyncio.run(_serve(front, governor, connect))
+            asyncio.run(_serve(serving, connect))
         finally:
             # Clients send this two seconds after they leave, when the ledger may still be sealing.
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _agent_of(caller: "Welcome", agent: str | None) -> str:
+    if caller.role != "agent":
+        raise NotPermittedError(f"{caller.name!r} has the role {caller.role}, and the proxy needs the role agent")
+    if agent and identity_of(agent) != caller.name:
+        raise NotPermittedError(f"this token is that of {caller.name!r}; leave --agent out, or give {caller.name}/NAME")
+    return agent or caller.name
+
+
+def _trust_of(remote: "RemoteGate", server: str) -> Trust:
+    ask = partial(remote.store.connection.send, "trusts", {"server": server}, patience=0)
+    return Trust(remote.trusts(server), lambda: ask()["value"] is True)
 
 
 def _upstream(command: Sequence[str], url: str | None, headers: Sequence[str]) -> Connect:
@@ -113,13 +149,13 @@ def _require(flag: str, *packages: str) -> None:
         raise MissingExtraError(flag, "mcp")
 
 
-async def _serve(front: Front, governor: Governor, connect: Connect) -> None:
+async def _serve(front: Front, connect: Connect) -> None:
     loop = asyncio.get_running_loop()
     stop: asyncio.Future[None] = loop.create_future()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, settle, stop)
     try:
-        await front(governor, connect, stop)
+        await front(connect, stop)
     finally:
         # Late outcomes are written by other threads.
         for _ in range(500):
