@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pytest
 
-from tests.agents.programs import PROGRAMS
+from tests.agents.programs import PROGRAMS, SERVED, URL
 from tests.agents.record import Record
 
 
@@ -36,11 +36,16 @@ class Played:
 
 def _import_logs(program):
     program.run("ledger", "copy", program.db, program.root / "completed.db")
-    done = [program.ledger("import", program.logs, db=program.root / f"{name}.db", check=False) for name in _IMPORTS]
-    return [(each.returncode, each.stderr) for each in done]
+    return [_import(program, name) for name in ("imported", "completed")]
 
 
-_IMPORTS = ("imported", "completed")
+def _import(program, name):
+    db = program.root / f"{name}.db"
+    if program.served and name == "completed":
+        done = program.with_server("import", program.logs, "--db", URL, db=db)
+        return done["code"], done["err"]
+    done = program.ledger("import", program.logs, db=db, check=False)
+    return done.returncode, done.stderr
 
 
 @pytest.fixture(scope="session")
@@ -50,9 +55,9 @@ def play(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def play(script, kind):
-        PROGRAMS[kind].require()
+        (made := PROGRAMS[kind.removesuffix(SERVED)]).require()
         root = shared / f"{script.__name__}-{kind}"
-        program, notes = PROGRAMS[kind](root), root / "noted.json"
+        program, notes = made(root, kind.endswith(SERVED)), root / "noted.json"
         with open(f"{root}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not notes.exists():

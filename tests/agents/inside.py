@@ -7,11 +7,13 @@ import struct
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 
 from tests.agents.model import Model
 
 PORT = 8000
 """The namespace is empty, so any port is free."""
+LEDGER_PORT = 8001
 
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
@@ -25,11 +27,26 @@ def main():
     model = Model(PORT, order["scripts"], order["name"])
     threading.Thread(target=model.serve_forever, daemon=True).start()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(order["command"], cwd=order["cwd"], env=order["env"], text=True, **pipes) as agent:
+    with (
+        _serving(order["server"]),
+        subprocess.Popen(order["command"], cwd=order["cwd"], env=order["env"], text=True, **pipes) as agent,
+    ):
         answers = [_exchange(agent, message) for message in order["messages"]]
         out = agent.communicate()[0]
     heard = {"calls": list(model.calls.values()), "offered": sorted(model.offered)}
     json.dump({"code": agent.returncode, "out": out, "answers": answers, **heard}, sys.stdout)
+
+
+@contextmanager
+def _serving(command):
+    """A ledger server, if the session has one."""
+    if not command:
+        yield
+        return
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as server:
+        assert server.stdout.readline(), "the ledger server did not start"
+        yield
+        server.terminate()
 
 
 def _exchange(agent, message):

@@ -13,11 +13,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.inside import PORT
+from tests.agents.inside import LEDGER_PORT, PORT
 from tests.support import ROOT, missing
 
 PINNED = json.loads((ROOT / "tests/agents/package.json").read_text())["dependencies"]
 _UNSHARE = ["unshare", "--net", *([] if os.getuid() == 0 else ["--map-root-user"])]
+URL, SERVED = f"http://127.0.0.1:{LEDGER_PORT}", "+server"
+_ALL_SERVED = bool(os.environ.get("TEST_AGENTS_SERVED"))
+"""Then every session goes through a ledger server, and not only those whose kind says so."""
 _BIN = Path(sys.executable).parent
 
 
@@ -40,10 +43,11 @@ def _why_no_namespace():
 
 
 class Program:
-    def __init__(self, root):
+    def __init__(self, root, served=False):
         """Everything that it reads or writes is under `root`. Nothing is written until `set_up`."""
         self.root, self.project, self.home, self.db = root, root / "project", root / "home", root / "ledger.db"
         self.settings, self.logs, self._prompts = self.project / self.SETTINGS, self.home / self.LOGS, count(1)
+        self.served = served or _ALL_SERVED
         folders = [_BIN, Path(shutil.which("node") or "/usr/bin/node").parent, "/usr/bin", "/bin"]
         self.env = {
             "PATH": os.pathsep.join(map(str, folders)),
@@ -70,7 +74,21 @@ class Program:
         self.run("git", "init")
         self.write("policy.toml", policy)
         self.configure()
-        self.ledger("hook", "install", self.VENDOR, "--settings", self.settings, "--policy", "policy.toml", *flags)
+        install = ["hook", "install", self.VENDOR, "--settings", self.settings, *flags]
+        if self.served:
+            self.token = self.ledger("token", "add", self.VENDOR, "--role", "agent").stdout.strip()
+            assert self.with_server(*install, "--db", URL)["code"] == 0
+        else:
+            self.ledger(*install, "--policy", "policy.toml")
+
+    def with_server(self, *words, cwd=".", db=None):
+        """Run a `ledger` command that has the agent's token. The agent itself never has it."""
+        command, env = [_BIN / "ledger", *words], {**self.env, "LEDGER_TOKEN": self.token}
+        return self._inside(command, env, cwd=cwd, server=self._server(db or self.db))
+
+    def _server(self, db):
+        flags = ["--policy", self.project / "policy.toml", "--db", db, "--port", LEDGER_PORT]
+        return list(map(str, [_BIN / "ledger", "serve", *flags]))
 
     def write(self, name, text, mode="w"):
         path = self.project / name
@@ -89,9 +107,11 @@ class Program:
 
     def doctor(self, cwd="."):
         """The worst status of each check."""
-        findings = json.loads(
-            self.run(_BIN / "ledger", "hook", "doctor", self.VENDOR, "--json", check=False, cwd=cwd).stdout
-        )
+        words = ["hook", "doctor", self.VENDOR, "--json"]
+        if self.served:
+            findings = json.loads(self.with_server(*words, cwd=cwd)["out"])
+        else:
+            findings = json.loads(self.run(_BIN / "ledger", *words, check=False, cwd=cwd).stdout)
         ranked = sorted(findings["findings"], key=lambda found: ("ok", "note", "problem").index(found["status"]))
         return {found["check"]: found["status"] for found in ranked}
 
@@ -102,7 +122,13 @@ class Program:
         return played
 
     def start(self, *words, scripts=None, messages=(), cwd="."):
-        order = {"command": [self.require(), *words], "cwd": str(self.project / cwd), "env": self.env}
+        server = self._server(self.db) if self.served and scripts else None
+        played = self._inside([self.require(), *words], self.env, scripts, messages, cwd, server)
+        assert played["code"] == 0, played["out"] + played["err"]
+        return played
+
+    def _inside(self, command, env, scripts=None, messages=(), cwd=".", server=None):
+        order = {"command": list(map(str, command)), "cwd": str(self.project / cwd), "env": env, "server": server}
         order |= {"scripts": scripts or {}, "messages": messages, "name": f"p{next(self._prompts)}"}
         command = [*_UNSHARE, sys.executable, "-m", "tests.agents.inside"]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -113,9 +139,7 @@ class Program:
                 with suppress(ProcessLookupError):
                     os.killpg(inside.pid, signal.SIGKILL)
         assert inside.returncode == 0, err
-        played = json.loads(out)
-        assert played["code"] == 0, played["out"] + err
-        return played
+        return {**json.loads(out), "err": err}
 
 
 class ClaudeCode(Program):
@@ -248,3 +272,8 @@ def patch(path):
 
 
 PROGRAMS = {"claude-code": ClaudeCode, "codex": Codex, "codex-gpt-5.5": CodexWithPlainCalls}
+
+
+def kinds(served):
+    """Each program with a store of its own, and one of them with a server as well."""
+    return [*PROGRAMS, served + SERVED]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from ledger._tools.known import known_tool
-from tests.agents.programs import PROGRAMS, step
+from tests.agents.programs import kinds, step
 from tests.agents.record import DENIED, DONE
 
 pytestmark = pytest.mark.timeout(900)
@@ -80,7 +80,7 @@ def everyday(program):
     }
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
+@pytest.fixture(scope="module", params=kinds("claude-code"))
 def session(request, play):
     return play(everyday, request.param)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents import notes_server
-from tests.agents.programs import PROGRAMS
+from tests.agents.programs import URL, kinds
 from tests.agents.record import DENIED, DONE
 
 pytestmark = pytest.mark.timeout(900)
@@ -40,15 +40,19 @@ NOTES = {"src/inside": "files", "outside": "files", "src/private": "my-notes", "
 def mcp(program):
     program.set_up(POLICY)
     server = [sys.executable, notes_server.__file__]
-    proxy = ["mcp", "--policy", program.project / "policy.toml", "--server", "proxied", "--db", program.db]
+    ledger = [Path(sys.executable).with_name("ledger"), "mcp", "--server", "proxied"]
+    if program.served:
+        proxy = ["env", f"LEDGER_TOKEN={program.token}", *ledger, "--db", URL]
+    else:
+        proxy = [*ledger, "--policy", program.project / "policy.toml", "--db", program.db]
     program.add_server("files", *server)
     program.add_server("my-notes", *server)
-    program.add_server("proxied", Path(sys.executable).with_name("ledger"), *proxy, "--", *server)
+    program.add_server("proxied", *proxy, "--", *server)
     program.prompt("Take notes", *(step for path, name in NOTES.items() for step in program.save_note(name, path)))
     return {"metrics": json.loads(program.ledger("metrics", "--json").stdout)}
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
+@pytest.fixture(scope="module", params=kinds("codex-gpt-5.5"))
 def session(request, play):
     return play(mcp, request.param)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.programs import PROGRAMS, call, patch, step
+from tests.agents.programs import call, kinds, patch, step
 from tests.agents.record import DENIED, DONE
 
 pytestmark = pytest.mark.timeout(900)
@@ -27,7 +27,7 @@ under = ["secrets"]
 """
 PROMPT, CHILD, LATE = "Do the chores", "Work on the side", "sleep 1 && ls missing"
 claude_code = pytest.mark.parametrize("session", ["claude-code"], indirect=True)
-codex = pytest.mark.parametrize("session", ["codex", "codex-gpt-5.5"], indirect=True)
+codex = pytest.mark.parametrize("session", ["codex", "codex-gpt-5.5", "codex+server"], indirect=True)
 
 
 def side_ways(program):
@@ -55,7 +55,7 @@ def _of_codex(program):
     return [step(program.shell(command)) for command in typed]
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
+@pytest.fixture(scope="module", params=kinds("codex"))
 def session(request, play):
     return play(side_ways, request.param)
 

@@ -115,6 +115,22 @@ def test_no_edit_tool_or_patch_changes_a_protected_file(hooked, project, ledger_
     assert verdict(patch("Delete", "src/a.py"), "apply_patch") == "ask"
 
 
+def test_the_hooks_token_cannot_be_read(hooked, project, ledger_home):
+    verdict, file = hooked("claude-code"), ledger_home / "hook-tokens/a.token"
+    (project / "link").symlink_to(file)
+
+    assert verdict({"file_path": str(file)}, "Read") == verdict({"file_path": "link"}, "Read") == "deny"
+    assert verdict(f"cat {file}") == verdict(f"grep -r a {file.parent}") == verdict("cat hook-tokens/*") == "deny"
+    assert verdict({"file_path": "docs/hook-tokens.md"}, "Read") == "allow"
+
+
+def test_a_servers_starter_names_its_folders_in_full(project, capsys):
+    assert main(["policy", "init", "codex", "--db", "https://ledger.invalid"]) == 0
+
+    assert f'"{project}/.codex/hooks.json"' in (project / "policy.toml").read_text()
+    assert capsys.readouterr().out.endswith("--settings .codex/hooks.json --db URL\n")
+
+
 def test_tools_that_act_elsewhere_are_asked_about(hooked):
     verdict = hooked("claude-code", "claude-code")
 

@@ -62,14 +62,14 @@ class Calls:
         except OutcomeNotRecorded as trouble:
             log.error("%s", trouble)
             result = trouble.result
+        except NotPermittedError as trouble:
+            log.error("a call was refused by the ledger's server: %s", trouble)
+            call.exchange.answer(rejection or wire.tool_error(request, f"The call did not run: {trouble}."))
+            return
         except StoreError as trouble:
             log.error("a call was refused, since it could not be recorded: %s", trouble)
             text = "The call did not run, because the ledger could not record it. It is safe to try again later."
             call.exchange.answer(rejection or wire.tool_error(request, text))
-            return
-        except NotPermittedError as trouble:
-            log.error("a call was refused by the ledger's server: %s", trouble)
-            call.exchange.answer(rejection or wire.tool_error(request, f"The call did not run: {trouble}."))
             return
         await self._recording.note_served(request, result.action_id)
         if call.reply and (result.ok or not call.stopped):
