@@ -177,9 +177,9 @@ def test_a_session_is_recorded_within_the_tokens_name(fresh, server):
     answers += [hooks.send("PostToolUse", **own, tool_response=DONE), hooks.send("PreToolUse", **childs)]
 
     assert [*answers, hooks.send("SessionEnd")] == [SILENT] * 5
-    assert [(run.agent, run.status) for run in hooks.receipts()] == [
-        (hooks.name, "completed"),
-        (f"{hooks.name}/other/Explore", "unknown"),
+    assert [(run.agent.name, bool(run.finished_at)) for run in hooks.receipts()] == [
+        (hooks.name, True),
+        (f"{hooks.name}/other/Explore", True),
     ]
     assert hooks.rows()[0] == ("echo a", "succeeded")
 
@@ -367,7 +367,7 @@ def test_an_agent_can_neither_use_nor_end_the_session_of_another(hooks, fresh, s
 
     assert action_id not in other.send("PreToolUse", **shell("git push")).denial
     assert other.send("PostToolUse", **running, tool_response=DONE) == other.send("SessionEnd") == SILENT
-    assert (hooks.receipts()[0].status, hooks.rows()[0]) == ("running", ("echo a", "unknown"))
+    assert (hooks.receipts()[0].finished_at, hooks.rows()[0]) == (None, ("echo a", "unknown"))
     assert hooks.send("PreToolUse", **shell("git push")) == SILENT
     posing = other.send("PreToolUse", lambda command: command.replace("--db", f"--agent {hooks.name} --db"), **shell())
     assert (posing.code, "cannot start a run as" in posing.err) == (2, True)

@@ -59,7 +59,7 @@ def test_a_call_waits_for_its_approval_and_the_token_stays_with_the_proxy(rig, p
 
     assert (text(proxy.read()), proxy.finish()) == ("done", (0, []))
     assert rig.rows("status", "approved_by") == [("succeeded", "reviewer")]
-    assert [(run.agent, run.status) for run in rig.receipts()] == [("clerk", "completed")]
+    assert [(run.agent.name, bool(run.finished_at)) for run in rig.receipts()] == [("clerk", True)]
     assert rig.lines("env") and rig.server.token("clerk") not in str(rig.lines("env"))
 
 
@@ -139,7 +139,7 @@ def test_each_caller_is_the_agent_of_its_token_until_that_is_revoked(rig, ledger
     for refused in (post(token, request(1, "initialize")) for token in (None, "exlg_0", person)):
         assert (refused.status_code, refused.headers["www-authenticate"][:6]) == (401, "Bearer")
     assert [without_a_handshake(token) == "done" for token in (first, second)] == [True, False]
-    assert [(run.agent, run.tools[0].status) for run in rig.receipts()] == [
+    assert [(run.agent.name, run.tools[0].status) for run in rig.receipts()] == [
         ("first", "succeeded"),
         ("second", "denied"),
     ]
