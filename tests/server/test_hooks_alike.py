@@ -19,12 +19,13 @@ OF_A_STORE_AT_HAND = (
     "test_it_seals_when",
     "test_a_sealed_session",
     "test_a_tool_map_names",
+    "test_a_hook_whose_approval_is_used",
     "test_a_fault_blocks",
     "test_settings_that_lack",
     "test_a_session_is_approved_in",
     "test_observing_records",
 )
-"""They are about the seal, or the hook's own files and flags."""
+"""They are about the seal, or the hook's own gate, files and flags."""
 OF_NAMES = ("test_a_session_is_one_run", "test_a_subagent_is_held", "test_parallel_hooks")
 """They expect the vendor's name for the agent."""
 for module in (test_approvals, test_calls, test_real_shapes, test_sessions):
