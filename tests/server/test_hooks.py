@@ -335,10 +335,11 @@ def test_what_is_observed_offline_waits_privately_and_is_recorded_in_order_with_
         answers += [hooks.send("PostToolUse", **first, tool_response=DONE), hooks.send("PreToolUse", **second)]
         answers += [hooks.send("PostToolUse", session_id=None)]
 
-    assert {(answer.code, "is kept" in answer.err) for answer in answers} == {(1, True)}
+    assert answers[1:] == [SILENT] * 4 and "are kept" in json.loads(answers[0].out)["systemMessage"]
     assert [path.stat().st_mode & 0o077 for path in hooks.waiting] == [0] * 5
     assert "1 of the events that had waited" in hooks.send("PostToolUse", **second, tool_response=DONE).err
     assert ([status for _, status in hooks.rows()], hooks.waiting) == (["succeeded"] * 2, [])
+    assert len(list(hooks.token_file.parent.glob("*/*.refused"))) == 1
     with Ledger(hooks.server.location, seal=False) as ledger:
         events = ledger._store.run_events(hooks.receipts()[0].run_id)
         assert secret.encode() not in stored_bytes(ledger)
@@ -392,6 +393,28 @@ def test_the_server_asks_where_it_would_have_looked_at_its_disk(fresh, server):
     assert ask(server, hooks.name, search)["about"] == ["src", "~/*", "src/~/*"]
     told = ({inside: ["/elsewhere"]}, {}, {inside: [inside]})
     assert [ask(server, hooks.name, write, places=places)["verdict"] for places in told] == ["deny", "deny", "pass"]
+
+
+def test_a_codex_command_that_ended_offline_gets_its_exit_code_from_the_log_later(fresh, relay, tmp_path):
+    (hooks := fresh()).install(vendor="codex")
+    call, log = shell(), tmp_path / "rollout.jsonl"
+    item = {"type": "CommandExecution", "id": call["tool_use_id"], "exit_code": 3, "aggregated_output": "STRAY"}
+    record = {"type": "event_msg", "payload": {"type": "item_completed", "item": {**item, "status": "failed"}}}
+    log.write_bytes(b'{"other": "private"}\n' + json.dumps(record).encode().replace(b"STRAY", b"\xff"))
+    hooks.send("PreToolUse", **call)
+
+    with relay.answering(b""):
+        hooks.send("PostToolUse", **call, tool_response="", transcript_path=str(log))
+
+    assert (hooks.send("Stop"), hooks.rows()) == (SILENT, [("echo a", "failed")])
+    assert b"private" not in b"".join(relay.heard)
+
+
+def test_a_large_output_arrives_whole(fresh, server):
+    (hooks := fresh(server.url)).install()
+
+    assert hooks.send("PostToolUse", **shell(), tool_response={"stdout": "é " * 500_000}) == SILENT
+    assert hooks.rows() == [("echo a", "succeeded")]
 
 
 def test_a_link_is_followed_on_the_agents_machine(hooks):

@@ -44,7 +44,7 @@ def _handle(options: flags.Flags, given: payload.Payload, raw: bytes) -> tuple[s
         from ledger.adapters._hooks.served import client, granting
 
         access = granting.access_of(options)
-        return client.handle(access, options.vendor, options.agent, options.observe, given.fields, raw), None
+        return client.handle(access, options.vendor, options.agent, options.observe, given.fields, raw)
     from ledger.adapters._hooks.events import handle
 
     return handle(options, given)

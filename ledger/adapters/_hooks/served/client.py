@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> "NoReturn":
             raise HookError("this hook takes --db URL, --token-file FILE, --agent NAME and --observe")
         access = kept(given["--db"], given["--token-file"])
         replies.tell(
-            fields["hook_event_name"], handle(access, arguments[0], given.get("--agent"), observe, fields, raw)
+            fields["hook_event_name"], *handle(access, arguments[0], given.get("--agent"), observe, fields, raw)
         )
     except BaseException as error:
         known = isinstance(error, HookError | ValueError)
@@ -51,8 +51,8 @@ def main(arguments: list[str]) -> "NoReturn":
 
 def handle(
     access: Access, vendor: str, agent: str | None, observe: bool, fields: "dict[str, Any]", raw: bytes
-) -> str | None:
-    """Why the call must not run, if it must not. Whatever waits goes first, so that the server hears all in order."""
+) -> tuple[str | None, str | None]:
+    """Why the call must not run, and a notice for the user. What waits goes first, so the server hears all in order."""
     event = fields["hook_event_name"]
     blocking = event in replies.BEFORE_CALL and not observe
     hurried = vendor == "codex" and event in ("SessionEnd", "Interrupt")
@@ -62,15 +62,19 @@ def handle(
         raise HookError(f"the event is larger than the {LARGEST_BODY // 1024**2} MiB that a server takes")
     try:
         if blocking:
-            return _judge(access, line, note, fields, raw)
+            return _judge(access, line, note, fields, raw), None
         try:
             refusals = _catch_up(access, line)
             _send(access, line, note, fields, raw)
         except UndeliveredError as trouble:
-            raise HookError(f"{trouble}; {_keep(access, note, raw)}") from None
+            _keep(access, note, raw, trouble)
+            message = f"{trouble}; events are kept, and a later hook sends them"
+            if not isinstance(trouble, UnreachableError):
+                raise HookError(message) from None
+            return None, f"ledger: {message}" if event == "UserPromptSubmit" else None
         if refusals:
             raise HookError(f"{len(refusals)} of the events that had waited could not be recorded: {refusals[0]}")
-        return None
+        return None, None
     finally:
         line.close()
 
@@ -89,14 +93,15 @@ def _judge(access: Access, line: Line, note: "dict[str, Any]", fields: "dict[str
                     return _send(access, line, note, fields, raw)
                 finally:
                     sent = sent or line.used
-            except UnreachableError:
+            except UnreachableError as trouble:
                 # Only by its id does the server know a call that comes again.
                 if time.monotonic() + pause < min(until, line.deadline) and (fields.get("tool_use_id") or not sent):
                     time.sleep(pause)
                     pause *= 2
                     continue
                 if sent:  # Its start may be on record, though we know that it never ran.
-                    _keep(access, {**note, "blocked": True}, dumps({n: fields.get(n) for n in _NAMING}).encode())
+                    naming = dumps({name: fields.get(name) for name in _NAMING})
+                    _keep(access, {**note, "blocked": True}, naming.encode(), trouble)
                 raise
     finally:
         over.release()
@@ -164,7 +169,7 @@ def _excerpt(fields: "dict[str, Any]", words: list[str], room: int) -> dict[str,
 
 def _catch_up(access: Access, line: Line) -> list[str]:
     try:
-        if not posix.listdir(access.spool_folder):
+        if not any(name.endswith(".event") for name in posix.listdir(access.spool_folder)):
             return []
     except (FileNotFoundError, NotADirectoryError):
         return []
@@ -188,11 +193,10 @@ def deliver(access: Access) -> None:
         line.close()
 
 
-def _keep(access: Access, note: "dict[str, Any]", raw: bytes) -> str:
+def _keep(access: Access, note: "dict[str, Any]", raw: bytes, trouble: HookError) -> None:
     from ledger.adapters._hooks.served import spool
 
     try:
         spool.keep(access.spool_folder, dumps(note).encode() + b"\n" + raw)
     except (HookError, OSError) as error:
-        return f"the event is lost, since it could not be kept: {error}"
-    return "the event is kept, and a later hook sends it"
+        raise HookError(f"{trouble}; the event is lost, since it could not be kept: {error}") from None

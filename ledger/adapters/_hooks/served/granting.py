@@ -14,7 +14,7 @@ from ledger._proof.home import home_folder
 from ledger._remote import wire
 from ledger._remote.connection import base_of, token_of
 from ledger.adapters._hooks.flags import Flags
-from ledger.adapters._hooks.served import client, spool
+from ledger.adapters._hooks.served import client
 from ledger.adapters._hooks.served.access import Access, kept
 from ledger.adapters._hooks.served.line import Line
 from ledger.adapters._hooks.served.troubles import HookError
@@ -94,12 +94,10 @@ def withdraw(flags: Flags) -> str | None:
     files = Access(flags.db, "", flags.token_file.removesuffix(".token"))
     for path in (files.token_file, files.anchor_file):
         Path(path).unlink(missing_ok=True)
-    if waiting := spool.letters(files.spool_folder):
-        return (
-            f"Unsent events stay in {files.spool_folder}: {len(waiting)}. Install again to send them, or delete them."
-        )
     with suppress(OSError):
         os.rmdir(files.spool_folder)
+    if os.path.isdir(files.spool_folder):
+        return f"Events that the server has not taken stay in {files.spool_folder}. Install again, or delete them."
     return None
 
 

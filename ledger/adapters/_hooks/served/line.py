@@ -49,6 +49,8 @@ class Line:
         self.close()
         ours = said is not None and isinstance(said.get("error"), str) and "kind" in said
         message = said["error"] if said and ours else f"{url} answered with the status {status}, not as a ledger server"
+        if said and said.get("kind") == "ReadOnlyStoreError":  # As while a database fails over.
+            raise UnreachableError(message)
         if status == 413 or (ours and status in (400, 403, 409, 500)):
             raise RefusedError(message)
         raise (UnreachableError if status in _PASSING else UndeliveredError)(message)

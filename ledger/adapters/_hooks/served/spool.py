@@ -26,10 +26,10 @@ def keep(folder: str, letter: bytes) -> None:
     for step in (*reversed(Path(folder).parents[:2]), Path(folder)):
         step.mkdir(mode=0o700, parents=True, exist_ok=True)
     waiting, size = letters(folder), len(letter)
-    for path in waiting:
+    for path in (held := list(Path(folder).iterdir())):
         with suppress(FileNotFoundError):
             size += path.stat().st_size
-    if len(waiting) >= MOST_LETTERS or size > MOST_BYTES:
+    if len(held) >= MOST_LETTERS or size > MOST_BYTES:
         raise HookError(f"{folder} is full")
     # The order must hold though the clock is set back.
     number = max(time.time_ns(), int(waiting[-1].name[:20]) + 1 if waiting else 0)
@@ -38,7 +38,7 @@ def keep(folder: str, letter: bytes) -> None:
 
 
 def deliver(folder: str, send: Callable[[bytes], object], deadline: float) -> list[str]:
-    """Send all, or raise. The answer says why the server refused some, which are then dropped."""
+    """Send all, or raise. The answer says why the server refused some, which are then set aside."""
     refusals, lock = [], os.open(folder, os.O_RDONLY)
     try:
         while not _take(lock):
@@ -50,8 +50,9 @@ def deliver(folder: str, send: Callable[[bytes], object], deadline: float) -> li
                 try:
                     send(path.read_bytes())
                 except RefusedError as refusal:
-                    refusals.append(str(refusal))
-                path.unlink()
+                    refusals.append(f"{refusal}; it is set aside as {path.rename(path.with_suffix('.refused'))}")
+                else:
+                    path.unlink()
     finally:
         os.close(lock)
     return refusals
