@@ -97,7 +97,7 @@ def _judge(access: Access, line: Line, note: "dict[str, Any]", fields: "dict[str
                 # Only by its id does the server know a call that comes again.
                 if time.monotonic() + pause < min(until, line.deadline) and (fields.get("tool_use_id") or not sent):
                     time.sleep(pause)
-                    pause *= 2
+                    pause = min(2 * pause, 0.25)
                     continue
                 if sent:  # Its start may be on record, though we know that it never ran.
                     naming = dumps({name: fields.get(name) for name in _NAMING})
