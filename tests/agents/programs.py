@@ -74,12 +74,16 @@ class Program:
         self.run("git", "init")
         self.write("policy.toml", policy)
         self.configure()
-        install = ["hook", "install", self.VENDOR, "--settings", self.settings, *flags]
         if self.served:
             self.token = self.ledger("token", "add", self.VENDOR, "--role", "agent").stdout.strip()
-            assert self.with_server(*install, "--db", URL)["code"] == 0
+        self.install(*flags)
+
+    def install(self, *flags):
+        words = ["hook", "install", self.VENDOR, "--settings", self.settings, *flags]
+        if self.served:
+            assert self.with_server(*words, "--db", URL)["code"] == 0
         else:
-            self.ledger(*install, "--policy", "policy.toml")
+            self.ledger(*words, "--policy", "policy.toml")
 
     def with_server(self, *words, cwd=".", db=None):
         """Run a `ledger` command that has the agent's token. The agent itself never has it."""

@@ -48,7 +48,7 @@ def test_codex_runs_a_denied_command_until_its_hooks_are_trusted_and_the_doctor_
     assert blocks(codex, "second")
     assert worries(codex) == {}
 
-    codex.ledger("hook", "install", "codex", "--settings", codex.settings, "--observe")
+    codex.install("--observe")
     assert {hook["trustStatus"] for hook in codex.hooks()} == {"modified"}
     assert worries(codex) == {"trusted": "problem"}
 
