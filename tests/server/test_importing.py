@@ -9,8 +9,10 @@ from contextlib import ExitStack
 import pytest
 
 from ledger import Ledger, LedgerError, import_logs
+from ledger._domain.hooked import served_parts
 from ledger._importers import packed, sending
 from ledger._importers.contents import READING
+from ledger._runtime import run_sync
 from ledger._server.v1 import imports
 from tests.importers import samples
 from tests.importers.samples import entry, lines, result, save, use
@@ -112,6 +114,31 @@ def test_the_same_ids_from_another_agent_neither_find_nor_complete_a_run(server,
 
     assert (first.runs, first.calls, other.runs, other.calls) == (1, 3, 1, 3)
     assert story(server.store, name) == before
+
+
+def test_a_hooked_session_is_completed_by_its_own_token_alone(server, name, tmp_path):
+    call = {"tool_name": "Bash", "tool_use_id": "Bash", "tool_input": {"command": "make"}}
+    for event, fields in (("UserPromptSubmit", {"prompt": "Build it"}), ("PreToolUse", call), ("SessionEnd", {})):
+        payload = json.dumps({"session_id": "s", "cwd": "/", "hook_event_name": event, **fields})
+        settings = os.environ | {"LEDGER_TOKEN": server.token(name)}
+        assert cli("hook", "claude-code", "--db", server.url, input=payload, env=settings).returncode == 0
+    log = save(tmp_path / "log.jsonl", samples.claude_code())
+
+    other, own = (import_logs(server.ledger(who), log) for who in (f"other-{name}", name))
+
+    assert [(one.runs, one.calls, one.outcomes["failed"]) for one in (other, own)] == [(1, 3, 1), (0, 2, 1)]
+    told = [(one["tool_id"], one["provenance"]) for one in story(server.store, name) if one["type"] == "action.started"]
+    assert told == [("Bash", "observed"), ("Read", "imported"), ("Write", "imported")]
+
+
+def test_a_call_is_linked_only_to_what_its_own_tokens_proxy_recorded(server, name, tmp_path):
+    ledger = server.ledger(name)
+    with Client(server, name) as client:
+        served = client.begin(client.start(), {"tool": "note"})["call_id"]
+    run_sync(ledger._gate.runs.claim(ledger._gate.store.blind(*served_parts("1", {"a": 1})), served))
+    log = save(tmp_path / "log.jsonl", [use("1", "mcp__shop__note", {"a": 1}), result("1", "done")])
+
+    assert [import_logs(one, log).links for one in (server.ledger(f"other-{name}"), ledger)] == [0, 1]
 
 
 def test_the_servers_tool_map_overrides_the_clients(server, name, tmp_path):
