@@ -11,6 +11,7 @@ from ledger._gate.tokens import digest_of, new_token
 from ledger._runtime import run_sync
 from tests.support import ROOT
 
+_ISSUING = threading.Lock()
 _TOKENS = {}
 """By location, since several servers may stand before one store."""
 
@@ -26,8 +27,9 @@ class _Served:
         self.location, self._tokens, self._stack = location, _TOKENS.setdefault(location, {}), ExitStack()
 
     def token(self, name, role="agent"):
-        if name not in self._tokens:
-            self._tokens[name] = issue(self.location, name, role)
+        with _ISSUING:
+            if name not in self._tokens:
+                self._tokens[name] = issue(self.location, name, role)
         return self._tokens[name]
 
     def ledger(self, name, role="agent", **options):
@@ -88,6 +90,8 @@ class ThroughServer(Ledger):
     def __init__(self, location, policy, **options):
         self._server, self._options, self._clients = InThread(location, policy), options, {}
         vars(self).update(vars(self._client("clerk")))
+        # An answer inside a framework would be refused, so the person gives it with a token of their own.
+        self._gate.approve = lambda action_id, by, *more: self._person(by)._gate.approve(action_id, by, *more)
 
     @property
     def _local(self):

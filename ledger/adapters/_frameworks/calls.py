@@ -20,6 +20,7 @@ from ledger._executor.preparing import Prepared, Refused, prepare
 from ledger._gate.commands import Origin, Withdraw
 from ledger._runtime import run_async, run_sync
 from ledger._tools.spec import ToolSpec
+from ledger.adapters._approving import approve_command
 from ledger.adapters._frameworks.bodies import PAUSED, Body, told
 from ledger.adapters._frameworks.runs import Runs, inside
 from ledger.adapters._frameworks.tools import Catalogue, Declarations
@@ -163,9 +164,13 @@ class Governor:
             return
         try:
             run_sync(self._gate.approve(action_id, by, answer.reason))
-        except (IllegalTransitionError, NotPermittedError):
+        except IllegalTransitionError:
             if unanswered(self.store.action(action_id)):
                 raise
+        except NotPermittedError as refusal:
+            if unanswered(self.store.action(action_id)):
+                command = approve_command(self.store.location, action_id)
+                raise NotPermittedError(f"{refusal}; a person must first run `{command}`, or use the viewer") from None
 
 
 def unanswered(call: Action) -> bool:

@@ -21,6 +21,8 @@ from ledger.adapters.langchain import LedgerMiddleware
 from ledger.adapters.temporal import FINISH_RUN, activities
 from tests.adapters.frameworks.drivers import ByName, OpenAIAgents, PydanticAI, calls
 
+pytestmark = pytest.mark.embedded("behind a server, each agent derives ids from a secret of its own")
+
 FIXED = "01a2ac16-0452-71b6-a6f7-8fa6b75153a8"
 INPUT = {"order": "Å7", "amount": 1.5}
 KEYS_IN_A_FIXED_TURN = (

@@ -1,6 +1,7 @@
 """What holds in every framework, through its real agent loop."""
 
 import asyncio
+import re
 import threading
 from collections import Counter
 
@@ -71,6 +72,7 @@ def test_the_prompt_and_the_models_text_are_the_causes(driver, open_ledger):
     assert len(events(ledger, run_id, "cause.recorded")) == 3
 
 
+@pytest.mark.embedded("the other process opens the store")
 def test_a_pause_is_approved_by_the_command_and_resumed_in_another_process(driver, open_ledger, tmp_path, ran):
     ledger = open_ledger(policy=Rules.load(scenario.policy_file(tmp_path)))
     paused = driver(ledger, scenario.functions(ran), SCRIPT, tools=scenario.DECLARED).start()
@@ -132,6 +134,7 @@ def test_resuming_without_an_answer_stays_paused(asking, ran):
 
 @pytest.mark.parametrize("by", ["reviewer", None])
 @pytest.mark.parametrize("approved_before", [False, True])
+@pytest.mark.embedded("a server names the agent, not the person")
 def test_a_rejection_in_the_framework_is_recorded(asking, ran, by, approved_before):
     ledger, agent, paused, action_id, _ = asking
     if approved_before:
@@ -166,6 +169,7 @@ def test_an_approval_does_not_override_a_policy_that_now_denies(asking, ran):
     assert ("publish_note", "denied", "denied", "authorization_denied") in rows(ledger, paused.run_id)
 
 
+@pytest.mark.embedded("a server refuses any answer from an agent")
 def test_an_agent_cannot_approve_its_own_call(asking, ran):
     _, agent, paused, _, _ = asking
 
@@ -315,6 +319,7 @@ def test_an_agent_that_a_tool_runs_gets_a_child_run(driver, open_ledger):
     assert rows(ledger, child) == [("read_note", "allowed", "succeeded", None)]
 
 
+@pytest.mark.embedded("the run is another agent's")
 def test_a_lent_run_is_used_and_left_open(driver, open_ledger):
     ledger = open_ledger(policy=Grants({"nightly": ["read_note"]}))
     agent = driver(ledger, scenario.functions([]), [[READ]])
@@ -331,7 +336,7 @@ def test_a_prompt_does_not_keep_a_lent_runs_own_goal_from_counting(driver, open_
     ledger = open_ledger()
     agent = driver(ledger, scenario.functions([]), [[READ]])
 
-    with ledger.run(agent="nightly", task_key="k") as run, using(run):
+    with ledger.run(agent=scenario.AGENT, task_key="k") as run, using(run):
         agent.start()
         run.goal("The note is read").achieved(score=1)
 
@@ -343,7 +348,7 @@ def test_each_prompt_of_a_lent_run_is_one_goal(driver, open_ledger):
     ledger = open_ledger()
     agent = driver(ledger, scenario.functions([]), [[READ]])
 
-    with ledger.run(agent="nightly") as run, using(run):
+    with ledger.run(agent=scenario.AGENT) as run, using(run):
         for prompt in ("First", "Second", "First"):
             agent.start(prompt)
 
@@ -373,3 +378,17 @@ def test_without_a_policy_nothing_runs(driver, open_ledger, ran):
 def test_a_bad_declaration_is_refused_at_once(driver, open_ledger, tools, complaint):
     with pytest.raises(ConfigurationError, match=complaint):
         driver(open_ledger(), [], [], tools=tools)
+
+
+@pytest.mark.parametrize("location", ["served"], indirect=True)
+def test_behind_a_server_only_a_persons_token_lets_a_paused_call_go_on(asking, ran):
+    ledger, agent, paused, _, _ = asking
+    del ledger._gate.approve  # As a real client has it.
+
+    with pytest.raises(Exception, match="a person must first run `ledger approve") as refused:
+        agent.resume(paused.saved, True)
+    assert ran == ["read_note"]
+    ledger.approve(re.search(r"ledger approve (\S+)", str(refused.value))[1], by="on-call")
+
+    assert agent.resume(paused.saved).saved is None
+    assert ran == ["read_note", "publish_note"]
