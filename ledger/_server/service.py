@@ -39,6 +39,8 @@ class Service:
         ledger._local.journal.numbered = True
         self.credentials, self.failures, self.waiting = Credentials(self.store), Failures(), Waiting(self.store)
         self.enforce(policy, tools or ToolMap())
+        self.public_url: str | None = None
+        """From `--public-url`: the address that people use, with no slash at its end."""
         self.stopping = threading.Event()
         self.troubles: dict[str, str] = {}
         """By chore, why it last failed."""
