@@ -44,6 +44,8 @@ class Approval(OpenCall):
     rule: str | None
     message: str | None
     """Why the policy asks."""
+    approvers: list[list[str]]
+    """For each rule that names who may approve, its names and `group:` entries. An approver must be in every list."""
     requested_at: str
     expires_at: str | None
 
@@ -137,6 +139,7 @@ def _approval(store: Store, call: Action) -> Approval:
         approved_by=said(approved, "by") if approved else None,
         rule=asked.rule,
         message=said(asked, "message"),
+        approvers=asked.said("approvers", []),
         requested_at=asked.timestamp,
         expires_at=asked.expires_at,
     )

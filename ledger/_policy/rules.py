@@ -169,6 +169,12 @@ def _decision(agent: str, request: PolicyRequest, found: list[Finding]) -> Decis
     return Decision.deny("no_matching_rule", message=message)
 
 
+def approving_groups(policy: object) -> set[str]:
+    """The groups that its rules name among their approvers."""
+    named = (entry for rule in policy._file.rules for entry in rule.approvers) if isinstance(policy, Rules) else ()
+    return {entry.removeprefix("group:") for entry in named if entry.startswith("group:")}
+
+
 def _approvers(judged: Mapping[str, list[Finding]]) -> tuple[tuple[str, ...], ...]:
     """Of every rule that asks, so that a rule which names nobody cannot hide one that does."""
     applying = (finding.rule for found in judged.values() for finding in found if finding.applies)

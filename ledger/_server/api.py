@@ -48,8 +48,9 @@ def _call(store: Store, action: str) -> Any:
 
 
 def _prometheus(request: Request) -> Response:
-    found = projections.metrics(site_of(request).store, **given(request))
-    return Response(found.prometheus(), media_type="text/plain; version=0.0.4; charset=utf-8")
+    site = site_of(request)
+    found = projections.metrics(site.store, **given(request))
+    return Response(found.prometheus() + site.vitals(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 ROUTES = [

@@ -3,6 +3,8 @@
 import hmac
 import re
 import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
 
@@ -27,7 +29,7 @@ HEADERS = {
 }
 # Any port, since a tunnel may change it. It is the name that a rebinding attack cannot fake.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-_READS = ("GET", "HEAD")
+READS = ("GET", "HEAD")
 _LARGEST_BODY = 1 << 20
 
 
@@ -53,16 +55,28 @@ def same(given: object, secret: str) -> bool:
     return isinstance(given, str) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
-def _refusal(path: str, status: int, cause: str, headers: dict[str, str] | None = None) -> Response:
+def refusal(path: str, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
     if is_for_programs(path):
         return JSONResponse({"error": cause}, status, headers)
     return PlainTextResponse(f"Refused: {cause}.\n", status, headers)
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, keys: Keys) -> None:
-        self._app, self._keys = app, keys
-        self._assets = {f"/static/{file.name}" for file in STATIC.iterdir()}
+def is_too_long(request: Request, limit: int) -> bool:
+    return "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > limit
+
+
+def address_of(request: Request) -> str:
+    """The page that was asked for, less any token."""
+    # Quoted, and after exactly one slash, no path can read as another site.
+    path = "/" + quote(request.scope["path"].lstrip("/"), errors="replace")
+    query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+    return f"{path}?{query}" if query else path
+
+
+class Guard(ABC):
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self.assets = {f"/static/{file.name}" for file in STATIC.iterdir()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -73,16 +87,36 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        await (self._intercept(Request(scope)) or self._app)(scope, receive, hardened)
+        request = Request(scope)
+        request.state.actor, request.state.csrf = None, ""
+        await (await self.intercept(request) or self._app)(scope, receive, hardened)
 
-    def _intercept(self, request: Request) -> Response | None:
+    @abstractmethod
+    async def intercept(self, request: Request) -> Response | None:
+        """None lets it pass, with its `state.actor` and the secret for its forms, `state.csrf`, filled in."""
+
+    def check_length(self, request: Request) -> Response | None:
+        if request.method not in READS and is_too_long(request, _LARGEST_BODY):
+            return refusal(request.scope["path"], 413, "a form must state its length, and be at most 1 MiB")
+        return None
+
+
+class LoopbackGuard(Guard):
+    """There are no accounts: whoever has the one token may do all."""
+
+    def __init__(self, app: ASGIApp, keys: Keys) -> None:
+        super().__init__(app)
+        self._keys = keys
+
+    async def intercept(self, request: Request) -> Response | None:
         keys, headers, path = self._keys, request.headers, request.scope["path"]
-        host, reads = headers.get("host", ""), request.method in _READS
+        host, reads = headers.get("host", ""), request.method in READS
+        request.state.csrf = keys.csrf
         if not _LOOPBACK.fullmatch(host):
-            return _refusal(path, 400, "the viewer answers only as 127.0.0.1 or localhost")
+            return refusal(path, 400, "the viewer answers only as 127.0.0.1 or localhost")
         if headers.get("origin", f"http://{host}").lower() != f"http://{host}".lower():
-            return _refusal(path, 403, "the viewer does not answer other sites")
-        if reads and path in self._assets:
+            return refusal(path, 403, "the viewer does not answer other sites")
+        if reads and path in self.assets:
             return None
         if reads and "token" in request.query_params:
             if not same(request.query_params["token"], keys.token):
@@ -92,20 +126,15 @@ class Guard:
         carries = scheme.lower() == "bearer" and same(bearer.strip(), keys.token)
         if not (carries or same(request.cookies.get(keys.cookie), keys.session)):
             return self._stranger(path)
-        if not reads and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > _LARGEST_BODY):
-            return _refusal(path, 413, "a form must state its length, and be at most 1 MiB")
-        return None
+        return self.check_length(request)
 
     def _swap(self, request: Request) -> Response:
-        # Quoted, and after exactly one slash, no path can read as another site.
-        path = "/" + quote(request.scope["path"].lstrip("/"), errors="replace")
-        query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+        response = RedirectResponse(address_of(request), 303)
         response.set_cookie(self._keys.cookie, self._keys.session, httponly=True, samesite="strict")
         return response
 
     def _stranger(self, path: str) -> Response:
         challenge = {"WWW-Authenticate": "Bearer"}
         if is_for_programs(path):
-            return _refusal(path, 401, "send the viewer's token as `Authorization: Bearer TOKEN`", challenge)
+            return refusal(path, 401, "send the viewer's token as `Authorization: Bearer TOKEN`", challenge)
         return HTMLResponse(render("locked.html"), 401, challenge)

@@ -10,11 +10,12 @@ from starlette.responses import RedirectResponse, Response
 
 from ledger import Ledger
 from ledger import _clock as clock
+from ledger._domain.actors import By, is_among
 from ledger._domain.approvals import ApprovalRevoked, extension_id
 from ledger._errors import ConfigurationError
-from ledger._server.guard import same
-from ledger._server.routing import Endpoint, given, number
-from ledger._server.site import live, respond, site_of
+from ledger._runtime import run_sync
+from ledger._server.routing import ANSWERERS, Endpoint, form_of, given, number
+from ledger._server.site import check_form, live, respond, site_of
 from projections._html.paging import page_of
 from projections._oversight import approvals, doubts, session_approvals
 from projections._query import ids
@@ -26,6 +27,7 @@ _PER_PAGE = 20
 @live
 def inbox(request: Request) -> Response:
     store, query, answered = site_of(request).store, given(request), None
+    actor = request.state.actor
     if action := query.get("answered"):
         answered = call_detail(store.action(ids.resolve(store, action, "action")), clock.now())
     only = ids.resolve(store, query["only"], "action") if "only" in query else None
@@ -36,6 +38,7 @@ def inbox(request: Request) -> Response:
         request,
         "inbox.html",
         answered=answered,
+        may_approve=lambda item: not actor or all(is_among(actor, named) for named in item.approvers),
         revoked=answered and isinstance(store.latest(extension_id(answered.action_id)), ApprovalRevoked),
         sessions=page_of(standing, number(query, "sessions", 1), _PER_PAGE),
         waiting=page_of([one for one in pending if one.state == "waiting"], number(query, "page", 1), _PER_PAGE),
@@ -48,33 +51,29 @@ async def _answer(kind: str, request: Request) -> Response:
     site = site_of(request)
     if site.ledger is None:
         raise HTTPException(403, "this viewer is read-only, so nothing was recorded")
-    async with request.form(max_files=0, max_fields=8) as form:
-        fields = {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
-    if not same(fields.get("csrf"), site.keys.csrf):
-        raise HTTPException(
-            403, "this form did not come from the viewer as it runs now; reload the inbox and try again"
-        )
-    if not fields.get("by"):
+    check_form(request, fields := await form_of(request))
+    if not (by := request.state.actor or fields.get("by")):
         raise ConfigurationError("give your name: the record says who answered")
-    action_id = await run_in_threadpool(_record, site.ledger, kind, request.path_params["action"], fields)
+    action_id = await run_in_threadpool(_record, site.ledger, kind, request.path_params["action"], by, fields)
     return RedirectResponse(f"/inbox?answered={action_id}", 303)
 
 
-def _record(ledger: Ledger, kind: str, action: str, fields: dict[str, Any]) -> str:
+def _record(ledger: Ledger, kind: str, action: str, by: By, fields: dict[str, Any]) -> str:
     # Only a whole id will do: "last" could name another call than the one that was read.
-    action_id, by = ledger._store.action(action).id, fields["by"]
+    action_id, gate, reason = ledger._store.action(action).id, ledger._local, fields.get("reason") or None
     if kind == "resolve":
-        ledger.resolve(action_id, effect=fields.get("effect", ""), by=by, evidence=fields.get("evidence") or None)
+        run_sync(gate.resolve(action_id, fields.get("effect", ""), by, fields.get("evidence") or None))
     elif kind == "approve":
-        ledger.approve(action_id, by=by, reason=fields.get("reason") or None, session=fields.get("session") or None)
+        run_sync(gate.approve(action_id, by, reason, fields.get("session") or None))
     else:
-        ledger.reject(action_id, by=by, reason=fields.get("reason") or None)
+        run_sync(gate.reject(action_id, by, reason))
     return action_id
 
 
 ROUTES = [
     Endpoint("/inbox", inbox, "only", "answered", "page", "approved", "sessions", "doubts"),
-    Endpoint("/inbox/{action}/approve", partial(_answer, "approve"), method="POST"),
-    Endpoint("/inbox/{action}/reject", partial(_answer, "reject"), method="POST"),
-    Endpoint("/inbox/{action}/resolve", partial(_answer, "resolve"), method="POST"),
+    *(
+        Endpoint(f"/inbox/{{action}}/{kind}", partial(_answer, kind), method="POST", roles=ANSWERERS)
+        for kind in ("approve", "reject", "resolve")
+    ),
 ]

@@ -13,7 +13,7 @@ import projections
 from ledger import _clock as clock
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._proof.sealer import Sealer
-from ledger._server.routing import METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
+from ledger._server.routing import EXPORTERS, METRIC_FILTERS, RUN_FILTERS, Endpoint, given, number
 from ledger._server.site import live, respond, site_of
 from ledger._server.troubles import troubles
 from projections._bundle import write_bundle
@@ -119,7 +119,7 @@ ROUTES = [
     Endpoint("/runs", run_list, *RUN_FILTERS, "before"),
     Endpoint("/runs/{run}", run, "show", "page"),
     Endpoint("/runs/{run}/diff", comparison, "other", "page"),
-    Endpoint("/runs/{run}/bundle", bundle),
+    Endpoint("/runs/{run}/bundle", bundle, roles=EXPORTERS),
     Endpoint("/calls/{action}", call),
     Endpoint("/metrics/overview", overview, *METRIC_FILTERS),
 ]

@@ -1,28 +1,64 @@
 """Routes that declare their parameters, and reading those from a request."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from starlette.requests import Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from ledger._errors import ConfigurationError
+from ledger._domain.actors import Actor, Role
+from ledger._errors import ConfigurationError, NotPermittedError
+
+Roles = tuple[Role, ...]
+READERS: Roles = ("approver", "auditor", "admin")
+ANSWERERS: Roles = ("approver", "admin")
+EXPORTERS: Roles = ("auditor", "admin")
 
 RUN_FILTERS = ("search", "agent", "status", "tool", "task_key", "since", "until")
 METRIC_FILTERS = ("agent", "tool", "since", "until")
+_FORM_SECONDS = 30
 
 
 class Endpoint(Route):
-    """`parameters` are those of its query. A path that starts with `/_` is not public."""
+    """`parameters` are those of its query. A path that starts with `/_` is not public.
 
-    def __init__(self, path: str, handler: Callable[..., Any], *parameters: str, method: str = "GET") -> None:
+    `roles` are those that may ask a server for it. With None, nobody need be signed in.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        handler: Callable[..., Any],
+        *parameters: str,
+        method: str = "GET",
+        roles: Roles | None = READERS,
+    ) -> None:
         super().__init__(path, handler, methods=[method])
-        self.parameters = parameters
+        self.parameters, self.roles = parameters, roles
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.roles is not None and not may(actor := scope["state"]["actor"], self.roles):
+            raise NotPermittedError(
+                f"you have the role {actor.role}, and this needs the role {' or '.join(self.roles)}"
+            )
         scope["parameters"] = self.parameters
         await super().handle(scope, receive, send)
+
+
+def may(actor: Actor | None, roles: Roles) -> bool:
+    """The viewer that has no accounts lets in no actor, and has no roles."""
+    return actor is None or actor.role in roles
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    try:
+        async with asyncio.timeout(_FORM_SECONDS), request.form(max_files=0, max_fields=8) as form:
+            return {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "the rest of the form did not come", {"Connection": "close"}) from None
 
 
 def is_for_programs(path: str) -> bool:

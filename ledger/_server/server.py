@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from http import HTTPStatus
 
@@ -27,8 +27,8 @@ except ImportError as error:
     raise MissingExtraError("the viewer", "web") from error
 
 from ledger._server import api, inbox, pages
-from ledger._server.guard import Guard, Keys
-from ledger._server.routing import is_for_programs
+from ledger._server.guard import Keys, LoopbackGuard
+from ledger._server.routing import Endpoint, is_for_programs
 from ledger._server.site import Site, respond
 from projections._html.rendering import STATIC
 
@@ -49,14 +49,10 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
         store = ledger._store if ledger else stack.enter_context(closing(Store(location, "read")))
         listener = stack.enter_context(listen(port))
         keys = Keys(listener.getsockname()[1])
-        app = Starlette(
-            routes=[*ROUTES, Mount("/static", StaticFiles(directory=STATIC))],
-            exception_handlers=dict.fromkeys((HTTPException, LedgerError, Exception), _explain),
-        )
-        app.state.site = Site(store, ledger if store.database.may_append() else None, keys)
+        app = application(ROUTES, Site(store, ledger if store.database.may_append() else None))
         # An access log would hold the token.
         config = uvicorn.Config(
-            Guard(app, keys),
+            LoopbackGuard(app, keys),
             access_log=False,
             log_config=None,
             lifespan="off",
@@ -66,6 +62,16 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
             timeout_graceful_shutdown=2,
         )
         yield f"http://127.0.0.1:{keys.port}/?token={keys.token}", uvicorn.Server(config), listener
+
+
+def application(routes: Iterable[Endpoint], site: Site) -> Starlette:
+    """It checks no credential, so it goes behind a guard."""
+    app = Starlette(
+        routes=[*routes, Mount("/static", StaticFiles(directory=STATIC))],
+        exception_handlers=dict.fromkeys((HTTPException, LedgerError, Exception), _explain),
+    )
+    app.state.site = site
+    return app
 
 
 def listen(port: int, host: str = "127.0.0.1") -> socket.socket:

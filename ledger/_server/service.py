@@ -22,6 +22,7 @@ from ledger._server.waiting import Waiting
 from ledger._tools.tool_map import ToolMap
 from projections._index.reading import Index
 
+RELOADING = "reloading the policy"
 _PAUSE_SECONDS = 1.0
 
 

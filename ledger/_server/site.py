@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ledger import Ledger
-from ledger._server.guard import Keys
+from ledger._server.guard import same
 from ledger._server.recent_runs import RecentRuns
+from ledger._server.routing import ANSWERERS, EXPORTERS, may
 from ledger._store import Store
 from projections._html.rendering import render
 from projections._oversight import approvals
@@ -21,7 +23,8 @@ class Site:
     store: Store
     ledger: Ledger | None
     """None if nothing may be written."""
-    keys: Keys
+    vitals: Callable[[], str] = str
+    """What a server adds to the metrics."""
 
     def __post_init__(self) -> None:
         self.recent = RecentRuns(self.store)
@@ -36,6 +39,11 @@ def site_of(request: Request) -> Site:
     return site
 
 
+def check_form(request: Request, fields: dict[str, str]) -> None:
+    if (secret := request.state.csrf) is not None and not (secret and same(fields.get("csrf"), secret)):
+        raise HTTPException(403, "this form did not come from the viewer as it runs now; reload the page and try again")
+
+
 def live(page: Callable[[Request], Response]) -> Callable[[Request], Response]:
     """The head is noted before the page is read, so that the browser asks again if anything came in between."""
 
@@ -47,15 +55,18 @@ def live(page: Callable[[Request], Response]) -> Callable[[Request], Response]:
 
 
 def respond(request: Request, template: str, *, status: int = 200, **context: Any) -> HTMLResponse:
-    site = site_of(request)
+    site, actor = site_of(request), request.state.actor
 
     def here(**changes: object) -> str:
         """This page, with these parameters changed. None removes one."""
         return "?" + urlencode({name: value for name, value in {**request.query_params, **changes}.items() if value})
 
-    frame = {"exported": False, "read_only": site.ledger is None, "csrf": site.keys.csrf}
     context.update(
-        frame,
+        exported=False,
+        read_only=site.ledger is None or not may(actor, ANSWERERS),
+        may_export=may(actor, EXPORTERS),
+        actor=actor,
+        csrf=request.state.csrf,
         head=getattr(request.state, "head", None) if status == 200 else None,
         query=dict(request.query_params),
         here=here,

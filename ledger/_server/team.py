@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from ledger._api.ledger import Ledger
 from ledger._errors import ConfigurationError, MissingExtraError
@@ -18,10 +19,10 @@ except ImportError as error:
     raise MissingExtraError("the server", "server") from error
 
 from ledger._remote.connection import is_loopback
-from ledger._server import signing_in, v1
+from ledger._server import openid, signing_in, v1
 from ledger._server.door import Door
 from ledger._server.server import listen
-from ledger._server.service import Files, Service
+from ledger._server.service import RELOADING, Files, Service
 
 MOST_CONNECTIONS = 8000
 _RELOAD_SECONDS = 0.5
@@ -35,8 +36,21 @@ class Address:
     key: str | None = None
     behind_proxy: bool = False
     """A proxy in front ends TLS."""
+    public_url: str | None = None
+    oidc: openid.Settings | None = None
+
+    @property
+    def origin(self) -> str | None:
+        """That of `public_url`."""
+        return self.public_url and openid.web_address(self.public_url, "--public-url")
+
+    @property
+    def secure(self) -> bool:
+        return bool(self.certificate or self.behind_proxy or (self.origin or "").startswith("https:"))
 
     def check(self) -> None:
+        if self.origin and urlsplit(self.public_url).path not in ("", "/"):
+            raise ConfigurationError("--public-url can have no path; give the server a host or a port of its own")
         if self.key and not self.certificate:
             raise ConfigurationError("--tls-key goes with --tls-cert")
         if not (is_loopback(self.host) or self.certificate or self.behind_proxy):
@@ -83,7 +97,7 @@ def serve(location: str, policy: str, tools: str | None, address: Address, annou
     with listen(address.port, address.host) as listener, Ledger(location) as ledger:
         service = Service(ledger, *loaded)
         with prepared(service, address) as server:
-            service.keep_up("reloading the policy", lambda: files.reload(service), _RELOAD_SECONDS)
+            service.keep_up(RELOADING, lambda: files.reload(service), _RELOAD_SECONDS)
             announce(address.url(listener))
             server.run([listener])
 
@@ -92,10 +106,12 @@ def serve(location: str, policy: str, tools: str | None, address: Address, annou
 def prepared(service: Service, address: Address) -> Iterator[Server]:
     with ExitStack() as stack:
         stack.callback(service.stop)
+        service.public_url = address.origin
+        viewer = signing_in.viewer(service, secure=address.secure, oidc=address.oidc)
         service.start()
         # An access log could hold a token.
         config = uvicorn.Config(
-            Door(service, v1.app(service), signing_in.viewer(service), v1.largest_body),
+            Door(service, v1.app(service), viewer, v1.largest_body),
             access_log=False,
             log_config=None,
             lifespan="off",

@@ -23,13 +23,30 @@ def command(
     tls_cert: Annotated[str | None, _option("--tls-cert", "FILE", "The certificate chain, as PEM.")] = None,
     tls_key: Annotated[str | None, _option("--tls-key", "FILE", "Its private key.")] = None,
     behind_proxy: Annotated[bool, typer.Option("--behind-proxy", help="A proxy in front ends TLS.")] = False,
+    public_url: Annotated[str | None, _option("--public-url", "URL", "The address that people use.")] = None,
+    oidc_issuer: Annotated[
+        str | None, _option("--oidc-issuer", "URL", "Let people sign in with this OpenID Connect provider.")
+    ] = None,
+    oidc_client_id: Annotated[
+        str | None, _option("--oidc-client-id", "ID", "The client's id. Its secret is in LEDGER_OIDC_SECRET.")
+    ] = None,
+    oidc_roles: Annotated[
+        list[str] | None, _option("--oidc-role", "GROUP=ROLE", "Give a group the role approver, auditor or admin.")
+    ] = None,
+    oidc_groups_claim: Annotated[
+        str | None, _option("--oidc-groups-claim", "NAME", "The claim that lists the groups. Default: groups.")
+    ] = None,
+    oidc_scope: Annotated[
+        str | None, _option("--oidc-scope", "SCOPES", "Scopes to ask for beyond openid, email and profile.")
+    ] = None,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Serve the web viewer, or with --policy the ledger server, and print its address."""
     import gc
     import signal
 
-    if policy is None and (tools or host or tls_cert or tls_key or behind_proxy):
+    oidc = (oidc_issuer, oidc_client_id, oidc_roles or (), oidc_groups_claim, oidc_scope)
+    if policy is None and (tools or host or tls_cert or tls_key or behind_proxy or public_url or any(oidc)):
         raise ConfigurationError("only the server takes those flags; give --policy FILE to start it")
     if policy is not None and read_only:
         raise ConfigurationError("a server records calls, so it cannot be --read-only")
@@ -45,9 +62,21 @@ def command(
 
         log_to_stderr()
         address = team.Address(
-            host=host or "127.0.0.1", port=port, certificate=tls_cert, key=tls_key, behind_proxy=behind_proxy
+            host=host or "127.0.0.1",
+            port=port,
+            certificate=tls_cert,
+            key=tls_key,
+            behind_proxy=behind_proxy,
+            public_url=public_url,
+            oidc=_openid(*oidc) if any(oidc) else None,
         )
         team.serve(db, policy, tools, address, _announce)
+
+
+def _openid(*flags: Any) -> Any:
+    from ledger._server.openid import Settings
+
+    return Settings.of_flags(*flags)
 
 
 def _view(db: str, port: int, read_only: bool) -> None:

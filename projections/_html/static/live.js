@@ -5,6 +5,7 @@
 const POLL_MS = 1500;
 // A call turns unknown, and a request expires, with no new event.
 const STALE_MS = 20000;
+const WAY_IN = document.querySelector(".top form") ? "reload and sign in again" : "open the viewer's new address";
 
 const keyOf = (node) => (node.nodeType === Node.ELEMENT_NODE && node.id) || null;
 
@@ -90,7 +91,7 @@ async function poll() {
   if (!document.hidden) {
     const words = await refresh().then(
       () => "",
-      (error) => (error.message === "401" ? "Not live: open the viewer's new address" : "Not live: the viewer does not answer"),
+      (error) => `Not live: ${error.message === "401" ? WAY_IN : "the viewer does not answer"}`,
     );
     const connection = document.getElementById("connection");
     if (connection.textContent !== words) connection.textContent = words;
