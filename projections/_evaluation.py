@@ -2,6 +2,7 @@
 
 from ledger._domain.causes import EvaluationRecorded
 from projections._history.fold import text
+from projections._history.people import authenticated
 from projections._view import View
 
 
@@ -12,6 +13,8 @@ class Evaluation(View):
     note: str | None
     attributed_to: str | None
     """The id of the cause that the evaluator blames for a missed goal."""
+    authenticated: bool | None
+    """Whether a server took `evaluator` from a credential. Null if it is erased."""
 
 
 def evaluation(event: EvaluationRecorded) -> Evaluation:
@@ -21,4 +24,5 @@ def evaluation(event: EvaluationRecorded) -> Evaluation:
         score=event.score,
         note=text(event, "note"),
         attributed_to=event.attributed_to,
+        authenticated=authenticated(event),
     )

@@ -11,6 +11,7 @@ from ledger._domain.lookups import WAITING
 from ledger._domain.result import ActionClass, Provenance, Status
 from ledger._store import Store
 from projections._history.fold import said, time_of
+from projections._history.people import authenticated
 from projections._query.names import named
 from projections._query.source import Source, opened
 from projections._view import View
@@ -41,6 +42,8 @@ class Approval(OpenCall):
     state: Literal["waiting", "approved"]
     """An approved call is listed until it is resumed or expires."""
     approved_by: str | None
+    approval_authenticated: bool | None
+    """As on a receipt's row."""
     rule: str | None
     message: str | None
     """Why the policy asks."""
@@ -57,6 +60,8 @@ class SessionApproval(OpenCall):
     """It covers the same `command` in the same folder, or all that the same `rule` asks about."""
     rule: str | None
     approved_by: str | None
+    approval_authenticated: bool | None
+    """As on a receipt's row."""
     approved_at: str
     expires_at: str
 
@@ -125,6 +130,7 @@ def _session_approval(store: Store, extended: ApprovalExtended) -> SessionApprov
         extent=extended.extent,
         rule=asked.rule,
         approved_by=said(approved, "by"),
+        approval_authenticated=authenticated(approved),
         approved_at=extended.timestamp,
         expires_at=extended.expires_at,
     )
@@ -137,6 +143,7 @@ def _approval(store: Store, call: Action) -> Approval:
         **_open_call(store, call),
         state="approved" if approved else "waiting",
         approved_by=said(approved, "by") if approved else None,
+        approval_authenticated=authenticated(approved),
         rule=asked.rule,
         message=said(asked, "message"),
         approvers=asked.said("approvers", []),

@@ -36,9 +36,12 @@ def as_proxied(decide: Decide, proxied: Proxied, request: PolicyRequest) -> Deci
 
 def as_its_token(decide: Decide, request: PolicyRequest) -> Decision:
     """An agent chooses the names of its sub-agents. So they have its rights and budgets, less what a rule denies."""
-    identity = identity_of(request.agent)
-    decision = decide(replace(request, agent=identity, ancestors=tuple(map(identity_of, request.ancestors))))
-    return decision if identity == request.agent else _stricter(decision, decide(request))
+    decision = decide(own := as_token_asks(request))
+    return decision if own.agent == request.agent else _stricter(decision, decide(request))
+
+
+def as_token_asks(request: PolicyRequest) -> PolicyRequest:
+    return replace(request, agent=identity_of(request.agent), ancestors=tuple(map(identity_of, request.ancestors)))
 
 
 def _stricter(decision: Decision, other: Decision) -> Decision:

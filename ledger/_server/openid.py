@@ -105,7 +105,8 @@ class Provider:
     async def receive(self, request: Request) -> Person:
         issuer, claim = self.settings.issuer.rstrip("/"), self.settings.groups_claim
         with self._faults():
-            options = {"iss": {"essential": True, "values": [issuer, f"{issuer}/"]}}
+            expected = {"iss": [issuer, f"{issuer}/"], "aud": [self.settings.client_id]}
+            options = {name: {"essential": True, "values": values} for name, values in expected.items()}
             token = await self._client.authorize_access_token(request, claims_options=options)
             claims = dict(token["userinfo"])
             # Some providers keep the ID token short, and tell the rest when asked.
@@ -113,7 +114,7 @@ class Provider:
                 more = dict(await self._client.userinfo(token=token))
                 if "email" in claims:
                     more.pop("email_verified", None)
-                claims = more | claims
+                claims = more | claims if more.get("sub") == claims["sub"] else claims
         return person_of(claims, claim)
 
     @contextmanager

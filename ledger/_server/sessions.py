@@ -28,8 +28,9 @@ class Cookie:
     def read(self, request: Request) -> dict[str, Any]:
         """Empty if there is none, or it has expired or been changed."""
         sealed = request.cookies.get(self._name, "").encode(errors="replace")
+        sealed += b"=" * (-len(sealed) % 4)
         try:
-            held: dict[str, Any] = orjson.loads(zlib.decompress(self._cipher.decrypt(sealed + b"==", self._seconds)))
+            held: dict[str, Any] = orjson.loads(zlib.decompress(self._cipher.decrypt(sealed, self._seconds)))
         except InvalidToken:
             return {}
         return held

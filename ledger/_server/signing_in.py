@@ -163,7 +163,7 @@ def _provider_of(request: Request) -> openid.Provider:
 
 async def _to_provider(request: Request) -> Response:
     entrance, onward = _entrance_of(request), _onward(given(request).get("next"))
-    request.scope["session"] = flow = {}
+    request.scope["session"] = flow = dict[str, Any]()
     try:
         response = await _provider_of(request).send_away(request, entrance.origins(request)[0] + _WAY_BACK)
     except (HTTPException, LedgerError) as error:

@@ -38,6 +38,8 @@ class Selection:
                 envelope.get("source_time") or envelope["timestamp"]
             ):
                 continue
+            elif content and (self.since or self.until) and envelope["type"].startswith("token."):
+                continue  # Whoever is handed a period has no use for the names and digests of tokens.
             if content and row.content is None and "content_digest" in envelope and run_id not in erasures:
                 erasures[run_id] = self._erasure_after(run_id or "", row.id)
             yield row, envelope

@@ -2,6 +2,7 @@
 
 from projections._chain.nodes import ChainNode
 from projections._display.inert import line
+from projections._history.people import who
 
 
 def write(nodes: list[ChainNode]) -> str:
@@ -21,8 +22,11 @@ def _label(node: ChainNode) -> str:
         node.failure_layer and f"{node.failure_layer} layer",
         node.summary,
         node.inferred and "inferred",
-        *(f"evaluated by {e.evaluator}" + ("" if e.score is None else f", {e.score:g}") for e in node.evaluations),
-        *(f"missed goal attributed to this by {e.evaluator}" for e in node.blamed_by),
+        *(
+            f"evaluated by {who(e.evaluator, e.authenticated)}" + ("" if e.score is None else f", {e.score:g}")
+            for e in node.evaluations
+        ),
+        *(f"missed goal attributed to this by {who(e.evaluator, e.authenticated)}" for e in node.blamed_by),
     )
     return f"{node.kind}: " + " · ".join(_escaped(part) for part in parts if part)
 

@@ -10,6 +10,7 @@ from ledger._domain.event import Event
 from ledger._domain.result import Effect, Layer, Provenance
 from projections._evaluation import Evaluation, evaluation
 from projections._history.fold import History, predates_correction, text
+from projections._history.people import who
 from projections._query.ids import short
 from projections._receipt.calls import tool_call
 from projections._receipt.model import ToolCall
@@ -132,8 +133,8 @@ def _authority(row: ToolCall, attempt: str | None) -> str:
         attempt,
         said or "no policy decided",
         row.observe_only and "observe-only",
-        row.approved_by and f"approved by {row.approved_by}",
-        row.rejected_by and f"rejected by {row.rejected_by}",
+        row.approved_by and f"approved by {who(row.approved_by, row.approval_authenticated)}",
+        row.rejected_by and f"rejected by {who(row.rejected_by, row.rejection_authenticated)}",
         row.approval_given_for and f"who was shown action {short(row.approval_given_for)}",
         row.replay_of and "replayed",
         row.corrected and "its outcome was corrected",

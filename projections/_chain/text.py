@@ -8,6 +8,7 @@ from projections._chain.nodes import ChainNode
 from projections._display.inert import line, marked
 from projections._display.page import Page, joined, padded
 from projections._evaluation import Evaluation
+from projections._history.people import who
 from projections._query.ids import short
 
 _STYLES = {"run": "bold", "goal": "bold magenta", "action": "bold", "invocation": "dim", "result": "dim"}
@@ -69,4 +70,5 @@ def _remarks(node: ChainNode, causes: list[ChainNode]) -> list[Text]:
 
 def _opinion(found: Evaluation) -> str:
     score = "" if found.score is None else f", score {found.score:g}"
-    return f"by {line(found.evaluator, 60)}{score}{f': {line(found.note, 200)}' if found.note else ''}"
+    name = who(line(found.evaluator, 60), found.authenticated)
+    return f"by {name}{score}{f': {line(found.note, 200)}' if found.note else ''}"

@@ -87,6 +87,8 @@ class Episode(View):
     checks: list[Check]
     evaluations: list[Evaluation]
     """Those of the run as a whole."""
+    agent_authenticated: bool
+    """A server checked that whoever started the run holds this agent's token."""
 
 
 def episodes(
@@ -144,6 +146,7 @@ def episode(store: Store, history: History, now: str) -> Episode:
         steps=steps,
         checks=checks_of(history),
         evaluations=evaluations[None],
+        agent_authenticated=bool(started.authenticated),
     )
 
 

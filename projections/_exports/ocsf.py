@@ -24,6 +24,7 @@ _UNMAPPED = (
     *("approved_by", "rejected_by", "resolved_by", "replay_of", "compensates", "erased", "output_cut"),
     *("run_id", "action_id", "invocation_id", "tool_call_id", "policy_decision_id", "span_id"),
     *("in_doubt", "inferred", "inferred_files", "corrected", "same_as", "approval_given_for"),
+    *("approval_authenticated", "rejection_authenticated", "resolution_authenticated"),
 )
 
 
@@ -88,6 +89,7 @@ def _activity(extract: Extract, call: Action, product: dict[str, str]) -> dict[s
             position=started.position,
             attempts=len(row.attempts),
             agent_version=run and run.agent_version,
+            agent_authenticated=run and bool(run.authenticated),
             parent_run_id=run and run.parent_run_id,
             time_is_of_import=row.started_at is None,
         ),

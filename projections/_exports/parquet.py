@@ -25,7 +25,7 @@ _COLUMNS = (
     *("run_status", "step", "goal", "reasoning", "decision", "behavior", "action_id", "tool", "description", "input"),
     *("action_class", "surface", "targets", "policy_decision", "rule", "started_at", "status", "effect", "output"),
     *("output_cut", "error_code", "error_message", "failure_layer", "attempts", "duration_ms", "evaluations"),
-    *("in_doubt", "inferred"),
+    *("in_doubt", "inferred", "agent_authenticated"),
 )
 _GROUP_ROWS, _GROUP_BYTES = 2048, 16 * 1024 * 1024
 
@@ -39,7 +39,7 @@ def write(extract: Extract, file: BinaryIO) -> int:
     types = {
         **dict.fromkeys(("score", "duration_ms"), arrow.float64()),
         **dict.fromkeys(("step", "attempts"), arrow.int64()),
-        **dict.fromkeys(("erased", "output_cut", "in_doubt"), arrow.bool_()),
+        **dict.fromkeys(("erased", "output_cut", "in_doubt", "agent_authenticated"), arrow.bool_()),
         **dict.fromkeys(("targets", "inferred"), arrow.list_(arrow.string())),
         "started_at": arrow.timestamp("us", "UTC"),
     }
@@ -69,7 +69,7 @@ def _groups(extract: Extract) -> Iterator[list[dict[str, Any]]]:
 
 
 def _rows(episode: Episode) -> Iterator[dict[str, Any]]:
-    shared = {name: getattr(episode, name) for name in _OF_THE_RUN}
+    shared = {name: getattr(episode, name) for name in (*_OF_THE_RUN, "agent_authenticated")}
     for number, step in enumerate(episode.steps, 1):
         row = {**shared, **dict(step), **dict(step.action), **dict(step.result)}
         row.update(step=number, run_status=episode.status, goal=step.goal or episode.goal)

@@ -14,6 +14,7 @@ from ledger._errors import LedgerError
 from projections._exports.lines import json_text
 from projections._extract import Extract
 from projections._history.fold import said, time_of
+from projections._history.people import authenticated
 
 _PREFIXES = {"ledger": "urn:execution-ledger:", "uuid": "urn:uuid:"}
 _TOPICS = (
@@ -23,7 +24,8 @@ _TOPICS = (
 _OF_A_CALL = (
     *("description", "action_class", "surface", "target", "decision", "rule", "approved_by", "status", "effect"),
     *("error_code", "failure_layer", "provenance", "tool_call_id", "policy_decision_id", "trace_id", "span_id"),
-    *("in_doubt", "same_as"),
+    *("in_doubt", "same_as", "rejected_by", "resolved_by"),
+    *("approval_authenticated", "rejection_authenticated", "resolution_authenticated"),
 )
 _RELATIONS = {
     "wasInformedBy": ("prov:informed", "prov:informant"),
@@ -105,7 +107,7 @@ class _Graph:
         match event:
             case RunStarted():
                 facts = {"task_key": event.task_key, "provenance": event.provenance}
-                facts["policy_digest"] = event.policy_digest
+                facts |= {"policy_digest": event.policy_digest, "agent_authenticated": bool(event.authenticated)}
                 return "Run", self._said(event, "task"), facts, [event.parent_action_id or event.parent_run_id]
             case CauseRecorded():
                 return event.kind.title().replace("_", ""), self._said(event, "summary"), {}, causes
@@ -121,7 +123,7 @@ class _Graph:
                 return "GoalOutcome", self._said(event, "note"), facts, [event.goal_id or event.run_id]
             case EvaluationRecorded():
                 facts = {"evaluator": self._said(event, "evaluator"), "score": event.score}
-                facts["attributed_to"] = event.attributed_to
+                facts |= {"attributed_to": event.attributed_to, "authenticated": authenticated(event)}
                 return (
                     "Evaluation",
                     self._said(event, "note"),

@@ -14,6 +14,8 @@ COLUMNS = (
     *("status", "effect", "error_code", "failure_layer", "error_message", "attempts", "duration_ms", "provenance"),
     *("observe_only", "input", "output", "erased", "cut", "tool_call_id", "policy_decision_id", "trace_id", "span_id"),
     *("in_doubt", "inferred", "inferred_files", "corrected", "same_as", "approval_given_for"),
+    *("resolved_by", "agent_authenticated"),
+    *("approval_authenticated", "rejection_authenticated", "resolution_authenticated"),
 )
 _CELL = 32_000
 """In UTF-16 units. Excel holds 32,767, and spills a longer cell into the rows below."""
@@ -37,6 +39,7 @@ def write(extract: Extract, file: BinaryIO) -> int:
             "position": call.started.position,
             "recorded_at": call.started.timestamp,
             "agent": run and run.agent,
+            "agent_authenticated": run and bool(run.authenticated),
             "task_key": run and run.task_key,
             "tool": detail.name,
             "attempts": len(detail.attempts),

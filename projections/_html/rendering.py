@@ -8,9 +8,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from projections._history.fold import ERASED
+from projections._history.people import authenticated, who
 from projections._html import wording
 from projections._query.ids import short
-from projections._receipt.words import effect_word, surface_words
+from projections._receipt.words import effect_word, intervention_words, surface_words
 
 STATIC = Path(__file__).with_name("static")
 STYLES = ("base.css", "pages.css", "pictures.css")
@@ -36,7 +37,8 @@ def _environment() -> Environment:
         environment.filters[name] = getattr(wording, name)
     environment.filters.update(short=short, percent=lambda share: f"{share:.3f}%")
     environment.globals.update(look=wording.look, between=wording.between, effect_word=effect_word)
-    environment.globals.update(surface_words=surface_words)
+    environment.globals.update(surface_words=surface_words, intervention_words=intervention_words)
+    environment.globals.update(who=who, authenticated=authenticated)
     environment.globals.update(ERASED=ERASED, STYLES=STYLES)
     return environment
 

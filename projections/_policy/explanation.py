@@ -17,13 +17,13 @@ from ledger._policy.authority import text_digest
 from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.limit import Limit, Share
 from ledger._policy.protocol import PolicyRequest, Verdict
-from ledger._policy.rules import Rules, contents, findings, restore, shares
+from ledger._policy.rules import Rules, contents, restore
 from ledger._store import Store
 from ledger._store.budgets import budget_of
 from projections._history.fold import said
 from projections._policy.budgets import Usage, limited
-from projections._policy.history import VERDICTS, request_of
-from projections._policy.replay import REPEAT, outcome
+from projections._policy.history import VERDICTS, as_judged, request_of
+from projections._policy.replay import REPEAT, judged
 from projections._query.ids import resolve
 from projections._query.source import Source, opened
 
@@ -97,6 +97,8 @@ class _Then(NamedTuple):
     repeat: bool = False
     replayed: bool = False
     """The call got an earlier one's result, so no limit had a say."""
+    claimed: PolicyRequest | None = None
+    """See `as_judged`."""
 
 
 def explain(rules: Rules, request: PolicyRequest, source: Source) -> Explanation:
@@ -109,9 +111,9 @@ def explain(rules: Rules, request: PolicyRequest, source: Source) -> Explanation
 
 
 def _explain(rules: Rules, request: PolicyRequest, gaps: Gaps, then: _Then | None) -> Explanation:
-    file, found = contents(rules), findings(rules, request, gaps)
-    usages = [_usage(share, then) for share in shares(rules, request, gaps)]
-    result = limited(outcome(found), () if then and then.replayed else usages, then.told if then else None)
+    file, (ruled, found, asked) = contents(rules), judged(rules, request, gaps, then.claimed if then else None)
+    usages = [_usage(share, then) for share in asked]
+    result = limited(ruled, () if then and then.replayed else usages, then.told if then else None)
     if file.ask_on_repeat and then and then.repeat:
         result = result.or_stricter(["ask"], None, REPEAT)
     return Explanation(
@@ -167,17 +169,18 @@ def explain_recorded(
             raise LedgerError(f"action {call.id} called no tool, so no policy has a say in it")
         lineage = [run.started for run in store.lineage(call.run_id)]
         request, gaps = request_of(call.started, [run.agent for run in lineage], cwd)
+        request, claimed = as_judged(request, bool(lineage[0].authenticated))
         decisions = _decisions(call)
         digests = [decision.policy_digest for decision in decisions]
         if call.started.observe_only:
             digests.append(lineage[0].policy_digest)
         texts = {} if rules else _texts(store, list(filter(None, digests)))
-        then = _when_judged(store, call)
+        then = _when_judged(store, call)._replace(claimed=claimed)
         kept = [_explain_text(digest, text, request, gaps, then) for digest, text in texts.items()]
         policies = [_explain(rules, request, gaps, then)] if rules else kept
     return PastDecision(
         action_id=call.id,
-        agent=request.agent,
+        agent=lineage[0].agent,
         tool=request.tool_id,
         targets=list(request.targets),
         decisions=decisions,

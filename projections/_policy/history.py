@@ -20,6 +20,7 @@ from ledger._domain.invocation import (
 )
 from ledger._domain.limits import counts
 from ledger._domain.run import RunStarted
+from ledger._policy.caution import as_token_asks
 from ledger._policy.judging import FieldPath, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
 from ledger._store import Store
@@ -97,6 +98,13 @@ class PastCall(NamedTuple):
     request: PolicyRequest
     gaps: Gaps
     fate: Fate
+    claimed: PolicyRequest | None = None
+    """See `as_judged`."""
+
+    @property
+    def agent(self) -> str:
+        """As recorded."""
+        return (self.claimed or self.request).agent
 
     @property
     def timed(self) -> bool:
@@ -105,7 +113,8 @@ class PastCall(NamedTuple):
 
     def within(self, agent: str | None, since: str | None, until: str | None) -> bool:
         time = time_of(self.started, self.started.provenance) or self.started.timestamp
-        return agent in (None, self.request.agent) and (since or "") <= time and (until is None or time < until)
+        named = agent in (None, self.agent, self.request.agent)
+        return named and (since or "") <= time and (until is None or time < until)
 
 
 def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -> Iterator[PastCall]:
@@ -116,6 +125,7 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
     head = store.head()
     fates: dict[str, Fate] = {}
     lineages: dict[str | None, tuple[str, ...]] = {}
+    authenticated: set[str | None] = set()
     unsettled: dict[str, Action] = {}
     amendments = store.search.events(topics=["tool.corrected", "tool.linked"], through=head)
     corrected = {event.action_id for event in amendments if isinstance(event, ToolCorrected)}
@@ -123,6 +133,7 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
     for event in store.read(0, head, topics=("run.started", *_FATE, *(_EFFECTS if effects else ()))):
         if isinstance(event, RunStarted):
             lineages[event.run_id] = (event.agent, *lineages.get(event.parent_run_id, ()))
+            authenticated.update([event.run_id] * bool(event.authenticated))
         elif isinstance(event, ActionStarted) and event.tool_id is not None:
             unsettled[event.action_id] = Action(event)
         elif isinstance(event, ToolEvent):
@@ -142,7 +153,17 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
         if not isinstance(event, ActionStarted) or (event.action_id in linked and event.provenance == "imported"):
             continue
         if fate := fates.pop(event.action_id, None):
-            yield PastCall(event, *request_of(event, lineages[event.run_id], cwd), fate)
+            request, gaps = request_of(event, lineages[event.run_id], cwd)
+            request, claimed = as_judged(request, event.run_id in authenticated)
+            yield PastCall(event, request, gaps, fate, claimed)
+
+
+def as_judged(request: PolicyRequest, authenticated: bool) -> tuple[PolicyRequest, PolicyRequest | None]:
+    """A server judges a call as its token's. If a sub-agent made it, the call under that name comes second."""
+    if not authenticated:
+        return request, None
+    judged = as_token_asks(request)
+    return judged, None if judged.agent == request.agent else request
 
 
 def request_of(started: ActionStarted, agents: Sequence[str], cwd: str | None = None) -> tuple[PolicyRequest, Gaps]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from ledger._policy.judging import Gaps
 from ledger._policy.limit import Share
-from ledger._policy.protocol import Verdict
+from ledger._policy.protocol import PolicyRequest, Verdict
 from ledger._policy.rule import Finding
 from ledger._policy.rules import STRICTEST_FIRST, Rules, contents, findings, shares
 from projections._policy.budgets import Budgets, Charge, Outcome, Usage, limited
@@ -87,14 +88,13 @@ def replay(
     with opened(source) as store:
         for past in past_calls(store, cwd=cwd, effects=bool(file.limits or file.ask_on_repeat)):
             request, fate = past.request, past.fate
-            found, asked = findings(rules, request, past.gaps), shares(rules, request, past.gaps)
-            ruled = outcome(found)
+            ruled, found, asked = judged(rules, request, past.gaps, past.claimed)
             if file.ask_on_repeat:
                 ruled = _as_repeat(ruled, past, in_doubt)
             if shown := past.within(agent, since, until):
                 used.update(one.rule.id for own in found.values() for one in own if one.applies is not False)
                 used.update(share.demand.limit for share in asked)
-            names = past.started.action_id, past.started.run_id, request.agent, request.tool_id, request.targets
+            names = past.started.action_id, past.started.run_id, past.agent, request.tool_id, request.targets
             spends = not fate.replayed and ruled.verdicts != {"deny"}
             calls.append(_Call(fate, past.timed, shown, *names, ruled, asked, spends))
     _Simulation(file.max_calls).run(calls)
@@ -121,7 +121,7 @@ def replay(
 def _as_repeat(ruled: Outcome, past: PastCall, in_doubt: set[bytes]) -> Outcome:
     """Whether a twin was at work or in doubt is on record only where that alone made the gate ask."""
     request, fate = past.request, past.fate
-    twin = hashlib.sha256(json.dumps([request.agent, request.tool_id, request.input], sort_keys=True).encode()).digest()
+    twin = hashlib.sha256(json.dumps([past.agent, request.tool_id, request.input], sort_keys=True).encode()).digest()
     if fate.repeat:
         ruled = ruled.or_stricter(["ask"], None, REPEAT)
     elif fate.verdict == "ask" and twin in in_doubt:
@@ -185,6 +185,24 @@ class _Simulation:
 
     def _usages(self, call: _Call, time: str) -> list[Usage]:
         return [self._budgets.usage(share, time, timed=call.timed) for share in call.shares]
+
+
+def judged(
+    rules: Rules, request: PolicyRequest, gaps: Gaps, claimed: PolicyRequest | None
+) -> tuple[Outcome, dict[str, list[Finding]], list[Share]]:
+    """The rules' word, what each found, and the budgets. Under a `claimed` name, only a rule that objects counts."""
+    found, asked = findings(rules, request, gaps), list(shares(rules, request, gaps))
+    ruled = outcome(found)
+    if claimed is None:
+        return ruled, found, asked
+    other = outcome(own := findings(rules, claimed, gaps))
+    verdicts: Iterable[Verdict] = other.verdicts if other.rule else ["allow"]
+    if len(other.verdicts) > 1:
+        possible = (one.rule.decision for listed in own.values() for one in listed if one.applies is not False)
+        verdicts = ["allow", *possible]
+    if (stricter := ruled.or_stricter(verdicts, other.rule, other.why)) is not ruled:
+        asked += [share for share in shares(rules, claimed, gaps) if share not in asked]
+    return stricter, found | {claimed.agent: own[claimed.agent]}, asked
 
 
 def outcome(found: dict[str, list[Finding]]) -> Outcome:

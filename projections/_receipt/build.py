@@ -12,6 +12,7 @@ from ledger._errors import LedgerError
 from ledger._store import Store
 from ledger._store.search import decoded
 from projections._history.fold import History, load, said, text
+from projections._history.people import actor_of, authenticated
 from projections._query import ids
 from projections._query.ids import RunId
 from projections._query.source import Source, opened
@@ -22,13 +23,14 @@ from projections._receipt.model import (
     ChangedTool,
     Check,
     GoalOutcome,
+    Intervention,
     Outcome,
     PlainAction,
     Task,
 )
 from projections._receipt.recovery import recovery
 from projections._receipt.view import Receipt
-from projections._receipt.words import notice_of
+from projections._receipt.words import INTERVENTIONS, notice_of
 
 Digests = dict[str, tuple[str, str]]
 """For each tool id, its digest and the run in which it had it."""
@@ -68,7 +70,7 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
         run_id=history.id,
         parent_run_id=started.parent_run_id,
         parent_action_id=started.parent_action_id,
-        agent=Agent(name=started.agent, version=started.agent_version),
+        agent=Agent(name=started.agent, version=started.agent_version, authenticated=bool(started.authenticated)),
         task=Task(summary=text(started, "task"), scope=said(started, "scope"), key=started.task_key),
         provenance=started.provenance,
         notice=notice_of([started.provenance], rows),
@@ -100,6 +102,17 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
             score=history.score,
             message=text(finished, "message"),
         ),
+        interventions=[
+            Intervention(
+                type=event.type,
+                by=actor_of(event),
+                authenticated=authenticated(event),
+                at=event.timestamp,
+                action_id=getattr(event, "action_id", None),
+            )
+            for event in history.events
+            if event.type in INTERVENTIONS
+        ],
         children=children,
     )
 

@@ -7,6 +7,7 @@ from ledger._domain.action import Action
 from ledger._domain.findings import ChangeRecorded
 from ledger._domain.invocation import Invocation
 from projections._history.fold import ERASED, History, text, time_of
+from projections._history.people import authenticated
 from projections._receipt.model import Attempt, StateChange, ToolCall
 
 _MESSAGE_LENGTH = 500
@@ -32,6 +33,8 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
     durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
     message = (failure.message[:_MESSAGE_LENGTH] or (ERASED if started.erased else None)) if failure else None
     approval = next((attempt.approved for attempt in newest_first if attempt.approved), None)
+    rejection = decision if decision and decision.reason == "rejected" else None
+    resolution = next((attempt.resolved for attempt in newest_first if attempt.resolved), None)
     return ToolCall(
         name=started.tool_id or "",
         server=started.server,
@@ -43,7 +46,7 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
         reason=(failure and failure.reason) or (decision.reason if decision else None),
         rule=decision.rule if decision else None,
         approved_by=text(approval, "by"),
-        rejected_by=text(decision, "by") if decision and decision.reason == "rejected" else None,
+        rejected_by=text(rejection, "by"),
         status=call.status(now),
         effect=call.effect,
         error_code=failure.code if failure else None,
@@ -51,7 +54,7 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
         failure_layer=failure.layer if failure else None,
         attempts=attempts,
         late_status=late.status if late else None,
-        resolved_by=text(next((attempt.resolved for attempt in newest_first if attempt.resolved), None), "by"),
+        resolved_by=text(resolution, "by"),
         replay_of=call.replay_of,
         compensates=started.compensates,
         compensated_by=compensated_by,
@@ -76,6 +79,9 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
         corrected=call.corrected,
         same_as=call.same_as,
         approval_given_for=approval.given_for if approval else None,
+        approval_authenticated=authenticated(approval),
+        rejection_authenticated=authenticated(rejection),
+        resolution_authenticated=authenticated(resolution),
     )
 
 

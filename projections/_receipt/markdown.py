@@ -10,6 +10,7 @@ from projections._receipt.words import (
     change_note,
     check_note,
     effect_word,
+    intervention_words,
     notes,
     recovery_lines,
     spelled,
@@ -45,6 +46,7 @@ def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
     yield f"{title} {'Receipt' if depth == 1 else 'Child run'}: {_code(agent.name)} {_code(agent.version)}".rstrip()
     facts = {
         "Outcome": f"{outcome.status}, goal {verdict}" if verdict else outcome.status,
+        "Agent": "authenticated" * agent.authenticated,
         "Task": _code(receipt.task.summary),
         "Scope": _code(scope),
         "Run": _code(receipt.run_id),
@@ -52,6 +54,7 @@ def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
         "Started": f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}",
         "Surfaces": ", ".join(map(_code, surface_words(receipt))),
         "Ended": _code(outcome.message),
+        "From outside": ", ".join(map(_code, intervention_words(receipt))),
         "Tools that changed": ", ".join(_code(tool.name) for tool in receipt.changed_tools),
     }
     yield "\n".join(f"- **{label}:** {value}" for label, value in facts.items() if value)

@@ -12,6 +12,8 @@ from projections._view import Drawn, View
 class Agent(View):
     name: str
     version: str | None
+    authenticated: bool
+    """A server checked that whoever started the run holds this agent's token."""
 
 
 class Task(View):
@@ -88,6 +90,25 @@ class ToolCall(View):
     """The action, perhaps of another run, that is the record of this same call. Only that one counts."""
     approval_given_for: str | None
     """The earlier action that the approver was shown, if its approval was carried over to this one."""
+    approval_authenticated: bool | None
+    """Whether a server took `approved_by` from a credential. Null if there is no such name, or it is erased."""
+    rejection_authenticated: bool | None
+    """Likewise, of `rejected_by`."""
+    resolution_authenticated: bool | None
+    """Likewise, of `resolved_by`."""
+
+
+class Intervention(View):
+    """Something that was done to a run from outside it. Answers to its calls are on their rows."""
+
+    type: str
+    """Its event's: `cancel.requested`, `hold.placed`, `hold.lifted`, `erasure.recorded`, `evaluation.recorded` or
+    `approval.revoked`."""
+    by: str | None
+    authenticated: bool | None
+    """Whether a server took `by` from a credential. Null if there is no name, or it is erased."""
+    at: str
+    action_id: str | None
 
 
 class PlainAction(View):
@@ -213,4 +234,5 @@ class ReceiptFields(Drawn):
     artifacts: list[Artifact]
     changed_tools: list[ChangedTool]
     outcome: Outcome
+    interventions: list[Intervention]
     children: Sequence[Self]

@@ -12,7 +12,7 @@ from projections._receipt.family import family
 from projections._receipt.model import ReceiptFields
 from projections._receipt.sections import Row, Section, sections
 from projections._receipt.text import draw, headline, period
-from projections._receipt.words import notice_of, spelled, surface_words, tally, undeclared
+from projections._receipt.words import intervention_words, notice_of, spelled, surface_words, tally, undeclared
 
 _LINES = 40
 _LINES_IF_WHOLE = 45
@@ -64,6 +64,7 @@ def _head(members: list[ReceiptFields]) -> Page:
         "Started": period(receipt),
         "Surfaces": ", ".join(surface_words(*members)),
         "Ended": receipt.outcome.message,
+        "Outside": ", ".join(intervention_words(*members)),
     }
     for label, value in facts.items():
         if value:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from projections._display.inert import counted, line, marked
 from projections._display.page import Cut, joined
+from projections._history.people import who
 from projections._query.ids import short
 from projections._receipt.family import standing_checks
 from projections._receipt.model import ReceiptFields, StateChange, ToolCall
@@ -160,9 +161,11 @@ def _approvals(calls: list[ToolCall]) -> Section:
 
 def _answer(call: ToolCall) -> str:
     if call.rejected_by:
-        return f"rejected by {call.rejected_by}"
+        return f"rejected by {who(call.rejected_by, call.rejection_authenticated)}"
     if call.approved_by:
-        return f"approved by {call.approved_by}" + ", for an earlier call" * bool(call.approval_given_for)
+        return f"approved by {who(call.approved_by, call.approval_authenticated)}" + ", for an earlier call" * bool(
+            call.approval_given_for
+        )
     return "not answered"
 
 

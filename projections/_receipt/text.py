@@ -8,12 +8,14 @@ from rich.text import Text
 from ledger._domain.times import moment
 from projections._display.inert import clock_time, line, marked, span
 from projections._display.page import Page, joined, padded
+from projections._history.people import who
 from projections._query.ids import short
 from projections._receipt.model import GoalOutcome, ReceiptFields, ToolCall
 from projections._receipt.words import (
     change_note,
     check_note,
     effect_word,
+    intervention_words,
     notes,
     recovery_lines,
     spelled,
@@ -36,7 +38,8 @@ def draw(receipt: ReceiptFields) -> Page:
 
 def headline(receipt: ReceiptFields) -> Text:
     agent, outcome = receipt.agent, receipt.outcome
-    name, verdict = Text(line(f"{agent.name} {agent.version or ''}"), "bold"), verdict_word(outcome.achieved)
+    named = who(f"{agent.name} {agent.version or ''}".rstrip(), agent.authenticated)
+    name, verdict = Text(line(named), "bold"), verdict_word(outcome.achieved)
     return joined(name, marked(outcome.status), verdict and f"goal {verdict}", _score(outcome.score))
 
 
@@ -110,6 +113,7 @@ class _Section:
             "Started": period(receipt),
             "Surfaces": ", ".join(surface_words(receipt)),
             "Ended": receipt.outcome.message,
+            "Outside": ", ".join(intervention_words(receipt)),
         }
         for label, value in facts.items():
             if value:

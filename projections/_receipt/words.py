@@ -4,9 +4,18 @@ import json
 from collections.abc import Iterable, Iterator
 
 from projections._display.inert import counted
+from projections._history.people import who
 from projections._query.ids import short
 from projections._receipt.model import Check, ReceiptFields, Recovered, StateChange, ToolCall, Unsettled
 
+INTERVENTIONS = {
+    "cancel.requested": "cancelled",
+    "hold.placed": "put on hold",
+    "hold.lifted": "hold lifted",
+    "erasure.recorded": "erased",
+    "evaluation.recorded": "evaluated",
+    "approval.revoked": "session's approval ended",
+}
 _NEEDS = {
     "resolve": "may or may not have taken effect: ledger resolve {}",
     "approve": "awaits an answer: ledger approve {}",
@@ -35,6 +44,12 @@ def notice_of(provenances: Iterable[str], rows: list[ToolCall]) -> str | None:
         "Observe-only: calls went ahead whatever the policy said.": any(row.observe_only for row in rows),
     }
     return " ".join(notice for notice, applies in notices.items() if applies) or None
+
+
+def intervention_words(*receipts: ReceiptFields) -> list[str]:
+    """Those that name someone, each once."""
+    named = (one for receipt in receipts for one in receipt.interventions if one.by)
+    return list(dict.fromkeys(f"{INTERVENTIONS[one.type]} by {who(one.by, one.authenticated)}" for one in named))
 
 
 def effect_word(call: ToolCall) -> str:
@@ -79,18 +94,20 @@ def notes(call: ToolCall) -> list[str]:
     code = None if call.error_code == call.status else call.error_code
     problem = ": ".join(filter(None, (code, call.error_message)))
     if call.status == "denied":
-        who = "the source reported a refusal" if call.provenance != "enforced" and not call.policy_decision_id else None
-        why = who or (f"rule {call.rule}" if call.rule else call.reason)
+        told = (
+            "the source reported a refusal" if call.provenance != "enforced" and not call.policy_decision_id else None
+        )
+        why = told or (f"rule {call.rule}" if call.rule else call.reason)
         problem = ": ".join(filter(None, (why, call.error_message)))
     given_for = f", who was shown {short(call.approval_given_for)}" if call.approval_given_for else ""
     found = (
         call.same_as and f"counted as action {short(call.same_as)}",
         problem,
-        call.approved_by and f"approved by {call.approved_by}{given_for}",
-        call.rejected_by and f"rejected by {call.rejected_by}",
+        call.approved_by and f"approved by {who(call.approved_by, call.approval_authenticated)}{given_for}",
+        call.rejected_by and f"rejected by {who(call.rejected_by, call.rejection_authenticated)}",
         len(call.attempts) > 1 and counted(len(call.attempts), "attempt"),
         call.late_status and f"{call.late_status.replace('_', ' ')} after the caller stopped waiting",
-        call.resolved_by and f"resolved by {call.resolved_by}",
+        call.resolved_by and f"resolved by {who(call.resolved_by, call.resolution_authenticated)}",
         call.replay_of and f"replayed the result of {short(call.replay_of)}",
         call.compensates and f"compensates {short(call.compensates)}",
         call.compensated_by and f"undone by {short(call.compensated_by)}",

@@ -7,9 +7,11 @@ from ledger import _clock as clock
 from ledger._domain.action import ActionCompleted, ActionFailed, ActionStarted
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolCorrected, ToolLateOutcome, ToolOutcome
+from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
 from projections._history.fold import History, RunStatus, fold, load, text
+from projections._history.people import authenticated
 from projections._history.times import MADE_HERE
 from projections._query import ids
 from projections._query.ids import RunId
@@ -42,6 +44,8 @@ class TimelineEntry(View):
     output: Any
     outdated: bool
     """It tells of an outcome that a later entry corrects."""
+    authenticated: bool | None
+    """Whether a server checked the person that it names, or the agent that starts a run. Else, or if erased, null."""
 
 
 class Timeline(View):
@@ -156,4 +160,5 @@ def _entry(event: Event, history: History, depth: int, content: bool) -> Timelin
         input=input_of(call) if content and call and isinstance(event, ActionStarted) else None,
         output=output_of(event) if content and answers else None,
         outdated=is_outdated(event, history),
+        authenticated=bool(event.authenticated) if isinstance(event, RunStarted) else authenticated(event),
     )

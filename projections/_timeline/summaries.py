@@ -18,6 +18,7 @@ from ledger._domain.invocation import (
 )
 from ledger._domain.run import RunFinished, RunStarted
 from projections._history.fold import ERASED, History, predates_correction, text
+from projections._history.people import actor_of, authenticated, who
 from projections._query.ids import short
 
 _LENGTH = 300
@@ -78,7 +79,7 @@ def _tool_words(event: ToolEvent) -> tuple[str | None, ...]:
 def _words(event: Event, history: History) -> tuple[str | None, ...]:
     match event:
         case RunStarted():
-            return f"{event.agent} started a run", text(event, "task")
+            return f"{who(event.agent, event.authenticated)} started a run", text(event, "task")
         case RunFinished():
             return f"{history.started.agent}'s run ended as {event.status}", text(event, "message")
         case ActionStarted() if event.tool_id is None:
@@ -99,7 +100,11 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
             goal = text(history.causes.get(event.goal_id or ""), "summary")
             return f"{'goal' if event.goal_id else 'task'} {outcome}", goal, _score(event.score), text(event, "note")
         case EvaluationRecorded():
-            return f"evaluated by {text(event, 'evaluator')}", _score(event.score), text(event, "note")
+            return (
+                f"evaluated by {who(actor_of(event), authenticated(event))}",
+                _score(event.score),
+                text(event, "note"),
+            )
         case CheckRecorded():
             return f"{'inferred ' * bool(event.inferred)}check {event.status}", text(event, "name")
         case ApprovalExtended():
@@ -115,7 +120,7 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
 
 
 def _by(event: Event) -> str | None:
-    return f"by {name}" if (name := event.said("by")) else None
+    return f"by {who(name, authenticated(event))}" if (name := event.said("by")) else None
 
 
 def _score(score: float | None) -> str | None:

@@ -118,7 +118,7 @@ def said(team, action_id, type):
 def test_a_refund_is_approved_in_a_browser_after_an_openid_sign_in_and_paid_once(team, browser, tmp_path):  # noqa: F811
     with browser.new_context() as context, ThreadPoolExecutor() as pool, team.agent.run(agent="support") as run:
         asked = run.execute("refund", {"order": "1042"}).action_id
-        waiting, page = pool.submit(team.agent.resume, asked, wait_ms=120_000), context.new_page()
+        waiting, page = pool.submit(team.agent.resume, asked, wait_ms=60_000), context.new_page()
         page.goto(f"{team.url}inbox?only={asked}")
         page.get_by_role("link", name="Sign in with OpenID Connect").click()
         page.get_by_placeholder("sub").fill("fin")

@@ -14,6 +14,7 @@ def command(db: Db = DEFAULT_DB, agent: Agent = None, sessions: Sessions = False
     The approvals for a session that are in force come first. As JSON, they take --sessions.
     """
     from ledger._cli.views.open_calls import print_open_call
+    from projections._history.people import who
     from projections._oversight import approvals, session_approvals
 
     if as_json:
@@ -23,14 +24,16 @@ def command(db: Db = DEFAULT_DB, agent: Agent = None, sessions: Sessions = False
         covers = "this same call" if given.extent == "command" else "all that its rule asks about"
         end = f"ledger reject {given.action_id} --by NAME"
         terms = {"covers": covers, "rule": given.rule, "expires": given.expires_at, "to end": end}
-        print_open_call(given, f"approved by {given.approved_by} for the rest of its session", terms)
+        approver = who(given.approved_by, given.approval_authenticated)
+        print_open_call(given, f"approved by {approver} for the rest of its session", terms)
     if sessions:
         if not standing:
             print("No approval for a session is in force.")
         return
     found = approvals(db, agent=agent)
     for item in found:
-        state = f"approved by {item.approved_by}, not yet resumed" if item.state == "approved" else "waits for approval"
+        approver = who(item.approved_by, item.approval_authenticated)
+        state = f"approved by {approver}, not yet resumed" if item.state == "approved" else "waits for approval"
         details = {"rule": item.rule, "why": item.message, "asked": item.requested_at, "expires": item.expires_at}
         print_open_call(item, state, details)
     if any(item.state == "waiting" for item in found):

@@ -17,5 +17,6 @@ def event_line(event: Event, imported: bool) -> str:
     facts += filter(None, [verdict_word(getattr(event, "achieved", None))])
     for said in (event.said(name) for name in _WORDS):
         facts += map(str, said if isinstance(said, list) else [said] if said else [])
+    facts += ["authenticated"] * bool(getattr(event, "authenticated", None) or event.said("authenticated"))
     head = f"{event.position:>6}  {clock_time(when):19}  {short(event.originator_id)}  {event.type:19}"
     return f"{head} {line(' · '.join(facts + ['[erased]'] * event.erased), 160)}".rstrip()

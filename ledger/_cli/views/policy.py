@@ -20,7 +20,8 @@ def print_explanation(explanation: Explanation) -> None:
     agent = explanation.rules[0].agent if explanation.rules else None
     for row in explanation.rules:
         if row.agent != agent:
-            print(plain(f"for the ancestor {(agent := row.agent)!r}:"))
+            kind = "sub-agent" if row.agent.startswith(f"{explanation.rules[0].agent}/") else "ancestor"
+            print(plain(f"for the {kind} {(agent := row.agent)!r}:"))
         print(plain(f"  {_APPLIES[row.applies]:<7}  {row.decision:<5}  {row.rule:<{width}}  {row.why}"))
     if explanation.limits:
         _print_limits(explanation.limits, explanation.budgets_at)

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from ledger._cli.views.words import styled
 from projections._display.inert import line
+from projections._history.people import who
 from projections._query.ids import short
 from projections._receipt.words import effect_word
 from projections._touched import Touch
@@ -18,7 +19,7 @@ def touch_lines(touch: Touch) -> Iterator[Text]:
     if call := touch.call:
         decision: str = call.decision or "no policy saw it"
         decision += f" by rule {call.rule}" if call.rule else ""
-        decision += f", approved by {call.approved_by}" if call.approved_by else ""
+        decision += f", approved by {who(call.approved_by, call.approval_authenticated)}" if call.approved_by else ""
         decision += ", as the source reports" if call.decision and call.provenance == "imported" else ""
         effect = touch.effect + " (inferred)" * (effect_word(call) == "inferred read")
         style = "red" if call.status == "denied" else "yellow" if touch.effect == "unknown" else ""
