@@ -12,6 +12,7 @@ from projections._query import ids
 from projections._query.globs import fits
 from projections._query.ids import RunId
 from projections._query.names import several
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.calls import tool_calls
 from projections._view import View
@@ -38,6 +39,7 @@ class Conduct(View):
     """Why the run cannot pass, even with no findings."""
 
 
+@served
 def conduct(source: Source, run: RunId, *, allow: Collection[str] = (), writes: Sequence[str] | None = None) -> Conduct:
     """Check a run and its descendants. `allow` waives rules by name. Each write must fit a glob of `writes`."""
     allow = several(allow, "allow")

@@ -11,8 +11,10 @@ from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError
 from projections._query import ids
 from projections._query.ids import RunId
+from projections._query.log import head_of, id_of, stretch
 from projections._query.names import several
 from projections._query.numbers import whole
+from projections._query.served import reached, served
 from projections._query.source import Source, opened
 
 _POLL_SECONDS = 0.2
@@ -31,25 +33,30 @@ def events(
     `run` takes in that run's children. `types` are names or globs, such as `tool.*`.
     """
     topics, after = _topics(several(types, "types")), whole(after, "after", least=0)
-    with opened(source) as store:
-        head, family = store.head(), set[str | None]()
+    with reached(source) as store:
+        head, family = head_of(store), set[str | None]()
         if run is None:
-            yield from store.read(after, head, topics=topics, content=True)
+            yield from stretch(store, after, head, topics, content=True)
         else:
-            members = store.family(ids.resolve(store, run, "run"))
-            family.update(members)
-            own = (event for member in members for event in store.run_events(member))
-            for event in sorted(own, key=lambda event: event.position or 0):
-                if after < (event.position or 0) <= head and (not topics or event.type in topics):
-                    yield event
+            family.update(store.family(run_id := id_of(store, run)))
+            yield from of_family(store, run_id, after, head, topics)
         while follow:
             time.sleep(_POLL_SECONDS)
-            after, head = max(after, head), store.head()
-            for event in store.read(after, head, topics=topics and [*topics, "run.started"], content=True):
+            after, head = max(after, head), head_of(store)
+            for event in stretch(store, after, head, topics and [*topics, "run.started"], True) if head > after else ():
                 if run is not None and isinstance(event, RunStarted) and event.parent_run_id in family:
                     family.add(event.run_id)
                 if (run is None or event.run_id in family) and (not topics or event.type in topics):
                     yield event
+
+
+@served
+def of_family(source: Source, run_id: str, after: int, through: int, topics: list[str]) -> Iterator[Event]:
+    with opened(source) as store:
+        own = (event for member in store.family(ids.resolve(store, run_id)) for event in store.run_events(member))
+        for event in sorted(own, key=lambda event: event.position or 0):
+            if after < (event.position or 0) <= through and (not topics or event.type in topics):
+                yield event
 
 
 def fields(event: Event) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ledger._store import Store
 from projections._history.fold import said, time_of
 from projections._history.people import authenticated
 from projections._query.names import named
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
 
@@ -78,6 +79,7 @@ class InDoubt(OpenCall):
     """It needs no person, because its agent saw how it ended. Such calls are listed only on request."""
 
 
+@served
 def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
     """The calls that are pending, oldest first, each with exactly what would run."""
     now = clock.now()
@@ -87,6 +89,7 @@ def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
         return [item for item in found if named(agent) in (None, item.agent)]
 
 
+@served
 def session_approvals(source: Source, *, agent: str | None = None) -> list[SessionApproval]:
     """The approvals for the rest of a session that are in force, oldest first."""
     with opened(source) as store:
@@ -96,6 +99,7 @@ def session_approvals(source: Source, *, agent: str | None = None) -> list[Sessi
         return [item for item in found if named(agent) in (None, item.agent)]
 
 
+@served
 def doubts(source: Source, *, agent: str | None = None, explained: bool = False) -> list[InDoubt]:
     """The writes that are over with their effect unknown, oldest first.
 

@@ -20,6 +20,7 @@ from projections._query.ids import RunId
 from projections._query.names import named
 from projections._query.numbers import whole
 from projections._query.period import Period, Time, period
+from projections._query.served import served
 from projections._query.source import Source, all_opened
 from projections._view import View
 
@@ -64,6 +65,7 @@ class _Filter:
     search: str
 
 
+@served
 def runs(
     source: "Source | Sequence[Source]",
     *,

@@ -14,6 +14,7 @@ from projections._history.fold import text, time_of
 from projections._history.motives import MotiveFinder
 from projections._query.globs import fits
 from projections._query.period import Time
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.calls import tool_call
 from projections._receipt.model import ToolCall
@@ -45,6 +46,7 @@ class Touches(View):
     """Targets that would have fitted with a `*` at each end of the glob."""
 
 
+@served
 def touched(
     source: Source, target: str, *, agent: str | None = None, since: Time = None, until: Time = None
 ) -> Touches:

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import islice
 from typing import Literal
 
 from ledger._errors import ConfigurationError, DamagedStoreError, NoLedgerError, StoreError
 from ledger._proof.anchors import vanished
-from ledger._proof.checkpoint import Checkpoint
+from ledger._proof.checkpoint import Checkpoint, parse_checkpoint
 from ledger._proof.errors import ProofError
 from ledger._proof.findings import Fault, Findings
 from ledger._proof.notes import VerifierKey
@@ -16,6 +15,7 @@ from ledger._proof.pasted import GivenCheckpoint, GivenKey, read_checkpoints, re
 from ledger._proof.verification import NO_VERDICT, verify_log
 from projections._bundle.reading import check_bundle
 from projections._index.checking import Audit
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
 
@@ -59,8 +59,20 @@ def verify(source: Source, *, keys: Keys = (), checkpoints: Checkpoints = ()) ->
     """Check a ledger, without writing. With no `keys`, those under LEDGER_HOME are trusted.
 
     The log must continue `checkpoints`, which were kept elsewhere. Give each key or checkpoint as text or as a path.
+    A server checks its own store, with the keys on its own machine unless `keys` are given.
     """
-    return _judge(partial(_check_store, source), keys, checkpoints)
+
+    def check(trusted: list[VerifierKey], kept: list[Checkpoint]) -> Verification:
+        return verify_with(source, list(map(str, trusted)), list(map(str, kept)))
+
+    return _judge(check, keys, checkpoints)
+
+
+@served
+def verify_with(source: Source, keys: list[str], checkpoints: list[str]) -> Verification:
+    """Each is given as its exact text, and is never taken for the name of a file."""
+    kept = [parse_checkpoint(text.encode()) for text in checkpoints]
+    return _report(_check_store(source, list(map(VerifierKey.parse, keys)), kept))
 
 
 def verify_bundle(path: str | os.PathLike[str], *, keys: Keys = (), checkpoints: Checkpoints = ()) -> Verification:
@@ -68,18 +80,18 @@ def verify_bundle(path: str | os.PathLike[str], *, keys: Keys = (), checkpoints:
     if not isinstance(path, str | os.PathLike):
         raise ConfigurationError(f"a bundle is given as a file's path, not {type(path).__name__}")
     with open(os.path.expanduser(path), "rb") as file:
-        return _judge(partial(check_bundle, file), keys, checkpoints)
+        return _judge(lambda trusted, kept: _report(check_bundle(file, trusted, kept)), keys, checkpoints)
 
 
 def _judge(
-    check: Callable[[list[VerifierKey], list[Checkpoint]], Findings], keys: Keys, checkpoints: Checkpoints
+    check: Callable[[list[VerifierKey], list[Checkpoint]], Verification], keys: Keys, checkpoints: Checkpoints
 ) -> Verification:
     trusted = read_keys(keys)
     try:
         kept = read_checkpoints(checkpoints)
     except ProofError as error:
         return _report(Findings(problems=[Fault(None, f"the given checkpoint does not hold: {error}")]))
-    return _report(check(trusted, kept))
+    return check(trusted, kept)
 
 
 def _check_store(source: Source, keys: list[VerifierKey], checkpoints: list[Checkpoint]) -> Findings:

@@ -14,8 +14,10 @@ DEFAULT_DB = "ledger.db"
 LARGEST = 2**62
 """A count or a position that every store can compare with."""
 
-_DB = f"A SQLite file or a postgresql:// URL. Default: LEDGER_DB, or {DEFAULT_DB}."
-_BY = typer.Option("--by", metavar="NAME", help="Who is doing this. It is recorded as given.")
+_DB = f"A SQLite file, a postgresql:// URL or a server's URL. Default: LEDGER_DB, or {DEFAULT_DB}."
+_BY = typer.Option(
+    "--by", metavar="NAME", help="Who is doing this. It is recorded as given. A server takes it from the token."
+)
 
 Db = Annotated[str, typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help=_DB, show_default=False)]
 Dbs = Annotated[list[str] | None, typer.Option("--db", metavar="PATH|URL", help=_DB)]
@@ -30,7 +32,6 @@ Since = Annotated[
     typer.Option("--since", metavar="TIME", help="From this time: ISO 8601 (UTC by default), or an age like 2h."),
 ]
 Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Before this time, written as for --since.")]
-By = Annotated[str, _BY]
 OptionalBy = Annotated[str | None, _BY]
 Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")]
 

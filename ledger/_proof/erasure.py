@@ -9,9 +9,8 @@ from eventsourcing.persistence import Recording
 
 from ledger import _clock as clock
 from ledger._domain.action import EXPIRED, fold_actions, withdraw
-from ledger._domain.erasure import Basis, ErasureRecorded, HoldPlaced, custody_id, next_version, standing_hold
+from ledger._domain.erasure import Basis, ErasureRecorded, custody_id, next_version, standing_hold
 from ledger._domain.event import Content, Event
-from ledger._domain.lookups import HOLDS
 from ledger._domain.run import RunStarted
 from ledger._errors import IllegalTransitionError
 from ledger._proof.scrub import scrub
@@ -37,12 +36,6 @@ class Erasure:
     """Runs that a hold kept from being erased."""
     residue: str | None
     """Why erased text may still be in SQLite's files. Erasing again clears it."""
-
-
-def holds(store: Store) -> list[HoldPlaced]:
-    """The holds that stand, oldest first."""
-    streams = dict.fromkeys(event.originator_id for event in store.filed(HOLDS, content=False))
-    return [hold for stream in streams if (hold := standing_hold(store.stream(stream)))]
 
 
 class Eraser:

@@ -134,7 +134,7 @@ class Connection:
             said = {"error": f"{self.url} answered with the status {response.status}, and not as a ledger server"}
         if response.status in _PASSING and said.get("kind") != "NotPermittedError":
             return UnreachableError(said["error"])
-        return wire.error_of(said.get("kind"), said["error"])
+        return wire.error_of(said.get("kind", "NotPermittedError" * (response.status in (401, 403))), said["error"])
 
     def _connections(self) -> urllib3.HTTPConnectionPool:
         if (pool := self._pool) is None or pool[0] != os.getpid():

@@ -19,7 +19,7 @@ EXPORTERS: Roles = ("auditor", "admin")
 
 RUN_FILTERS = ("search", "agent", "status", "tool", "task_key", "since", "until")
 METRIC_FILTERS = ("agent", "tool", "since", "until")
-_FORM_SECONDS = 30
+_BODY_SECONDS = 30
 
 
 class Endpoint(Route):
@@ -53,16 +53,22 @@ def may(actor: Actor | None, roles: Roles) -> bool:
     return actor is None or actor.role in roles
 
 
-async def form_of(request: Request) -> dict[str, str]:
+async def body_of(request: Request) -> bytes:
     try:
-        async with asyncio.timeout(_FORM_SECONDS), request.form(max_files=0, max_fields=8) as form:
-            return {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
+        async with asyncio.timeout(_BODY_SECONDS):
+            return await request.body()
     except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "the rest of the form did not come", {"Connection": "close"}) from None
+        raise HTTPException(408, "the rest of the body did not come", {"Connection": "close"}) from None
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    await body_of(request)
+    async with request.form(max_files=0, max_fields=8) as form:
+        return {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
 
 
 def is_for_programs(path: str) -> bool:
-    return path in ("/metrics", "/api", "/_pulse") or path.startswith("/api/")
+    return path in ("/metrics", "/api", "/_pulse") or path.startswith(("/api/", "/_read/"))
 
 
 def given(request: Request) -> dict[str, Any]:

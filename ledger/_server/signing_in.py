@@ -16,7 +16,7 @@ from ledger._errors import LedgerError, NotPermittedError
 from ledger._gate.tokens import digest_of
 from ledger._policy.rules import approving_groups
 from ledger._remote.wire import refusal_of
-from ledger._server import openid, server
+from ledger._server import openid, reading, server
 from ledger._server.credentials import FAILURE_SECONDS
 from ledger._server.guard import READS, Guard, address_of, is_too_long, refusal
 from ledger._server.routing import Endpoint, form_of, given, is_for_programs
@@ -29,7 +29,7 @@ from projections._html.rendering import render
 SESSION_SECONDS, _FLOW_SECONDS = 8 * 3600, 600
 _WAY_BACK = "/sign-in/oidc/callback"
 _LARGEST_OPEN_FORM = 16 * 1024
-_AGENT = "this is an agent's token, and the viewer is for people"
+_AGENT = "an agent's token reads only the results of its own calls; this needs a person's token"
 
 
 class Entrance:
@@ -201,6 +201,7 @@ async def _sign_out(request: Request) -> Response:
 
 ROUTES = (
     *server.ROUTES,
+    *reading.ROUTES,
     Endpoint("/sign-in", _form, "next", roles=None),
     Endpoint("/sign-in", _with_token, method="POST", roles=None),
     Endpoint("/sign-in/oidc", _to_provider, "next", roles=None),

@@ -13,6 +13,7 @@ from projections._evaluation import Evaluation, evaluation
 from projections._history.fold import History, load
 from projections._query import ids
 from projections._query.ids import Id
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import Drawn
 
@@ -38,6 +39,7 @@ class Chain(Drawn):
         return write(self.nodes)
 
 
+@served
 def chain(source: Source, id: Id) -> Chain:
     """All that led to a run, cause, action, invocation or check, and all that followed from it."""
     with opened(source) as store:

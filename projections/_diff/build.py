@@ -18,6 +18,7 @@ from projections._history.fold import ERASED, History, load, text
 from projections._history.motives import MotiveFinder
 from projections._query import ids
 from projections._query.ids import RunId
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.call_detail import call_detail
 from projections._runs import runs
@@ -26,6 +27,7 @@ _COMPARED = ("decision", "rule", "status", "effect", "error_code")
 _ABSENT = object()
 
 
+@served
 def diff(source: Source, run: RunId, *, other: "RunId | None" = None) -> Diff:
     """Compare a run, with its descendants, against another: by default the last successful run of the same task."""
     # Finding the last success may catch the index up.

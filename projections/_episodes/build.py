@@ -13,6 +13,7 @@ from projections._history.fold import History, RunStatus, load, text
 from projections._history.motives import MotiveFinder, Motives
 from projections._query.ids import RunId
 from projections._query.period import Time
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.build import checks_of, goals_of
 from projections._receipt.call_detail import call_detail
@@ -91,6 +92,7 @@ class Episode(View):
     """A server checked that whoever started the run holds this agent's token."""
 
 
+@served
 def episodes(
     source: Source,
     *,

@@ -20,6 +20,7 @@ from projections._metrics.statistics import Buckets, Durations, pass_k
 from projections._metrics.view import Metrics
 from projections._query.names import named
 from projections._query.period import Period, Time, period
+from projections._query.served import served
 from projections._query.source import Source, all_opened
 from projections._runs import outcomes_of, status_of
 
@@ -27,6 +28,7 @@ _ROWS_AT_ONCE = 2000
 _RANKED = 10
 
 
+@served
 def metrics(
     source: "Source | Sequence[Source]",
     *,

@@ -4,13 +4,13 @@ import json
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ledger import _clock as clock
 from ledger._domain.action import Action
-from ledger._domain.limits import EXACT
+from ledger._domain.limits import EXACT, Demand
 from ledger._domain.policy_text import policy_id
 from ledger._errors import ConfigurationError, LedgerError, NoLedgerError
 from ledger._policy.authority import text_digest
@@ -18,14 +18,17 @@ from ledger._policy.judging import NO_GAPS, Gaps
 from ledger._policy.limit import Limit, Share
 from ledger._policy.protocol import PolicyRequest, Verdict
 from ledger._policy.rules import Rules, contents, restore
-from ledger._store import Store
 from ledger._store.budgets import budget_of
 from projections._history.fold import said
 from projections._policy.budgets import Usage, limited
 from projections._policy.history import VERDICTS, as_judged, request_of
 from projections._policy.replay import REPEAT, judged
-from projections._query.ids import resolve
+from projections._query.log import Position, id_of
+from projections._query.period import period
+from projections._query.served import reached, served
 from projections._query.source import Source, opened
+
+Seconds = Annotated[int, Field(ge=0)]
 
 
 class RuleResult(BaseModel, frozen=True):
@@ -89,7 +92,7 @@ class PastDecision(BaseModel, frozen=True):
 class _Then(NamedTuple):
     """The point in a ledger's history at which a call is judged."""
 
-    store: Store
+    store: Source
     time: str
     position: int | None = None
     told: tuple[str, ...] | None = None
@@ -105,7 +108,7 @@ def explain(rules: Rules, request: PolicyRequest, source: Source) -> Explanation
     """Of a call that is made now. The ledger is opened only for limits, and need not exist."""
     with suppress(NoLedgerError):
         if contents(rules).limits:
-            with opened(source) as store:
+            with reached(source) as store:
                 return _explain(rules, request, NO_GAPS, _Then(store, clock.now()))
     return _explain(rules, request, NO_GAPS, None)
 
@@ -137,10 +140,21 @@ def _usage(share: Share, then: _Then | None) -> Usage:
         return Usage(share, Decimal(0), EXACT.add(share.demand.max, 1))
     if then is None:
         return Usage(share, Decimal(0), Decimal(0))
-    # The gate works out the exact use only for a call that does not fit, and one with no amount never does.
-    demand = share.demand._replace(budget=then.store.blind("limit", share.demand.budget), amount=None)
-    used = budget_of(then.store, demand, then.time, then.position).used
+    demand = share.demand
+    used = Decimal(
+        budget_used(then.store, demand.limit, demand.budget, demand.window_seconds, then.time, then.position)
+    )
     return Usage(share, used, used)
+
+
+@served
+def budget_used(
+    source: Source, limit: str, budget: str, window_seconds: Seconds | None, time: str, before: Position | None
+) -> str:
+    with opened(source) as store:
+        # The gate works out the exact use only for a call that does not fit, and one with no amount never does.
+        demand = Demand(limit, store.blind("limit", budget), None, Decimal(0), window_seconds, "deny", "")
+        return str(budget_of(store, demand, period(time, None).since or time, before).used)
 
 
 def _limit_rows(limit: Limit, usages: list[Usage], request: PolicyRequest, gaps: Gaps) -> list[LimitResult]:
@@ -163,8 +177,8 @@ def explain_recorded(
     source: Source, action_id: str, *, rules: Rules | None = None, cwd: str | None = None
 ) -> PastDecision:
     """A call's decisions as recorded, and what `rules`, or else the policies of that time, make of it."""
-    with opened(source) as store:
-        call = store.action(resolve(store, action_id, "action"))
+    with reached(source) as store:
+        call = store.action(id_of(store, action_id, "action"))
         if call.started.tool_id is None:
             raise LedgerError(f"action {call.id} called no tool, so no policy has a say in it")
         lineage = [run.started for run in store.lineage(call.run_id)]
@@ -188,7 +202,7 @@ def explain_recorded(
     )
 
 
-def _when_judged(store: Store, call: Action) -> _Then:
+def _when_judged(store: Source, call: Action) -> _Then:
     """When a limit refused the call, even if that was after an approval or an attempt. Otherwise, when it was made."""
     decisions = [decision for attempt in call.attempts for decision in attempt.decisions]
     if (last := call.latest) and (denied := last.denied) and denied.reason == "limit_reached":
@@ -215,16 +229,22 @@ def _decisions(call: Action) -> list[RecordedDecision]:
     ]
 
 
-def _texts(store: Store, digests: list[str]) -> dict[str, str | None]:
+def _texts(store: Source, digests: list[str]) -> dict[str, str | None]:
     """By digest, with the members of a composed policy in its place. Text that does not fit its digest is None."""
     texts: dict[str, str | None] = {}
     for digest in digests:
-        event = store.latest(policy_id(digest))
-        text = event.said("text") if event else None
-        text = text if isinstance(text, str) and text_digest(text) == digest else None
+        text = policy_text(store, digest)
         members = _as_json(text).get("all_of")
         texts.update(_texts(store, list(map(str, members))) if isinstance(members, list) else {digest: text})
     return texts
+
+
+@served
+def policy_text(source: Source, digest: str) -> str | None:
+    with opened(source) as store:
+        event = store.latest(policy_id(digest))
+    text = event.said("text") if event else None
+    return text if isinstance(text, str) and text_digest(text) == digest else None
 
 
 def _explain_text(digest: str, text: str | None, request: PolicyRequest, gaps: Gaps, then: _Then) -> Explanation:

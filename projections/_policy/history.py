@@ -23,8 +23,9 @@ from ledger._domain.run import RunStarted
 from ledger._policy.caution import as_token_asks
 from ledger._policy.judging import FieldPath, Gaps
 from ledger._policy.protocol import PolicyRequest, Verdict
-from ledger._store import Store
 from projections._history.fold import time_of
+from projections._query.log import head_of, stretch
+from projections._query.source import Source
 
 VERDICTS: dict[type[Event], Verdict] = {ToolAuthorized: "allow", ToolEscalated: "ask", ToolDenied: "deny"}
 _FATE = ("tool.authorized", "tool.escalated", "tool.denied", "tool.started", "tool.corrected")
@@ -117,20 +118,20 @@ class PastCall(NamedTuple):
         return named and (since or "") <= time and (until is None or time < until)
 
 
-def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -> Iterator[PastCall]:
+def past_calls(store: Source, *, cwd: str | None = None, effects: bool = False) -> Iterator[PastCall]:
     """Every call that got as far as authorization or was reported to us, in the order that they started.
 
     Only with `effects` do their fates have `moments` and `doubtful`.
     """
-    head = store.head()
+    head = head_of(store)
     fates: dict[str, Fate] = {}
     lineages: dict[str | None, tuple[str, ...]] = {}
     authenticated: set[str | None] = set()
     unsettled: dict[str, Action] = {}
-    amendments = store.search.events(topics=["tool.corrected", "tool.linked"], through=head)
+    amendments = list(stretch(store, 0, head, ["tool.corrected", "tool.linked"]))
     corrected = {event.action_id for event in amendments if isinstance(event, ToolCorrected)}
     linked = {event.action_id for event in amendments if isinstance(event, ToolLinked)}
-    for event in store.read(0, head, topics=("run.started", *_FATE, *(_EFFECTS if effects else ()))):
+    for event in stretch(store, 0, head, ("run.started", *_FATE, *(_EFFECTS if effects else ()))):
         if isinstance(event, RunStarted):
             lineages[event.run_id] = (event.agent, *lineages.get(event.parent_run_id, ()))
             authenticated.update([event.run_id] * bool(event.authenticated))
@@ -148,7 +149,7 @@ def past_calls(store: Store, *, cwd: str | None = None, effects: bool = False) -
     for action in unsettled.values():
         if action.ran and action.declared_effect == "unknown":
             fates[action.id].doubtful = True
-    for event in store.read(0, head, topics=("action.started",), content=True):
+    for event in stretch(store, 0, head, ("action.started",), content=True):
         # A call that met two gates was judged and charged at both. A log's second record of one was not.
         if not isinstance(event, ActionStarted) or (event.action_id in linked and event.provenance == "imported"):
             continue

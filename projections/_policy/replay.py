@@ -15,7 +15,8 @@ from ledger._policy.rule import Finding
 from ledger._policy.rules import STRICTEST_FIRST, Rules, contents, findings, shares
 from projections._policy.budgets import Budgets, Charge, Outcome, Usage, limited
 from projections._policy.history import Fate, Moment, PastCall, past_calls
-from projections._query.source import Source, opened
+from projections._query.served import reached
+from projections._query.source import Source
 
 REPEAT = "it repeats a call whose effect was in doubt"
 
@@ -85,7 +86,7 @@ def replay(
     file = contents(rules)
     calls: list[_Call] = []
     used, in_doubt = set[str](), set[bytes]()
-    with opened(source) as store:
+    with reached(source) as store:
         for past in past_calls(store, cwd=cwd, effects=bool(file.limits or file.ask_on_repeat)):
             request, fate = past.request, past.fate
             ruled, found, asked = judged(rules, request, past.gaps, past.claimed)

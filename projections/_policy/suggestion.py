@@ -16,7 +16,8 @@ from ledger._policy.rules import findings, restore
 from ledger._policy.shell.script import UNKNOWN
 from projections._policy.history import PastCall, past_calls
 from projections._policy.quoting import command_pattern, quoted, toml_expression, toml_list
-from projections._query.source import Source, opened
+from projections._query.served import reached
+from projections._query.source import Source
 
 _HEAD = """\
 # Suggested from recorded calls. What no rule allows is denied.
@@ -28,7 +29,7 @@ _LONGEST_VALUE = 200
 def suggest(source: Source, *, agent: str | None = None, since: str | None = None, until: str | None = None) -> str:
     """The text of a policy file that allows every call which ran, and as few as it can of those refused."""
     by_use: dict[tuple[str, str], list[PastCall]] = defaultdict(list)
-    with opened(source) as store:
+    with reached(source) as store:
         for past in past_calls(store):
             if past.within(agent, since, until):
                 by_use[past.request.agent, past.request.tool_id].append(_without_bulk(past))

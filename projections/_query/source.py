@@ -11,8 +11,10 @@ from ledger._store.database import Access
 
 if TYPE_CHECKING:
     from ledger import Ledger
+    from ledger._remote.store import RemoteStore
 
-Source: TypeAlias = "Ledger | Store | str | os.PathLike[str]"
+Source: TypeAlias = "Ledger | Store | RemoteStore | str | os.PathLike[str]"
+"""Only what is marked `served`, or uses `reached`, takes a server."""
 
 
 @contextmanager

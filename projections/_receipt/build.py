@@ -15,6 +15,7 @@ from projections._history.fold import History, load, said, text
 from projections._history.people import actor_of, authenticated
 from projections._query import ids
 from projections._query.ids import RunId
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.calls import state_changes, tool_calls
 from projections._receipt.model import (
@@ -41,6 +42,7 @@ _RUNS_LOOKED_BACK = 10
 _EVENTS_LOOKED_BACK = 1000
 
 
+@served
 def receipt(source: Source, run: RunId) -> Receipt:
     """The receipt of a run, with those of its children. The id may be a short form, or `last`."""
     with opened(source) as store:

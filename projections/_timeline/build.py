@@ -16,6 +16,7 @@ from projections._history.times import MADE_HERE
 from projections._query import ids
 from projections._query.ids import RunId
 from projections._query.period import period
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.call_detail import input_of, output_of
 from projections._receipt.calls import tool_calls
@@ -61,6 +62,7 @@ class Timeline(View):
     """Each call of the run and its descendants, as it stood."""
 
 
+@served
 def timeline(source: Source, run: RunId, *, at: int | str | datetime | None = None, content: bool = False) -> Timeline:
     """With `at`, a position or a time, only what was known then. `content` adds inputs and outputs."""
     with opened(source) as store:

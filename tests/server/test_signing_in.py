@@ -115,7 +115,8 @@ def said(team, action_id, type):
     return event.said("by"), event.said("authenticated")
 
 
-def test_a_refund_is_approved_in_a_browser_after_an_openid_sign_in_and_paid_once(team, browser, tmp_path):  # noqa: F811
+def test_a_refund_is_approved_in_a_browser_after_an_openid_sign_in_and_paid_once(team, browser, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("LEDGER_HOME", str(team.policy.with_name("keys")))
     with browser.new_context() as context, ThreadPoolExecutor() as pool, team.agent.run(agent="support") as run:
         asked = run.execute("refund", {"order": "1042"}).action_id
         waiting, page = pool.submit(team.agent.resume, asked, wait_ms=60_000), context.new_page()

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from ledger._cli.answering import answering
-from ledger._cli.options import DEFAULT_DB, ActionId, By, Db, Reason
+from ledger._cli.options import DEFAULT_DB, ActionId, Db, OptionalBy, Reason
 
 
 class Extent(StrEnum):
@@ -22,9 +22,11 @@ Session = Annotated[
 ]
 
 
-def command(action: ActionId, by: By, reason: Reason = None, session: Session = None, db: Db = DEFAULT_DB) -> None:
+def command(
+    action: ActionId, by: OptionalBy = None, reason: Reason = None, session: Session = None, db: Db = DEFAULT_DB
+) -> None:
     """Let a waiting call run once, with the input that it asked with."""
-    with answering(db, action) as (ledger, action_id, name):
+    with answering(db, action, by) as (ledger, action_id, name):
         ledger.approve(action_id, by=by, reason=reason, session=session.value if session else None)
     print(f"Approved {name}. It runs when the agent's program resumes it.")
     if session:

@@ -1,3 +1,4 @@
+from ledger._cli.answering import acting, whole_id
 from ledger._cli.options import DEFAULT_DB, Db, OptionalBy, Reason, RunId
 
 
@@ -8,13 +9,10 @@ def command(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Stop a run and its children, from any process."""
-    from ledger import Ledger
-    from projections._query.ids import resolve
-
-    with Ledger(db, create=False) as ledger:
-        run_id = resolve(ledger._store, run, "run")
+    with acting(db, by) as ledger:
+        run_id = whole_id(ledger, run, "run")
         ledger.cancel(run_id, by=by, reason=reason)
-        finished = ledger._store.run(run_id).finished
+        finished = ledger._gate.store.run(run_id).finished
     if finished:
         print(f"Run {run_id} has already ended as {finished.status}. Its waiting calls and children are cancelled.")
     else:

@@ -1,5 +1,4 @@
 import sys
-from contextlib import closing
 
 import typer
 
@@ -16,19 +15,16 @@ def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
 
     Keep it where those who run the ledger cannot change it, and give it to `ledger verify --checkpoint`.
     """
-    from ledger._proof.checkpoint import checkpoint_json
-    from ledger._proof.home import Place
-    from ledger._proof.tables import published
-    from ledger._store import Store
+    from ledger._proof.checkpoint import checkpoint_json, parse_checkpoint
+    from projections._custody import latest_seal
 
-    with closing(Store(db, "read")) as store:
-        latest = Place(store.database.address).witnessed(store.ledger_id)
-        if latest is None:
-            latest = max(published(store).values(), key=lambda checkpoint: checkpoint.size, default=None)
-            if latest is None:
-                complain("nothing is sealed yet; run `ledger seal`")
-                raise typer.Exit(3)
-            complain("this machine did not sign it, so it comes from the store; check it with `ledger verify --key`")
+    text, signed_here = latest_seal(db)
+    if text is None:
+        complain("nothing is sealed yet; run `ledger seal`")
+        raise typer.Exit(3)
+    if not signed_here:
+        complain("this machine did not sign it, so it comes from the store; check it with `ledger verify --key`")
+    latest = parse_checkpoint(text.encode())
     if as_json:
         print_json(checkpoint_json(latest))
     else:

@@ -25,8 +25,11 @@ def command(
     import projections
     from ledger import Ledger
     from ledger._cli.demo_agent import POLICY, Workshop
+    from ledger._store.location import file_of
     from projections._query.ids import short
 
+    if db:
+        file_of(db)  # It refuses a server's address.
     with tempfile.TemporaryDirectory(prefix="ledger-demo-") as folder:
         workshop = Workshop(Path(folder))
         with Ledger(db or _unused_name(), tools=workshop.tools(), policy=POLICY) as ledger:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ledger._cli.answering import acting, whole_id
 from ledger._cli.options import DEFAULT_DB, Db, Json, OptionalBy, parse_duration
 from ledger._cli.terminal import complain, print_json
 from ledger._errors import ConfigurationError
@@ -31,16 +32,13 @@ def command(
 
     Say which with one of --subject, --run and --older-than. The ledger still verifies afterwards.
     """
-    from ledger import Ledger
-    from projections._query.ids import resolve
-
     if [subject, run, older_than].count(None) != 2:
         raise ConfigurationError("say what to erase with exactly one of --subject, --run and --older-than")
     if reason is None and not dry_run:
         raise ConfigurationError("an erasure is recorded with its reason; give --reason")
     age = None if older_than is None else parse_duration(older_than)
-    with Ledger(db, create=False, seal=not dry_run) as ledger:
-        run_id = None if run is None else resolve(ledger._store, run, "run")
+    with acting(db, by, seal=not dry_run) as ledger:
+        run_id = None if run is None else whole_id(ledger, run, "run")
         why = "a dry run" if reason is None else reason
         erase = partial(ledger.erase, subject=subject, run_id=run_id, older_than=age, reason=why, by=by)
         if not (yes or dry_run) and (plan := erase(dry_run=True)).runs:

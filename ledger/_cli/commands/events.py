@@ -33,9 +33,9 @@ def command(
     """
     import projections
     from projections._events import fields
-    from projections._query.source import opened
+    from projections._query.served import reached
 
-    with opened(db) as store, suppress(*[KeyboardInterrupt] * follow):
+    with reached(db) as store, suppress(*[KeyboardInterrupt] * follow):
         found = projections.events(store, run=run, types=types or (), after=after, follow=follow)
         found = islice(found, limit or None)
         if as_json and not follow:

@@ -34,12 +34,12 @@ def command(
     An auditor gets a bundle, a spreadsheet csv, a SIEM ocsf, and a learning pipeline episodes or parquet.
     """
     from ledger._store import Store
+    from ledger._store.location import is_served
     from projections._exports.destination import refuse_the_ledger, replacing
-    from projections._extract import Extract, select
+    from projections._exports.exporting import Filters, export, watched_export
 
     path = None if output == "-" else output
-    given = {"--run": run, "--agent": agent, "--tool": tool, "--since": since, "--until": until}
-    chosen = choose(form, path, [flag for flag in given if given[flag] is not None] + ["--no-content"] * no_content)
+    chosen = choose(form, path, Filters(run, agent, tool, since, until, not no_content).flags)
     since, until = parse_time(since), parse_time(until)
     if since and until and since >= until:
         raise ConfigurationError("--since must be earlier than --until")
@@ -47,21 +47,20 @@ def command(
     if on_screen and chosen.binary:
         raise ConfigurationError("this format is not text; name a file with -o")
 
+    filters = Filters(run, agent, tool, since, until, not no_content)
+    name = next(name for name, one in FORMATS.items() if one is chosen)
     with ExitStack() as stack:
-        store = stack.enter_context(closing(Store(db, "write" if chosen.seals else "read")))
-        selection = select(store, run=run, agent=agent, tool=tool, since=since, until=until, content=not no_content)
-        if path is not None:
+        store = None if is_served(db) else stack.enter_context(closing(Store(db, "write" if chosen.seals else "read")))
+        if store and path is not None:
             refuse_the_ledger(store, path)
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
-        if chosen.seals:
+        if store and chosen.seals:
             from ledger._proof.sealer import Sealer
 
             Sealer(store).seal_for_bundle()
-        extract = Extract(store, selection)
         advance = stack.enter_context(progress("Exporting", wanted=not on_screen))
-        extract.progress = lambda position: advance(position, extract.head)
-        count = chosen.write(extract, file)
-    for note in extract.notes:
+        count, notes = watched_export(store, name, filters, file, advance) if store else export(db, name, filters, file)
+    for note in notes:
         complain(note)
     if path is not None:
         complain(f"wrote {counted(count, chosen.unit)} to {path}")

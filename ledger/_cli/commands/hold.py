@@ -1,8 +1,8 @@
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
+from ledger._cli.answering import acting, whole_id
 from ledger._cli.options import DEFAULT_DB, Db, Json, OptionalBy, Reason
 from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError
@@ -23,16 +23,13 @@ def command(
 
     A hold covers the run's children too, and lasts until it is lifted.
     """
-    from ledger import Ledger
-    from projections._query.ids import resolve
-
     if run is None:
         if lift or reason or by:
             raise ConfigurationError("name the run, as in `ledger hold RUN`")
         _list(db, as_json)
         return
-    with Ledger(db, create=False) as ledger:
-        run_id = resolve(ledger._store, run, "run")
+    with acting(db, by) as ledger:
+        run_id = whole_id(ledger, run, "run")
         (ledger.lift_hold if lift else ledger.hold)(run_id, reason=reason, by=by)
     if as_json:
         print_json({"run_id": run_id, "held": not lift})
@@ -41,16 +38,11 @@ def command(
 
 
 def _list(db: str, as_json: bool) -> None:
-    from ledger._proof.erasure import holds
-    from ledger._store import Store
+    from projections._custody import holds
+    from projections._history.people import who
 
-    with closing(Store(db, "read")) as store:
-        rows = [
-            {"run_id": hold.run_id, "since": hold.timestamp, "by": hold.said("by"), "reason": hold.said("reason")}
-            for hold in holds(store)
-        ]
     if as_json:
-        print_json(rows)
-    else:
-        lines = ("  ".join(plain(value) for value in row.values() if value) for row in rows)
-        print("\n".join(lines) or "No run is on hold.")
+        print_json(holds(db))
+        return
+    rows = ((one.run_id, one.since, who(one.by, one.authenticated), one.reason) for one in holds(db))
+    print("\n".join("  ".join(plain(value) for value in row if value) for row in rows) or "No run is on hold.")

@@ -39,6 +39,7 @@ def command(
     from ledger._proof.tables import published
     from ledger._store import Store
     from ledger._store.database import ConnectionLostError
+    from ledger._store.location import is_served
 
     pause = None if every is None else parse_duration(every).total_seconds()
     if pause is not None and not 0 < pause <= 7 * 86400:
@@ -51,6 +52,12 @@ def command(
             print(f"Sealed {counted(checkpoint.size, 'event')}.")
         sys.stdout.flush()
 
+    if is_served(db) and not (every or full or adopt):
+        from ledger import Ledger
+
+        with Ledger(db) as ledger:
+            show(ledger.seal())
+        return
     with closing(Store(db, "write")) as store:
         sealer, home = Sealer(store), Home(store.ledger_id)
         had_key = home.can_sign

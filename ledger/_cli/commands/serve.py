@@ -45,6 +45,9 @@ def command(
     import gc
     import signal
 
+    from ledger._store.location import file_of
+
+    file_of(db)  # It refuses a server's address.
     oidc = (oidc_issuer, oidc_client_id, oidc_roles or (), oidc_groups_claim, oidc_scope)
     if policy is None and (tools or host or tls_cert or tls_key or behind_proxy or public_url or any(oidc)):
         raise ConfigurationError("only the server takes those flags; give --policy FILE to start it")

@@ -20,13 +20,19 @@ def command(
     """
     from ledger._cli.views.touches import touch_lines
     from projections._extract import Extract, select
+    from projections._query.served import is_remote
     from projections._query.source import opened
-    from projections._touched import touches_in
+    from projections._touched import touched, touches_in
 
-    with opened(db) as store, progress("Searching") as advance:
-        extract = Extract(store, select(store, agent=agent, since=parse_time(since), until=parse_time(until)))
-        extract.progress = lambda position: advance(position, extract.head)
-        found = touches_in(extract, target)
+    since, until = parse_time(since), parse_time(until)
+    with progress("Searching") as advance:
+        if is_remote(db):
+            found = touched(db, target, agent=agent, since=since, until=until)
+        else:
+            with opened(db) as store:
+                extract = Extract(store, select(store, agent=agent, since=since, until=until))
+                extract.progress = lambda position: advance(position, extract.head)
+                found = touches_in(extract, target)
     if as_json:
         print_json(found)
     else:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ledger._cli.options import DEFAULT_DB, Db, Json
-from ledger._cli.terminal import plain, print_json, progress
+from ledger._cli.terminal import complain, plain, print_json, progress
 from projections._display.inert import counted
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def command(
 
     It never writes. Exits with 0 if intact, 1 if broken, and 3 if nothing is proven.
     """
+    from ledger._store.location import is_served
     from projections import verify, verify_bundle
 
     check = verify if file is None or _is_store(file) else verify_bundle
@@ -39,6 +40,8 @@ def command(
         print_json(report)
     else:
         print(*map(plain, [*_summary(report), *report.notes]), sep="\n")
+    if is_served(file or db):
+        complain("that is the server's word; for proof that does not rest on it, export a bundle and verify it here")
     raise typer.Exit(_EXIT_CODES[report.verdict])
 
 

@@ -1,0 +1,44 @@
+"""One export, from its filters to its file."""
+
+from collections.abc import Callable
+from typing import BinaryIO, NamedTuple
+
+from projections._exports import choose
+from projections._extract import Extract, select
+from projections._query.served import served
+from projections._query.source import Source, opened
+
+
+class Filters(NamedTuple):
+    run: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+    since: str | None = None
+    until: str | None = None
+    content: bool = True
+
+    @property
+    def flags(self) -> list[str]:
+        given = [f"--{name}" for name, value in self._asdict().items() if isinstance(value, str)]
+        return given + ["--no-content"] * (not self.content)
+
+
+class Exported(NamedTuple):
+    records: int
+    notes: list[str]
+
+
+@served
+def export(source: Source, form: str, filters: Filters, file: BinaryIO) -> Exported:
+    return watched_export(source, form, filters, file, lambda done, total: None)
+
+
+def watched_export(
+    source: Source, form: str, filters: Filters, file: BinaryIO, progress: Callable[[int, int], object]
+) -> Exported:
+    """It changes nothing, so for a format that `seals`, a caller that may write does that first."""
+    chosen = choose(form, None, filters.flags)
+    with opened(source) as store:
+        extract = Extract(store, select(store, **filters._asdict()))
+        extract.progress = lambda position: progress(position, extract.head)
+        return Exported(chosen.write(extract, file), extract.notes)
