@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _GREETING_SECONDS = 3
 # What stands for an id travels as that id.
-_AS_SENT = dict.fromkeys(("Run", "Cause", "Action", "Result"), str)
+_AS_SENT = dict.fromkeys(("RunId", "Run", "Cause", "Action", "Result"), str)
 # One text will do for a list of them.
 _TEXTS: dict[Any, Any] = {Collection[str]: str | list[str], Sequence[str] | None: str | list[str] | None}
 

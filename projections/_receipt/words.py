@@ -47,8 +47,8 @@ def notice_of(provenances: Iterable[str], rows: list[ToolCall]) -> str | None:
 
 
 def intervention_words(*receipts: ReceiptFields) -> list[str]:
-    """Those that name someone, each once."""
-    named = (one for receipt in receipts for one in receipt.interventions if one.by)
+    """Those whose name is still there, each once."""
+    named = (one for receipt in receipts for one in receipt.interventions if one.authenticated is not None)
     return list(dict.fromkeys(f"{INTERVENTIONS[one.type]} by {who(one.by, one.authenticated)}" for one in named))
 
 
