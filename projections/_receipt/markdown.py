@@ -54,7 +54,7 @@ def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
         "Started": f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}",
         "Surfaces": ", ".join(map(_code, surface_words(receipt))),
         "Ended": _code(outcome.message),
-        "From outside": ", ".join(map(_code, intervention_words(receipt))),
+        "Also": ", ".join(map(_code, intervention_words(receipt))),
         "Tools that changed": ", ".join(_code(tool.name) for tool in receipt.changed_tools),
     }
     yield "\n".join(f"- **{label}:** {value}" for label, value in facts.items() if value)

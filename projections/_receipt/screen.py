@@ -64,7 +64,7 @@ def _head(members: list[ReceiptFields]) -> Page:
         "Started": period(receipt),
         "Surfaces": ", ".join(surface_words(*members)),
         "Ended": receipt.outcome.message,
-        "Outside": ", ".join(intervention_words(*members)),
+        "Also": ", ".join(intervention_words(*members)),
     }
     for label, value in facts.items():
         if value:

@@ -113,7 +113,7 @@ class _Section:
             "Started": period(receipt),
             "Surfaces": ", ".join(surface_words(receipt)),
             "Ended": receipt.outcome.message,
-            "Outside": ", ".join(intervention_words(receipt)),
+            "Also": ", ".join(intervention_words(receipt)),
         }
         for label, value in facts.items():
             if value:

@@ -74,6 +74,7 @@ def team(tmp_path_factory):
         flags += [f"--oidc-role={pair}" for pair in ("staff=approver", "audit=auditor", "root=admin")]
         server = stack.enter_context(InProcess(str(folder / "ledger.db"), policy, *flags))
         server.policy, server.agent = policy, server.ledger("support", tools=[refund, send_mail])
+        server.issuer = flags[1]
         server.with_flags = lambda *more: InProcess(server.location, policy, *flags, *more)
         yield server
 
@@ -291,6 +292,14 @@ def test_behind_a_proxy_the_cookie_is_secure_and_the_public_address_is_the_sites
 
     assert answer.headers["set-cookie"].startswith("__Host-") and "; Secure" in answer.headers["set-cookie"]
     assert parse_qs(urlsplit(away).query)["redirect_uri"] == [f"{home}/sign-in/oidc/callback"]
+
+
+def test_a_provider_that_is_not_the_issuer_lets_nobody_in(team, client):
+    # The same discovery document is found, but its ID tokens name another issuer than this.
+    with team.with_flags("--oidc-issuer", f"{team.issuer}/tenant/..") as server:
+        answer = through_provider(person := client(server), "fin")
+
+        assert (answer.status_code, person.get("/").status_code) == (503, 401)
 
 
 def test_the_metrics_say_when_the_policy_file_is_not_the_one_in_force(team, client):
