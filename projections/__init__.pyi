@@ -41,6 +41,7 @@ from ._receipt.model import Attempt as Attempt
 from ._receipt.model import ChangedTool as ChangedTool
 from ._receipt.model import Check as Check
 from ._receipt.model import GoalOutcome as GoalOutcome
+from ._receipt.model import Intervention as Intervention
 from ._receipt.model import Outcome as Outcome
 from ._receipt.model import PlainAction as PlainAction
 from ._receipt.model import Recovered as Recovered

@@ -18,7 +18,7 @@ def acting(db: str, by: str | None, *, named: bool = False, seal: bool = True) -
     from ledger._store.location import is_served
 
     if named and by is None and not is_served(db):
-        raise ConfigurationError("say who you are with --by NAME; only a server knows that without it")
+        raise ConfigurationError("Missing option '--by': say who you are, which only a server knows without it")
     ledger = Ledger(db, create=False, seal=seal)
     if ledger._remote and by not in (None, name := ledger._remote.caller.name):
         complain(f"--by is not recorded: a server records the token's name, {name}")
