@@ -74,6 +74,7 @@ class Connection:
         patience: float | None = None,
         answer_seconds: float = _ANSWER_SECONDS,
         stop: Callable[[], bool] = lambda: False,
+        before: Callable[[], object] = lambda: None,
     ) -> dict[str, Any]:
         """The whole answer, or the error that the gate raised. `UnreachableError` leaves open whether it arrived."""
         headers = {wire.REQUEST_ID: request_id or clock.new_id()} | ({wire.OBSERVED: "1"} if observed else {})
@@ -81,18 +82,22 @@ class Connection:
         until = time.monotonic() + (PATIENCE_SECONDS if patience is None else patience)
         while True:
             try:
+                before()
                 sent_at = clock.now()
                 response = self.request("POST", wire.GATE + operation, body, headers, answer_seconds)
-                answer = orjson.loads(response.data)
-                return {"value": answer["value"], "events": answer.get("events", ()), "sent_at": sent_at}
-            except (orjson.JSONDecodeError, LookupError, TypeError):
-                raise UnreachableError(f"{self.url} answered, but not as a ledger server") from None
+                return {"events": (), **self._answer(response), "sent_at": sent_at}
             except UnreachableError:
                 # The first pause is none, since a kept connection may just have been closed.
                 if pause and (time.monotonic() + pause > until or stop()):
                     raise
             time.sleep(pause)
             headers[wire.AGAIN], pause = "1", min(1.0, 2 * pause or 0.05)
+
+    def _answer(self, response: urllib3.BaseHTTPResponse) -> dict[str, Any]:
+        with suppress(ValueError):
+            if isinstance(answer := orjson.loads(response.data), dict) and "value" in answer:
+                return answer
+        raise UnreachableError(f"{self.url} answered, but not as a ledger server")
 
     def request(
         self,
