@@ -11,7 +11,9 @@ from ledger._domain.lookups import WAITING
 from ledger._domain.result import ActionClass, Provenance, Status
 from ledger._store import Store
 from projections._history.fold import said, time_of
+from projections._history.people import authenticated
 from projections._query.names import named
+from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
 
@@ -41,9 +43,13 @@ class Approval(OpenCall):
     state: Literal["waiting", "approved"]
     """An approved call is listed until it is resumed or expires."""
     approved_by: str | None
+    approval_authenticated: bool | None
+    """As on a receipt's row."""
     rule: str | None
     message: str | None
     """Why the policy asks."""
+    approvers: list[list[str]]
+    """For each rule that names who may approve, its names and `group:` entries. An approver must be in every list."""
     requested_at: str
     expires_at: str | None
 
@@ -55,6 +61,8 @@ class SessionApproval(OpenCall):
     """It covers the same `command` in the same folder, or all that the same `rule` asks about."""
     rule: str | None
     approved_by: str | None
+    approval_authenticated: bool | None
+    """As on a receipt's row."""
     approved_at: str
     expires_at: str
 
@@ -71,6 +79,7 @@ class InDoubt(OpenCall):
     """It needs no person, because its agent saw how it ended. Such calls are listed only on request."""
 
 
+@served
 def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
     """The calls that are pending, oldest first, each with exactly what would run."""
     now = clock.now()
@@ -80,6 +89,7 @@ def approvals(source: Source, *, agent: str | None = None) -> list[Approval]:
         return [item for item in found if named(agent) in (None, item.agent)]
 
 
+@served
 def session_approvals(source: Source, *, agent: str | None = None) -> list[SessionApproval]:
     """The approvals for the rest of a session that are in force, oldest first."""
     with opened(source) as store:
@@ -89,6 +99,7 @@ def session_approvals(source: Source, *, agent: str | None = None) -> list[Sessi
         return [item for item in found if named(agent) in (None, item.agent)]
 
 
+@served
 def doubts(source: Source, *, agent: str | None = None, explained: bool = False) -> list[InDoubt]:
     """The writes that are over with their effect unknown, oldest first.
 
@@ -123,6 +134,7 @@ def _session_approval(store: Store, extended: ApprovalExtended) -> SessionApprov
         extent=extended.extent,
         rule=asked.rule,
         approved_by=said(approved, "by"),
+        approval_authenticated=authenticated(approved),
         approved_at=extended.timestamp,
         expires_at=extended.expires_at,
     )
@@ -135,8 +147,10 @@ def _approval(store: Store, call: Action) -> Approval:
         **_open_call(store, call),
         state="approved" if approved else "waiting",
         approved_by=said(approved, "by") if approved else None,
+        approval_authenticated=authenticated(approved),
         rule=asked.rule,
         message=said(asked, "message"),
+        approvers=asked.said("approvers", []),
         requested_at=asked.timestamp,
         expires_at=asked.expires_at,
     )
