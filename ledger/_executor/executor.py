@@ -97,6 +97,8 @@ class Executor:
         if isinstance(prepared, Prepared):
             if prepared.tool.ready and command.step != "retry":
                 command = await self._with_readiness(prepared)
+            if self.gate.is_far and prepared.needs_meaning:  # Being asked for it would take another round trip.
+                command = command._replace(call=prepared.call._replace(meaning=prepared.meaning()))
             if caller().interrupted:
                 command = command._replace(refusal=CANCELLED)
         while isinstance(answer := await self.gate.begin(command), (Unclear, Doubtful)):

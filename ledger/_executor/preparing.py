@@ -38,6 +38,12 @@ class Prepared(NamedTuple):
         """Each attempt gets arguments of its own, since a tool may change them."""
         return dict(self.tool.input.check(self.call.given.value(), self.call.given))
 
+    @property
+    def needs_meaning(self) -> bool:
+        """Its input is sure to be fingerprinted, and validation has changed it."""
+        marked = self.call.idempotency_key or self.command.step == "resume"
+        return bool(marked) and self.validated.json != self.call.given.json
+
     def meaning(self) -> Meaning:
         whole = unstable = False
         with suppress(Exception):  # Comparing runs the user's own code.

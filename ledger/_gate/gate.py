@@ -41,6 +41,8 @@ _DECISIONS = {"begin": admission.begin, "retry": admission.retry, "resume": admi
 
 
 class Gate:
+    is_far = False
+
     def __init__(self, store: Store, authority: Authority, redactor: Redactor, journal: Journal, served: bool = False):
         """A gate that is `served` decides for other processes, perhaps on other machines."""
         self.store, self.redactor, self._authority, self._served = store, redactor, authority, served

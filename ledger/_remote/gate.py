@@ -78,6 +78,8 @@ class Line:
 
 
 class RemoteGate:
+    is_far = True
+
     def __init__(self, url: str, token: str | None, observers: Observers) -> None:
         self._line = line = Line(url, token, observers)
         self.caller, self.store = line.welcome, RemoteStore(line.connection, line.welcome)

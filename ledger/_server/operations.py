@@ -222,7 +222,7 @@ async def start(at: Visit, command: StartRun) -> RunStarted:
 
 
 @operation(AGENTS)
-async def finish(at: Visit, run_id: str, status: RunEnding, message: str | None = None) -> None:
+async def finish(at: Visit, run_id: str, status: Any, message: str | None = None) -> None:
     await at.run(run_id)
     await at.gate.runs.finish(run_id, status, message)
 
@@ -270,7 +270,7 @@ async def _own_cause(at: Visit, run_id: str, cause_id: str, kind: str) -> None:
 
 @operation(AGENTS, once=True)
 async def check(
-    at: Visit, run_id: str, name: str, status: CheckStatus, causes: tuple[str, ...], detail: Any = None
+    at: Visit, run_id: str, name: str, status: Any, causes: tuple[str, ...], detail: Any = None
 ) -> str:
     await _with_causes(at, run_id, causes)
     return await at.gate.runs.check(run_id, name, status, detail, causes)

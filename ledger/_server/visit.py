@@ -23,7 +23,8 @@ class Visit:
 
     @property
     def secret(self) -> str:
-        return self.store.fingerprint(f"ids of {self.actor.name}".encode())
+        """An agent sees the fingerprints of its own inputs, but no text begins with this byte."""
+        return self.store.fingerprint(b"\xffids of " + self.actor.name.encode())
 
     def blind(self, purpose: str, *parts: str) -> str:
         """As this caller's own client would derive it."""

@@ -145,6 +145,7 @@ def test_content_is_opt_in_and_redacted(telemetry, open_ledger):
     assert "hunter2" not in span.to_json()
 
 
+@pytest.mark.embedded("a sub-agent is named within its token")
 def test_a_child_run_is_under_the_call_that_launched_it(telemetry, open_ledger):
     def delegate(context: ToolContext) -> None:
         ledger.run(agent="helper", parent=context).finish("failed")

@@ -212,6 +212,7 @@ def test_a_rejection_reaches_the_workflow_and_nobody_is_asked_again(play, open_l
 
 
 @pytest.mark.parametrize(("topic", "calls"), [("tool.started", 0), ("tool.succeeded", 1)])
+@pytest.mark.embedded("a client keeps what the server cannot take")
 def test_a_store_that_fails_never_makes_a_second_effect(play, open_ledger, location, topic, calls):
     bank = Bank()
     ledger = open_ledger(bank.tool)

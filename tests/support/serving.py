@@ -107,7 +107,7 @@ class ThroughServer(Ledger):
         return self._client(self._store.run(found[0].run_id).started.agent.partition("/")[0] if found else "clerk")
 
     def _person(self, by):
-        return self._client(re.sub(r"\W", "-", by or "operator"), "admin")
+        return self._client(re.sub(r"\W", "-", str(by or "operator")), "admin")
 
     def run(self, *, agent, parent=None, **more):
         client = self._client(agent) if parent is None else self._owner(parent)

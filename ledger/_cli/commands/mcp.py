@@ -25,8 +25,8 @@ def command(
         str | None, _option("--tools", "FILE", "A TOML file with the class, surface, target and key of its tools.")
     ] = None,
     agent: Annotated[
-        str | None, _option("--agent", "NAME", "Who calls. Default: mcp-client, or with a server the token's name.")
-    ] = None,
+        str, _option("--agent", "NAME", "Who calls, for the policy and the record. A server goes by the token.")
+    ] = "mcp-client",
     url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
     header: Annotated[
         list[str] | None,
@@ -58,7 +58,7 @@ def command(
         db=db,
         policy=policy,
         tools=tools,
-        agent=agent,
+        agent=None if agent == "mcp-client" else agent,
         command=server_command or (),
         url=url,
         headers=header or (),

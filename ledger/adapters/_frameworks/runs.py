@@ -71,6 +71,10 @@ class Runs:
             return None
         if not self._is_named(state.started.agent, self.name(name)) or (unfinished and state.finished):
             return None
+        if bool(state.started.authenticated) != self._served:
+            # Its calls are filed under other ids, so one that has run would run again.
+            began = "without a server" if self._served else "through a server"
+            raise ConfigurationError(f"run {state.id} began {began}, and can only go on in the same way")
         return Run(self.executor, state.started)
 
     def _is_named(self, agent: str, name: str) -> bool:

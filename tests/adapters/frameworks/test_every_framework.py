@@ -13,7 +13,7 @@ from ledger import ConfigurationError, Grants, IllegalTransitionError, Ledger, R
 from ledger.adapters import using
 from tests.adapters import scenario
 from tests.adapters.frameworks.drivers import ByName, LangChainAsync, OpenAIAgents, calls, events, rows
-from tests.support import cli, spawn, stored_bytes
+from tests.support import AllowAll, cli, spawn, stored_bytes
 
 SCRIPT = [[(f"call-{number}", name, given)] for number, (name, given) in enumerate(scenario.CALLS)]
 READ, PUBLISH = ("r", "read_note", {"path": "a.txt"}), ("p", "publish_note", {"path": "c.txt"})
@@ -392,3 +392,13 @@ def test_behind_a_server_only_a_persons_token_lets_a_paused_call_go_on(asking, r
 
     assert agent.resume(paused.saved).saved is None
     assert ran == ["read_note", "publish_note"]
+
+
+@pytest.mark.parametrize("location", ["served"], indirect=True)
+def test_a_run_that_paused_behind_a_server_does_not_go_on_without_it(asking, driver, ran, location):
+    _, _, paused, _, _ = asking
+
+    with Ledger(location, policy=AllowAll()) as embedded, pytest.raises(Exception, match="began through a server"):
+        driver(embedded, scenario.functions(ran), [], tools=scenario.DECLARED).resume(paused.saved, True)
+
+    assert ran == ["read_note"]

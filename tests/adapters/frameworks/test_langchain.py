@@ -191,6 +191,7 @@ def test_raise_errors_lets_a_tools_exception_out(driver, open_ledger):
         agent.start()
 
 
+@pytest.mark.embedded("the run is another agent's")
 def test_each_prompt_of_a_thread_is_a_run_under_the_agents_own_name(open_ledger):
     from langchain.agents import create_agent
 

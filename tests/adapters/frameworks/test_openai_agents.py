@@ -31,6 +31,7 @@ def test_a_streamed_run_is_recorded(open_ledger):
     assert ledger._store.run(run).finished.status == "completed"
 
 
+@pytest.mark.embedded("the run is another agent's")
 def test_a_clone_stays_governed_and_its_own_hooks_are_called(open_ledger):
     class Hooks(AgentHooks):
         async def on_end(self, context, agent, output):
@@ -55,6 +56,7 @@ def test_governing_twice_records_once_and_leaves_a_shared_tool_alone(open_ledger
 
 
 @pytest.mark.parametrize("wrap", [handoff, lambda agent: agent])
+@pytest.mark.embedded("a token stands for one agent")
 def test_after_a_handoff_the_policy_sees_the_new_agent(open_ledger, wrap):
     policy, ran = ByName(publish_note="ask"), []
     ledger = open_ledger(policy=policy)

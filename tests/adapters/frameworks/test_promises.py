@@ -31,6 +31,7 @@ def test_a_start_that_cannot_be_stored_ends_the_agent_and_runs_nothing(driver, o
     assert (ran, agent.heard) == ([], [])
 
 
+@pytest.mark.embedded("a client keeps what the server cannot take")
 def test_an_outcome_that_cannot_be_stored_ends_the_agent_and_is_not_repeated(driver, open_ledger, location):
     ledger, ran = open_ledger(policy=ByName(publish_note="ask")), []
     agent = driver(ledger, scenario.functions(ran), [[PUBLISH]])
@@ -45,6 +46,7 @@ def test_an_outcome_that_cannot_be_stored_ends_the_agent_and_is_not_repeated(dri
     assert "It may have taken effect" in agent.heard[0]
 
 
+@pytest.mark.embedded("a client keeps what the server cannot take")
 def test_a_sub_agents_store_failure_is_not_handed_to_the_model(driver, open_ledger, location):
     ledger, ran = open_ledger(), []
     helper = OpenAIAgents(ledger, scenario.functions(ran), [[PUBLISH]], name="helper")
@@ -98,6 +100,7 @@ def test_a_call_that_a_cancelled_run_ended_is_not_revived_by_resuming_again(driv
     assert agent.heard == ["Error (cancelled): the run was cancelled."]
 
 
+@pytest.mark.embedded("the other process opens the store")
 def test_a_process_killed_in_a_write_leaves_it_unknown_and_a_resume_does_not_repeat_it(driver, open_ledger, tmp_path):
     ledger, ran = open_ledger(policy=ByName(publish_note="ask")), []
     agent = driver(ledger, scenario.functions(ran), [[PUBLISH]])

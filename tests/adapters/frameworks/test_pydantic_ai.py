@@ -154,6 +154,7 @@ def test_arguments_that_the_approver_changed_are_a_new_call(open_ledger):
 
 
 @pytest.mark.parametrize("approved", [True, False])
+@pytest.mark.embedded("a server names the agent, not the person")
 def test_an_answer_given_inside_the_run_is_recorded(open_ledger, approved):
     def decide(ctx, requests: DeferredToolRequests):
         return requests.build_results(approvals={"p": approved}, answered_by={"p": "reviewer"})
@@ -229,6 +230,7 @@ def test_an_agent_without_a_name_is_refused(open_ledger):
         asyncio.run(agent.run("Hello", infer_name=False))
 
 
+@pytest.mark.embedded("the run is another agent's")
 def test_another_agents_history_does_not_lend_its_rights(open_ledger):
     policy = ByName(publish_note="ask")
     ledger = open_ledger(policy=policy)
