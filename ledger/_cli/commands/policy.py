@@ -21,10 +21,10 @@ Cwd = Annotated[
 @app.command()
 def init(
     vendor: Annotated[
-        str | None, typer.Argument(metavar="[AGENT]", help="claude-code or codex. Default: one policy for both.")
+        str | None, typer.Argument(metavar="AGENT", help="claude-code or codex. Default: one policy for both.")
     ] = None,
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="Where to write it. Default: policy.toml.")
+        str | None, typer.Argument(metavar="FILE", help="Where to write it. Default: policy.toml.")
     ] = None,
     db: Db = DEFAULT_DB,
     settings: Annotated[
