@@ -23,6 +23,7 @@ from ledger._server.visit import Visit
 LARGEST_BODY = 80 * 1024**2
 """Room for an input of the largest size, as given and as validated."""
 SILENCE_SECONDS = 30
+PROBES = ("/healthz", "/readyz")
 OPEN = ("/v1/openapi.json",)
 _LARGE = 64 * 1024
 _HEADERS = [
@@ -49,7 +50,7 @@ class Door:
         path = scope.get("path", "")
         if scope["type"] != "http":
             return
-        if not path.startswith("/v1/") and path not in ("/healthz", "/readyz"):
+        if not path.startswith("/v1/") and path not in PROBES:
             await self._viewer(scope, receive, send)
             return
         try:
@@ -63,7 +64,7 @@ class Door:
             await _reply(send, 500, {"error": "the server failed; its log has the details", "kind": "StoreError"})
 
     async def _answer(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
-        if path in ("/healthz", "/readyz"):
+        if path in PROBES:
             await _reply(send, 200, await self._readiness() if path == "/readyz" else {"status": "alive"})
             return
         headers, is_gate = dict(scope["headers"]), path.startswith((wire.GATE, hooks.PATH))

@@ -16,10 +16,9 @@ from ledger._domain.approvals import Extent
 from ledger._domain.causes import CauseRecorded, StepStatus
 from ledger._domain.erasure import Basis
 from ledger._domain.event import Event
-from ledger._domain.findings import CheckStatus
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.result import Failure, Result
-from ledger._domain.run import RunEnding, RunStarted
+from ledger._domain.run import RunStarted
 from ledger._domain.times import moment
 from ledger._errors import ConfigurationError, LedgerError, NotPermittedError, UnknownIdError
 from ledger._gate.commands import Begin, Begun, RecordCause, Settle, Settled, Started, StartRun, Withdraw
@@ -269,9 +268,7 @@ async def _own_cause(at: Visit, run_id: str, cause_id: str, kind: str) -> None:
 
 
 @operation(AGENTS, once=True)
-async def check(
-    at: Visit, run_id: str, name: str, status: Any, causes: tuple[str, ...], detail: Any = None
-) -> str:
+async def check(at: Visit, run_id: str, name: str, status: Any, causes: tuple[str, ...], detail: Any = None) -> str:
     await _with_causes(at, run_id, causes)
     return await at.gate.runs.check(run_id, name, status, detail, causes)
 

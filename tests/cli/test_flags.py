@@ -28,6 +28,7 @@ SHARED = {
     "--settings": "FILE",
     "--since": "TIME",
     "--tool": "ID",
+    "--token-file": "FILE",
     "--tools": "FILE",
     "--until": "TIME",
 }
@@ -76,6 +77,9 @@ def test_these_tests_leave_out_no_command_that_needs_a_ledger():
         "hook codex",
         "hook install",
         "policy init",
+        "token add",
+        "token list",
+        "token revoke",
     }
 
 

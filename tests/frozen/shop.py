@@ -4,6 +4,7 @@ It may only grow.
 """
 
 import json
+import subprocess
 import tempfile
 import threading
 from decimal import Decimal
@@ -12,6 +13,7 @@ from pathlib import Path
 from ledger import Compensation, Ledger, Retry, Rules, ToolContext, ToolError, import_logs, tool
 from projections import Feed, events
 from tests.support import cli, eventually
+from tests.support.serving import InProcess
 
 INPUTS = Path(__file__).with_name("inputs")
 LOGS = ("transcript.jsonl", "messages.json")
@@ -75,6 +77,7 @@ class Shop:
         self.hook("PreToolUse", **call)
         self._approve_for_a_session()
         self._complete_a_session()
+        self._go_through_a_server()
         feed = Feed(self.ledger, "reflection")
         feed.acknowledge(next(iter(feed)))
         self.ledger.seal()
@@ -180,3 +183,21 @@ class Shop:
             for call in calls:
                 self.hook("PostToolUse", "--observe", **session, **call, tool_response={"stdout": ""})
                 import_logs(self.ledger, log, complete=True)
+
+    def _go_through_a_server(self):
+        def token(name, role):
+            return cli(
+                "token", "add", name, "--role", role, "--expires", "30d", "--db", self.location, check=True
+            ).stdout
+
+        agent, person = token("support", "agent"), token("finance", "approver")
+        refund = tool(id="refund", target="order")(lambda order, amount: None)
+        with InProcess(self.location, INPUTS / "policy.toml", stderr=subprocess.DEVNULL) as server:
+            with Ledger(server.url, tools=[refund], token=agent) as ledger, Ledger(server.url, token=person) as people:
+                with ledger.run(agent="support", task="Refund through a server") as run:
+                    asked = run.execute("refund", {"order": "F1", "amount": 300})
+                    people.approve(asked.action_id)
+                    ledger.resume(asked.action_id)
+            server.process.terminate()
+            server.process.wait()
+        cli("token", "revoke", "finance", "--by", "operator", "--db", self.location, check=True)

@@ -23,9 +23,7 @@ def init(
     vendor: Annotated[
         str | None, typer.Argument(metavar="AGENT", help="claude-code or codex. Default: one policy for both.")
     ] = None,
-    file: Annotated[
-        str | None, typer.Argument(metavar="FILE", help="Where to write it. Default: policy.toml.")
-    ] = None,
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help="Where to write it. Default: policy.toml.")] = None,
     db: Db = DEFAULT_DB,
     settings: Annotated[
         Path | None, typer.Option("--settings", metavar="FILE", help="Where the hooks will go, if not the usual file.")
