@@ -122,7 +122,7 @@ def begin(action: Action, now: str, attempt: Attempt, standing: Standing) -> Adm
 def retry(action: Action, now: str, attempt: Attempt, standing: Standing) -> Admission:
     """Decide on another attempt after a failure. A late outcome may have come in since."""
     latest, failure = action.latest, action.failure(now)
-    if action.ended or not (latest and latest.outcome and failure):
+    if action.ended or action.begun_by(attempt.request_id) or not (latest and latest.outcome and failure):
         return Decided([], Deferred(action.id))
     if attempt.obstacle:
         return _refused(action, now, attempt.obstacle)
@@ -198,6 +198,9 @@ def _rule(action: Action, now: str, attempt: Attempt, ruling: Ruling, standing: 
     if ruling.max_calls and standing.counted >= ruling.max_calls:
         message = f"this run has used its {ruling.max_calls} calls"
         ruling = ruling._replace(verdict="deny", reason="call_cap_reached", rule=None, message=message)
+    elif approved and not approvals.is_by_an_approver(Lender(action).attempt, ruling):
+        message = "the policy now names other approvers than when this call was approved; make the call again"
+        ruling = ruling._replace(verdict="deny", reason="approver_not_named", message=message)
     elif attempt.demands or attempt.repeats_id:
         ruling = over_history(action, now, ruling, standing, lender and lender.told)
     if ruling.verdict == "deny":

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from ledger._domain import action as actions
 from ledger._domain import invocation
 from ledger._domain.action import Action, after
+from ledger._domain.actors import is_among
 from ledger._domain.claims import Marks
 from ledger._domain.event import Absent, Content, Event, RunEvent
 from ledger._domain.ids import derived_id
@@ -118,6 +119,8 @@ def lender_for(action: Action, now: str, ruling: Ruling, marks: Marks, lenders: 
             continue
         asked = lender.attempt.escalated
         assert asked
+        if not is_by_an_approver(lender.attempt, ruling):
+            continue
         if marks.covered_by(asked) and shown.started.said("cwd") == action.started.said("cwd"):
             return lender
         same_rule = (asked.rule, asked.policy_digest) == (ruling.rule, ruling.policy_digest)
@@ -126,14 +129,19 @@ def lender_for(action: Action, now: str, ruling: Ruling, marks: Marks, lenders: 
     return None
 
 
+def is_by_an_approver(attempt: Invocation, ruling: Ruling) -> bool:
+    """The ruling may name other approvers than the request did. No group is on record, so then only a name will do."""
+    assert attempt.escalated and attempt.approved
+    met, by = attempt.escalated.said("approvers", ()), attempt.approved.said("by", "")
+    return all(list(named) in met or is_among(by, named) for named in ruling.approvers)
+
+
 def borrow(opened: Invocation, now: str, ruling: Ruling, marks: Marks, lender: Lender) -> list[Event]:
     """Ask, and answer at once with the lender's approval. Its reason stays with the lender, to be erased with that."""
     asked, given = invocation.escalate(opened, now, ruling, marks.content, now), lender.attempt.approved
     assert given
-    return [
-        asked,
-        invocation.approve(invocation.evolve(opened, asked), now, {"by": given.said("by")}, lender.action.id),
-    ]
+    signed = {name: given.said(name) for name in ("by", "authenticated") if given.said(name)}
+    return [asked, invocation.approve(invocation.evolve(opened, asked), now, signed, lender.action.id)]
 
 
 def spend(lender: Lender, now: str, borrower: Action) -> list[Event]:

@@ -72,7 +72,9 @@ class Examiner:
             failure = command.refusal or command.unready
             obstacle = failure and records.failure(failure, secrets)
             return new, Attempt(clock.new_id(), None, obstacle=obstacle, source_claim=origin.source_claim)
-        demands = records.demands(decision, secrets) if decision._demands else ()
+        # A client may call any call only observed. That must not let it empty a budget that it has no right to.
+        unentitled = self._served and origin.observe_only and decision.verdict != "allow"
+        demands = records.demands(decision, secrets) if decision._demands and not unentitled else ()
         # An adapter's own key knows a call only by the model's id for it, which a repeat does not share.
         watched = decision.ask_on_repeat and call.idempotency_key == origin.key and not call.tool.repeatable
         may_ask = decision.verdict == "ask" or watched or (demands and any(one.verdict == "ask" for one in demands))
@@ -80,6 +82,9 @@ class Examiner:
             marks = records.marks(call, origin.remarks)
             if marks is None:
                 return new, None
+        repeats_id = self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None
+        if marks and self._served and command.step != "resume":
+            marks = marks._replace(unstable=False)  # On the client's word, one approval would cover any arguments.
         timeout_ms = call.tool.timeout_ms
         if decision.timeout_ms and not origin.observe_only:
             timeout_ms = min(timeout_ms, decision.timeout_ms)
@@ -94,7 +99,7 @@ class Examiner:
             idempotent=call.tool.idempotent,
             reconcilable=call.tool.reconcilable,
             demands=demands,
-            repeats_id=self._store.blind("repeat", scope.started.agent, marks.stable) if watched and marks else None,
+            repeats_id=repeats_id,
             source_claim=origin.source_claim,
             retry_of=origin.retry_of,
             request_id=command.request_id,

@@ -102,9 +102,12 @@ class Eraser:
         if not subjects:
             return self._said
         pattern = re.compile("|".join(map(re.escape, sorted(subjects, key=len, reverse=True))), re.IGNORECASE)
+        kept = {"authenticated"}
+        # An agent names its runs' subjects, and must not thereby strike out who erased them.
+        if "authenticated" in self._said and self._said["by"].casefold() != self._target.casefold():
+            kept.add("by")
         return {
-            name: value if name == "authenticated" else pattern.sub("[erased]", str(value))
-            for name, value in self._said.items()
+            name: value if name in kept else pattern.sub("[erased]", str(value)) for name, value in self._said.items()
         }
 
     def _erase_runs(self, run_ids: list[str], transaction: Transaction | None) -> list[Recording[str]]:
