@@ -141,6 +141,12 @@ class Unclear(NamedTuple):
 Begun = Started | Result | Deferred | Doubtful | Unclear
 
 
+class Lapsed(NamedTuple):
+    """This request has begun its call, and it is now too late to run it. A client that never heard so abandons it."""
+
+    action_id: str
+
+
 class Settle(NamedTuple):
     action_id: str
     invocation_id: str | None

@@ -23,7 +23,7 @@ from ledger._domain.result import CANCELLED, Failure, Outcome, Result
 from ledger._domain.run import Lineage
 from ledger._domain.times import moment
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
-from ledger._gate.commands import Begin, Begun, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
+from ledger._gate.commands import Begin, Begun, Lapsed, Meaning, Preview, Settle, Settled, Started, Unclear, Withdraw
 from ledger._gate.examining import Examiner, needs_reading, standing_of, unmet
 from ledger._gate.inferring import checks_of
 from ledger._gate.journal import Journal
@@ -102,7 +102,7 @@ class Gate:
             if type(answer) is not Action:
                 processes.at_work.difference_update(at_work)
 
-    async def recall(self, command: Begin) -> Started | Result | None:
+    async def recall(self, command: Begin) -> Started | Lapsed | Result | None:
         """The answer that a client did not get, to a request that has already begun its call. None if it has not."""
         action, now = await caller().blocking(partial(self.store.action, command.action_id)), clock.now()
         attempt, secrets = action.begun_by(command.request_id), set[str]()
@@ -113,7 +113,7 @@ class Gate:
             )
             left = round((moment(deadline) - moment(now)).total_seconds() * 1000) if deadline else timeout_ms or 0
             if left <= 0 or attempt.resolved:  # By now a person may take it for dead.
-                return await self.abandon(action.id, command.request_id)
+                return Lapsed(action.id)  # This may be a stray copy of a request whose tool did run.
             if command.call:
                 self.records.input(command.call, secrets)
             return Started(action.id, attempt.id, len(action.attempts), deadline, left, (*secrets,))
@@ -147,6 +147,8 @@ class Gate:
         """The second commit. If a body that ran here cannot be recorded, this raises `OutcomeNotRecorded`."""
         action_id, invocation_id, outcome, output, known_secrets, reports, retry, late, cleaned = command
         secrets, known = set(known_secrets), self._running.pop(action_id, None)
+        if self._served and known and (late or (known.latest and known.latest.id != invocation_id)):
+            known = None  # The call has gone on through another server.
         content = await caller().handle(output and output.json, self.records.output, output, secrets)
         if cleaned:
             content |= cleaned

@@ -23,7 +23,18 @@ from ledger._domain.result import ActionClass, Effect, Failure, Result
 from ledger._domain.run import RunEnding, RunStarted
 from ledger._domain.times import shifted
 from ledger._errors import LedgerError, OutcomeNotRecorded, StoreError, UnreachableError
-from ledger._gate.commands import Begin, Begun, RecordCause, Settle, Settled, Started, StartRun, Unclear, Withdraw
+from ledger._gate.commands import (
+    Begin,
+    Begun,
+    Lapsed,
+    RecordCause,
+    Settle,
+    Settled,
+    Started,
+    StartRun,
+    Unclear,
+    Withdraw,
+)
 from ledger._gate.gate import Gate
 from ledger._gate.journal import Observers
 from ledger._gate.records import Cleaner
@@ -43,6 +54,7 @@ if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
 
 _GREETING_SECONDS, _PARTING_SECONDS, _LONG_WORK_SECONDS = 3, 3, 3600
+_ANSWERS = (Started, Result, Deferred, Doubtful, Unclear, Lapsed, wire.Unresolved)
 
 
 class Line:
@@ -52,24 +64,26 @@ class Line:
         self.connection, self._observers = Connection(url, token), observers
         self.welcome = wire.read(wire.Welcome, self.connection.send("hello", {}, patience=_GREETING_SECONDS)["value"])
         self.outbox, self.watcher = Outbox(self.connection, self.welcome), Watcher(self.connection)
-        if self.outbox.waiting and not self.outbox.deliver():
-            self.outbox.deliver_soon()
+        self._catch_up({})
 
     async def ask(self, operation: str, /, **arguments: Any) -> Any:
         return (await self.send(operation, wire.plain(arguments)))["value"]
 
     async def send(self, operation: str, arguments: dict[str, Any], **how: Any) -> dict[str, Any]:
-        how |= {"observed": bool(self._observers), "before": partial(self._catch_up, operation)}
+        outcome = arguments if operation == "settle" else {}
+        how |= {"observed": bool(self._observers), "before": partial(self._catch_up, outcome)}
         answer = await caller().blocking(partial(self.connection.send, operation, arguments, **how))
         for fields in answer["events"]:
             self._observers.tell(fields["type"], partial(wire.event_of, fields))
         return answer
 
-    def _catch_up(self, operation: str) -> None:
+    def _catch_up(self, outcome: dict[str, Any]) -> None:
         """What waits goes first, so that the server decides on all that has happened. Only outcomes must keep order."""
-        if self.outbox.waiting and not self.outbox.deliver():
-            self.outbox.deliver_soon()
-            if operation == "settle":
+        if self.outbox.waiting:
+            answered = self.outbox.deliver()
+            if self.outbox.waiting:
+                self.outbox.deliver_soon()
+            if outcome and (not answered or self.outbox.holds_back(outcome)):
                 raise UnreachableError(f"the server at {self.connection.url} has not taken earlier outcomes yet")
 
     async def keep(self, operation: str, arguments: dict[str, Any], trouble: BaseException) -> None:
@@ -91,22 +105,23 @@ class RemoteGate:
     async def begin(self, command: Begin) -> Begun:
         command = command._replace(request_id=clock.new_id(), runner=processes.identity, ticket=None)
         targets, this = command.call.targets if command.call else (), caller()
+        unheard = {"action_id": command.action_id, "request_id": command.request_id}
         try:
             for _ in range(2):
                 told = wire.plain({"command": _with_places(command, targets)})
                 sent = await self._line.send("begin", told, stop=lambda: this.interrupted)
-                answer = wire.read_tagged(sent["value"], Started, Result, Deferred, Doubtful, Unclear, wire.Unresolved)
+                answer = wire.read_tagged(sent["value"], *_ANSWERS)
                 if not isinstance(answer, wire.Unresolved):
                     break
                 targets = answer.targets
             else:
                 raise StoreError("the server's tool map changed while it judged this call")
+            if isinstance(answer, Lapsed):
+                answer = wire.read(Result, await self._line.ask("abandon", **unheard))
         except (UnreachableError, KeyboardInterrupt) as trouble:
             # The start may be on record, and would then be a doubt, though we know that the tool never ran.
             with suppress(OSError):
-                await self._line.keep(
-                    "abandon", {"action_id": command.action_id, "request_id": command.request_id}, trouble
-                )
+                await self._line.keep("abandon", unheard, trouble)
             raise
         if isinstance(answer, Started):
             if answer.deadline:  # The server's clock may differ. This is by ours, and no later than the one on record.
@@ -160,8 +175,10 @@ class RemoteGate:
                 one.change_type and text(one.change_type),
                 {k: text(v) for k, v in one.details.items()},
             )
-            for one in command.reports
+            for one in command.reports[: wire.MOST_LISTED]
         )
+        if len(reports) < len(command.reports):  # With more, the outcome itself would be refused.
+            log.warning("only the first %d reports of action %s are recorded", len(reports), command.action_id)
         return command._replace(outcome=outcome, output=output, secrets=(), reports=reports, cleaned=content or None)
 
     async def withdraw(self, command: Withdraw) -> Result | None:

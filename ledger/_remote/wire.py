@@ -23,6 +23,8 @@ GATE = "/v1/gate/"
 REQUEST_ID, AGAIN, OBSERVED = "Ledger-Request", "Ledger-Again", "Ledger-Observed"
 """Headers: the client's name for a write, that it may have arrived before, and that its events are wanted."""
 LONGEST_WAIT_SECONDS = 20
+MOST_LISTED = 10_000
+"""Of the causes, targets, tools or reports in one request."""
 # The more particular come first.
 STATUSES: dict[type[errors.LedgerError], int] = {
     errors.UnknownIdError: 404,

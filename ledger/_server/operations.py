@@ -21,11 +21,11 @@ from ledger._domain.result import Failure, Result
 from ledger._domain.run import RunStarted
 from ledger._domain.times import moment
 from ledger._errors import ConfigurationError, LedgerError, NotPermittedError, UnknownIdError
-from ledger._gate.commands import Begin, Begun, RecordCause, Settle, Settled, Started, StartRun, Withdraw
+from ledger._gate.commands import Begin, Begun, Lapsed, RecordCause, Settle, Settled, Started, StartRun, Withdraw
 from ledger._gate.journal import Errand, errand
 from ledger._policy import rules
 from ledger._proof.erasure import Erasure
-from ledger._remote.wire import LONGEST_WAIT_SECONDS, News, Unresolved, Welcome
+from ledger._remote.wire import LONGEST_WAIT_SECONDS, MOST_LISTED, News, Unresolved, Welcome
 from ledger._runtime.callers import caller
 from ledger._server import vetting
 from ledger._server.visit import Visit
@@ -41,7 +41,7 @@ ANYONE = (*AGENTS, *PEOPLE)
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
 Stamp = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z$")]
-Ids = Annotated[tuple[Id, ...], Field(max_length=vetting.MOST_LISTED)]
+Ids = Annotated[tuple[Id, ...], Field(max_length=MOST_LISTED)]
 
 
 class Operation:
@@ -107,7 +107,7 @@ async def hello(at: Visit) -> Welcome:
 
 
 @operation(AGENTS)
-async def begin(at: Visit, command: Begin) -> Begun | Unresolved:
+async def begin(at: Visit, command: Begin) -> Begun | Lapsed | Unresolved:
     command = await vetting.begin(at, command)
     if (call := command.call) and call.places is not None and not call.places.keys() >= set(call.targets):
         return Unresolved(call.targets)
@@ -120,7 +120,7 @@ async def begin(at: Visit, command: Begin) -> Begun | Unresolved:
     return answer if isinstance(answer, Started) or command.step == "begin" else await _recalled(at, command) or answer
 
 
-async def _recalled(at: Visit, command: Begin) -> Started | Result | None:
+async def _recalled(at: Visit, command: Begin) -> Started | Lapsed | Result | None:
     with suppress(UnknownIdError):
         if at.again and (known := await at.action(command.action_id)).run_id == command.run_id:
             same = known.started.tool_id == (command.call and command.call.tool_id) or not known.attempts
@@ -129,10 +129,11 @@ async def _recalled(at: Visit, command: Begin) -> Started | Result | None:
 
 
 @operation(AGENTS)
-async def abandon(at: Visit, action_id: str, request_id: str) -> None:
+async def abandon(at: Visit, action_id: str, request_id: str) -> Result | None:
     with suppress(UnknownIdError):  # The request never arrived.
         await at.action(action_id)
-        await at.gate.abandon(action_id, request_id)
+        return await at.gate.abandon(action_id, request_id)
+    return None
 
 
 @operation(AGENTS)

@@ -1,6 +1,7 @@
 """Making an agent's commands safe for the gate, which takes the commands of its own process on trust."""
 
 import re
+from functools import partial
 from typing import Any
 
 import orjson
@@ -9,17 +10,18 @@ from ledger import _clock as clock
 from ledger._content.reports import Report
 from ledger._content.values import MAX_BYTES, NotStorableError, Snapshot, snapshot
 from ledger._domain import admission
-from ledger._domain.arguments import positive, required_text
+from ledger._domain.action import Action
+from ledger._domain.arguments import MAX_MILLISECONDS, positive, required_text
 from ledger._domain.event import Content
 from ledger._domain.result import Failure
 from ledger._domain.text import label
-from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._errors import ConfigurationError, IllegalTransitionError, UnknownIdError
 from ledger._gate.commands import Begin, Call, Origin, Settle, Span, StartRun
+from ledger._remote.wire import MOST_LISTED
+from ledger._runtime.callers import caller
 from ledger._server.visit import Visit
 from ledger._tools.keys import key_of
 
-MOST_LISTED = 10_000
-"""Of the causes, targets, tools or reports in one request."""
 _MOST_CAUSES = 1000
 _RUNNER = re.compile(r"[^\x00-\x1f]{1,200}:[0-9]{1,9}:[0-9]{0,20}")
 _TRACE, _SPAN = re.compile(r"[0-9a-f]{32}"), re.compile(r"[0-9a-f]{16}")
@@ -46,9 +48,9 @@ async def begin(at: Visit, command: Begin) -> Begin:
     await at.run(command.run_id)
     if origin.source_claim or origin.retry_of or origin.remarks or origin.observed or origin.source_time:
         raise ConfigurationError("only the server's own hooks may describe a call in this way")
-    if origin.source_key:
+    if origin.source_key is not None:
         at.derived(origin.source_key, "a source key")
-    if origin.compensates:
+    if origin.compensates is not None:
         await at.action(origin.compensates)
     if command.step == "begin":
         at.nameable(command.action_id, "an action's id")
@@ -134,11 +136,15 @@ async def settle(at: Visit, command: Settle) -> Settle:
     action, outcome = await at.action(command.action_id), command.outcome
     if (action.started.tool_id is None) != (command.invocation_id is None):
         raise ConfigurationError("an outcome names its attempt if, and only if, the action has a tool")
+    if command.invocation_id and not _has_started(action, command.invocation_id):
+        action = await caller().blocking(partial(at.store.action, action.id))
+        if not _has_started(action, command.invocation_id):
+            raise IllegalTransitionError(f"action {action.id} has started no attempt {command.invocation_id!r:.80}")
     if outcome.status == "denied" or (outcome.status == "succeeded") != (outcome.failure is None):
         raise ConfigurationError(
             "an outcome is a success, or else a failure, a timeout or a cancellation with its cause"
         )
-    if not 0 <= (outcome.duration_us or 0) < 2**62:
+    if not 0 <= (outcome.duration_us or 0) <= MAX_MILLISECONDS * 1000:
         raise ConfigurationError("a duration cannot be negative, or that long")
     _bounded(command.reports, command.secrets)
     return command._replace(
@@ -147,6 +153,10 @@ async def settle(at: Visit, command: Settle) -> Settle:
         reports=tuple(report(at, one) for one in command.reports),
         cleaned=command.cleaned and _cleaned(command.cleaned),
     )
+
+
+def _has_started(action: Action, invocation_id: str) -> bool:
+    return any(attempt.id == invocation_id and attempt.started for attempt in action.attempts)
 
 
 def report(at: Visit, given: Report) -> Report:

@@ -6,11 +6,19 @@ import threading
 import time
 from contextlib import ExitStack
 
+import orjson
 import pytest
 
 import projections
 from ledger import Ledger, OutcomeNotRecorded, Retry, StoreError, ToolContext, ToolError, tool
+from ledger import _clock as clock
 from ledger._domain.action import fold_actions
+from ledger._domain.result import reported
+from ledger._executor.intent import ActionIntent, ToolRequest
+from ledger._executor.preparing import prepare
+from ledger._gate.commands import DIRECT, Settle
+from ledger._remote import wire
+from ledger._server.operations import OPERATIONS
 from ledger._store import Store
 from tests.support import eventually
 from tests.support.relay import Relay
@@ -108,6 +116,91 @@ def test_a_go_ahead_that_comes_after_the_deadline_is_not_given(serve, shop, paid
         result = ledger.run(agent="support").execute("refund", SMALL)
 
     assert (result.status, result.effect, paid, calls(server)) == ("cancelled", "none", [], [("cancelled", "none")])
+
+
+def begin_of(ledger, **more):
+    intent = ActionIntent(tool=ToolRequest("refund", SMALL))
+    command = prepare(ledger._executor.registry, ledger.run(agent="support").id, intent, DIRECT).command
+    return command._replace(request_id=clock.new_id(), **more)
+
+
+def send(ledger, operation, command, again=False):
+    body, headers = orjson.dumps(wire.plain({"command": command})), {wire.AGAIN: "1"} if again else {}
+    return ledger._gate._line.connection.request("POST", wire.GATE + operation, body, headers).json()["value"]
+
+
+def settle(ledger, begun, outcome, **more):
+    send(ledger, "settle", Settle(begun["value"]["action_id"], begun["value"]["invocation_id"], outcome, **more))
+
+
+def test_a_stray_copy_of_a_request_is_no_word_that_its_tool_did_not_run(serve, shop):
+    server = serve()
+    ledger = server.ledger("support", tools=shop, timeout_ms=1)
+    begun = send(ledger, "begin", command := begin_of(ledger), again=True)
+    time.sleep(0.01)
+
+    assert send(ledger, "begin", command, again=True)["kind"] == "Lapsed"
+
+    settle(ledger, begun, reported("succeeded"))
+    assert calls(server) == [("succeeded", "applied")]
+
+
+def test_a_request_for_a_retry_that_its_copy_overtook_begins_no_further_attempt(serve, shop):
+    server = serve()
+    ledger, harmless = server.ledger("support", tools=shop), reported("failed", effect="none")
+    settle(ledger, send(ledger, "begin", first := begin_of(ledger)), harmless, retry=True)
+    retry = first._replace(step="retry", request_id=clock.new_id())
+    settle(ledger, send(ledger, "begin", retry, again=True), harmless, retry=True)
+
+    assert (send(ledger, "begin", retry)["kind"], calls(server)) == ("Deferred", [("failed", "none")])
+
+
+def test_a_call_may_go_back_and_forth_between_two_servers(serve, shop):
+    here, there = (serve().ledger("support", tools=shop) for _ in range(2))
+    retried, slow = begin_of(here), begin_of(here)
+
+    settle(there, send(here, "begin", retried), reported("failed", effect="none"), retry=True)
+    second = send(there, "begin", retried._replace(step="retry", request_id=clock.new_id()))
+    settle(here, second, reported("succeeded"))
+    settle(there, begun := send(here, "begin", slow), reported("timed_out")._replace(abandoned=True))
+    settle(here, begun, reported("succeeded"), late=True)
+
+    assert calls(serve()) == [("succeeded", "applied"), ("timed_out", "applied")]
+
+
+def test_an_outcome_that_the_server_fails_on_holds_back_no_other_and_is_not_lost(serve, shop, monkeypatch):
+    server, real = serve(), OPERATIONS["settle"].function
+    ledger = server.ledger("support", tools=shop)
+    run, failing = ledger.run(agent="support"), threading.Event()
+
+    async def choosy(at, command):
+        if failing.is_set() and b"refunded 13" in command.output.json:
+            raise StoreError("not this one")
+        return await real(at, command)
+
+    assert run.execute("refund", SMALL).ok
+    monkeypatch.setattr(OPERATIONS["settle"], "function", choosy)
+    monkeypatch.setattr("ledger._remote.outbox._LONGEST_PAUSE_SECONDS", 0.3)
+    failing.set()
+
+    assert [run.execute("refund", {**SMALL, "amount": amount}).ok for amount in (13, 2)] == [True, True]
+    assert [status for status, _ in calls(server)] == ["succeeded", "unknown", "succeeded"]
+    failing.clear()
+    assert eventually(lambda: calls(server) == [("succeeded", "applied")] * 3)
+
+
+def test_too_many_reports_do_not_cost_the_outcome(serve, monkeypatch, caplog):
+    for module in ("_remote.wire", "_server.vetting"):
+        monkeypatch.setattr(f"ledger.{module}.MOST_LISTED", 2)
+
+    def look(context: ToolContext) -> None:
+        for name in "abc":
+            context.state_change("seen", name)
+
+    server = serve()
+
+    assert server.ledger("support", tools=[tool(look)]).run(agent="support").execute("look").ok
+    assert (calls(server), "only the first 2 reports" in caplog.text) == ([("succeeded", "applied")], True)
 
 
 def test_a_client_whose_clock_is_ahead_still_gets_its_time(sqlite_path, policy_file, shop, monkeypatch):

@@ -6,16 +6,16 @@ from datetime import timedelta
 import pytest
 
 import projections
-from ledger import ConfigurationError, Ledger, NotPermittedError, UnknownIdError, tool
+from ledger import ConfigurationError, IllegalTransitionError, Ledger, NotPermittedError, Rules, UnknownIdError, tool
 from ledger import _clock as clock
 from ledger._content.values import snapshot
 from ledger._domain.actors import TOKENS
 from ledger._domain.lookups import RUNS, WAITING
-from ledger._domain.result import Outcome
+from ledger._domain.result import Outcome, reported
 from ledger._domain.run import cancellation_id
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.preparing import prepare
-from ledger._gate.commands import DIRECT, Origin, RecordCause, Settle, StartRun, Withdraw
+from ledger._gate.commands import DIRECT, Meaning, Origin, RecordCause, Settle, StartRun, Withdraw
 from ledger._runtime import run_sync
 from ledger._tools.tool_map import ToolMap
 from tests.support import cli, eventually, stored_bytes
@@ -82,6 +82,90 @@ def test_a_rule_can_name_who_may_approve_and_no_other_rule_hides_that(serve, sho
     server.ledger("ann", "approver").approve(huge)
 
     assert ledger.resume(huge).ok
+
+
+@pytest.mark.parametrize(("named", "resumed", "next_one"), [("ann", "denied", "pending"), ("bob", *["succeeded"] * 2)])
+def test_an_approval_holds_only_if_the_policy_in_force_names_its_giver(
+    serve, shop, policy_file, named, resumed, next_one
+):
+    server = serve()
+    ledger = server.ledger("support", tools=shop)
+    asked = (run := ledger.run(agent="support")).execute("refund", LARGE).action_id
+    server.ledger("bob", "approver").approve(asked, session="command")
+
+    policy_file.write_text(policy_file.read_text().replace('id = "large"', f'id = "large"\napprovers = ["{named}"]'))
+    server.service.enforce(Rules.load(policy_file), ToolMap())
+
+    result = ledger.resume(asked)
+    assert (result.status, run.execute("refund", LARGE).status) == (resumed, next_one)
+    assert result.ok or result.error.reason == "approver_not_named"
+
+
+def test_an_approval_for_the_session_does_not_pass_the_approvers_of_a_sub_agents_rule(serve, shop):
+    server = serve('[[rule]]\nid = "scouts"\ndecision = "ask"\nagents = ["*/scout"]\napprovers = ["ann"]\n')
+    ledger = server.ledger("support", tools=shop)
+    run = ledger.run(agent="support")
+    server.ledger("bob", "approver").approve(run.execute("refund", LARGE).action_id, session="command")
+
+    results = [one.execute("refund", LARGE) for one in (run, ledger.run(agent="scout", parent=run))]
+
+    assert [result.status for result in results] == ["succeeded", "pending"]
+    assert [(one.said("by"), one.said("authenticated")) for one in recorded(server, "tool.approved")] == [
+        ("bob", "token")
+    ] * 2
+
+
+def refund_of(ledger, run, given, origin=DIRECT):
+    return prepare(ledger._executor.registry, run.id, ActionIntent(tool=ToolRequest("refund", given)), origin).command
+
+
+def test_an_approval_for_the_session_covers_no_other_arguments_behind_the_same_words(serve, shop):
+    server = serve()
+    ledger = server.ledger("support", tools=shop)
+    run = ledger.run(agent="support")
+    server.ledger("bob", "approver").approve(run.execute("refund", LARGE).action_id, session="command")
+    command = refund_of(ledger, run, LARGE)
+
+    call = command.call._replace(validated=snapshot({**LARGE, "amount": 9999}), meaning=Meaning(True, unstable=True))
+
+    assert run_sync(ledger._gate.begin(command._replace(call=call))).status == "pending"
+
+
+def test_an_agent_without_the_right_cannot_empty_a_shared_budget_by_only_observing(serve, shop):
+    server = serve('[[limit]]\nid = "all"\ntools = ["refund"]\nsum = "input.amount"\nper = "\'all\'"\nmax = 50\n')
+    stranger, observing = server.ledger("stranger", tools=shop), Origin(observe_only=True)
+    command = refund_of(stranger, stranger.run(agent="stranger"), {**SMALL, "amount": 50}, observing)
+
+    assert run_sync(stranger._gate.begin(command)).invocation_id
+    assert server.ledger("support", tools=shop).run(agent="support").execute("refund", SMALL).ok
+
+
+def test_an_agent_cannot_strike_out_who_erased_its_run(serve):
+    server = serve()
+    run = server.ledger("support").run(agent="support", task="Hide", subjects=["ann", "bo@example.com"])
+
+    server.ledger("ann", "admin").erase(run_id=run.id, reason="for bo@example.com")
+
+    (erasure,) = recorded(server, "erasure.recorded")
+    assert (erasure.said("by"), erasure.said("reason")) == ("ann", "for [erased]")
+
+
+def test_what_no_client_could_mean_is_not_recorded(serve, shop):
+    server = serve()
+    ledger = server.ledger("support", tools=shop)
+    run, ask = ledger.run(agent="support"), ledger._gate._line.connection.ask
+    waiting, started = run.execute("refund", LARGE), run_sync(ledger._gate.begin(refund_of(ledger, run, SMALL)))
+    head = server.service.store.head()
+
+    # It would be a doubt that nobody can resolve.
+    with pytest.raises(IllegalTransitionError, match="has started no attempt"):
+        ask("settle", command=Settle(waiting.action_id, waiting.invocation_id, reported("cancelled")))
+    with pytest.raises(ConfigurationError, match="that long"):
+        ask("settle", command=Settle(*started[:2], Outcome("succeeded", "applied", duration_us=2**61)))
+    for origin in (Origin(source_key=""), Origin(compensates="")):
+        with pytest.raises((ConfigurationError, UnknownIdError)):
+            ask("begin", command=refund_of(ledger, run, SMALL, origin))
+    assert server.service.store.head() == head
 
 
 def test_an_agent_cannot_pose_as_another_not_even_through_a_sub_agent(serve, shop, paid):

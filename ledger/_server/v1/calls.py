@@ -20,11 +20,10 @@ from ledger._errors import ConfigurationError, IllegalTransitionError, UnknownId
 from ledger._gate import commands
 from ledger._gate.commands import Begin, Declared, Origin, Settle, Started
 from ledger._importers.exact import escaped
-from ledger._remote.wire import Unresolved
+from ledger._remote.wire import MOST_LISTED, Unresolved
 from ledger._runtime.callers import caller
 from ledger._server.v1.routes import UUID, At, Id, RequestId, Shape, perform, reply, roles_of, route
 from ledger._server.v1.standing import Call, answering, standing
-from ledger._server.vetting import MOST_LISTED
 from ledger._server.visit import Visit
 from ledger._tools.tool import DEFAULT_TIMEOUT_MS
 
@@ -197,7 +196,7 @@ async def _begin(at: Visit, command: Begin) -> object:
 async def _go_again(at: Visit, command: Begin) -> object:
     """The go-ahead that this very request has just got, if it has.
 
-    A late repeat gets none. Nor does it count as word that the tool never ran, as it does from our own client.
+    A late repeat gets none, since the first may have reached another worker.
     """
     action, now = await caller().blocking(partial(at.store.action, command.action_id)), clock.now()
     attempt = action.begun_by(command.request_id)

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from ledger._domain.run import RunEnding, is_cancelled
 from ledger._gate.commands import StartRun
+from ledger._remote.wire import MOST_LISTED
 from ledger._runtime.callers import caller
 from ledger._server.v1.routes import UUID, At, Id, Reply, Shape, perform, reply, roles_of, route
-from ledger._server.vetting import MOST_LISTED
 from ledger._server.visit import Visit
 
 
