@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
 _ANCHORS = "\n# Folders as loaded: "
+_HOME = re.compile(r"(?<!\S)[\x22\x27]?(~|\$HOME|\$\{HOME\})(/|\s|$)")
 
 
 class Rules:
@@ -101,6 +104,23 @@ def warnings_of(rules: Rules, tools: Collection[str] = ()) -> Iterator[str]:
         for glob in rule.globs.get("tools", ()) if tools else ():
             if not any(matches(tool, [glob]) for tool in tools):
                 yield f"{rule.place}: {glob!r} matches no tool of this ledger{suggestion(glob, tools)}"
+
+
+def warnings_for_a_server(rules: Rules) -> Iterator[str]:
+    """`~` and a relative folder mean the server's own. A folder in its home would protect nothing, so that raises."""
+    tables = tomllib.loads(rules.text)
+    for kind in ("rule", "limit"):
+        for table in tables.get(kind, ()):
+            place = f"{rules._file.name}, {kind} {table['id']!r}"
+            for folder in table.get("under", ()):
+                if folder.startswith("~"):
+                    raise ConfigurationError(
+                        f"{place}: {folder!r} would be in the server's home; write the path on the agent's machine"
+                    )
+                if not os.path.isabs(folder):
+                    yield f"{place}: {folder!r} is taken from the policy's folder here, not from the agent's"
+            for pattern in filter(_HOME.search, table.get("commands", ())):
+                yield f"{place}: {pattern!r} misses a command that spells out the agent's home; add that path too"
 
 
 def _expressions(file: RulesFile) -> Iterator[tuple[str, Rule]]:

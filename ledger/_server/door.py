@@ -13,7 +13,7 @@ from ledger._gate.journal import Errand, as_stored
 from ledger._gate.tokens import digest_of
 from ledger._remote import wire
 from ledger._runtime import run_async, run_sync
-from ledger._runtime.callers import log
+from ledger._runtime.callers import caller, log
 from ledger._server import hooks
 from ledger._server.credentials import FAILURE_SECONDS
 from ledger._server.operations import OPERATIONS
@@ -25,7 +25,8 @@ LARGEST_BODY = 80 * 1024**2
 SILENCE_SECONDS = 30
 PROBES = ("/healthz", "/readyz")
 OPEN = ("/v1/openapi.json",)
-_LARGE = 64 * 1024
+LARGE = 8 * 1024
+"""A larger body is handled on a thread. A policy needs some 6 ms for each KiB of a shell script."""
 _HEADERS = [
     (b"content-type", b"application/json"),
     (b"cache-control", b"no-store"),
@@ -69,7 +70,9 @@ class Door:
             return
         headers, is_gate = dict(scope["headers"]), path.startswith((wire.GATE, hooks.PATH))
         actor = None if path in OPEN else await self._actor(scope, headers.get(b"authorization", b""))
-        receive = _limited(receive, headers, LARGEST_BODY if is_gate else self._largest_body(path))
+        # A request that is held stays on the event loop, so it must be quick to read.
+        is_roomy = is_gate and path != f"{wire.GATE}watch"
+        receive = _limited(receive, headers, LARGEST_BODY if is_roomy else self._largest_body(path))
         if not (is_gate and actor):
             scope.setdefault("state", {})["actor"] = actor
             await self._api(scope, receive, send)
@@ -128,9 +131,11 @@ class Door:
             answer = {"value": wire.tagged(value) if name == "begin" else value}
             if _OBSERVED in headers:
                 answer["events"] = [event for event in map(as_stored, asked.recorded) if event]
+            if isinstance(value, list):  # The events of a whole run, perhaps.
+                return await caller().blocking(lambda: orjson.dumps(wire.plain(answer)))
             return orjson.dumps(wire.plain(answer))
 
-        return await off_the_loop(work) if len(body) > _LARGE and name != "watch" else await run_async(work())
+        return await off_the_loop(work) if len(body) > LARGE and name != "watch" else await run_async(work())
 
 
 async def off_the_loop(work: Callable[[], Any]) -> Any:

@@ -14,7 +14,7 @@ from ledger._errors import LedgerError, StoreBusyError
 from ledger._gate.gate import Gate
 from ledger._policy.authority import Authority
 from ledger._policy.protocol import Policy
-from ledger._policy.rules import Rules, warnings_of
+from ledger._policy.rules import Rules, warnings_for_a_server, warnings_of
 from ledger._proof.tables import published
 from ledger._runtime.callers import log
 from ledger._server.credentials import Credentials, Failures
@@ -103,7 +103,7 @@ class Files:
 
     def load(self) -> tuple[Rules, ToolMap]:
         rules = Rules.load(self._paths[0])
-        for warning in warnings_of(rules):
+        for warning in (*warnings_of(rules), *warnings_for_a_server(rules)):
             log.warning("%s", warning)
         return rules, ToolMap(self._paths[1])
 

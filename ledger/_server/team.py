@@ -5,6 +5,7 @@ import resource
 import socket
 import ssl
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ try:
     import httptools  # noqa: F401 - Uvicorn would fall back to a slower parser, and say nothing.
     import opentelemetry.proto  # noqa: F401
     import uvicorn
+    from starlette.types import ASGIApp, Receive, Scope, Send
 except ImportError as error:
     raise MissingExtraError("the server", "server") from error
 
@@ -28,6 +30,8 @@ from ledger._server.service import RELOADING, Files, Service
 
 MOST_CONNECTIONS = 8000
 _RELOAD_SECONDS = 0.5
+_THREADS = 64
+"""Hooks, imports and large calls share them with the reader that wakes waiting calls. Two cores get 6 by default."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +83,7 @@ class Server(uvicorn.Server):
         self._service = service
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "ledger"))
         self._follower = asyncio.create_task(self._service.waiting.follow(self._service.store.head()))
         await super().startup(sockets)
 
@@ -111,9 +116,10 @@ def prepared(service: Service, address: Address) -> Iterator[Server]:
         service.public_url = address.origin
         viewer = signing_in.viewer(service, secure=address.secure, oidc=address.oidc)
         service.start()
+        door = Door(service, v1.app(service), viewer, v1.largest_body)
         # An access log could hold a token.
         config = uvicorn.Config(
-            Door(service, v1.app(service), viewer, v1.largest_body),
+            _behind_proxy(door) if address.behind_proxy else door,
             access_log=False,
             log_config=None,
             lifespan="off",
@@ -129,6 +135,21 @@ def prepared(service: Service, address: Address) -> Iterator[Server]:
             ssl_keyfile=address.key,
         )
         yield Server(config, service)
+
+
+def _behind_proxy(app: ASGIApp) -> ASGIApp:
+    """Uvicorn believes the first forwarded address, which the client may have written. The last is the proxy's word."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if told := [value for name, value in scope.get("headers", ()) if name == b"x-forwarded-for"]:
+            scope["client"] = _without_port(told[-1].rpartition(b",")[2].strip().decode("latin-1")), 0
+        await app(scope, receive, send)
+
+    return serve
+
+
+def _without_port(address: str) -> str:
+    return address.rpartition(":")[0] if address.count(":") == 1 or "]:" in address else address
 
 
 def _allow_many_files() -> None:

@@ -16,6 +16,7 @@ import projections
 from ledger import ConfigurationError, Grants, Ledger, NotPermittedError, StoreError
 from ledger import _clock as clock
 from ledger._server import credentials, door
+from ledger._server.service import Files
 from projections._index.writing import cursor_of
 from tests.server.conftest import POLICY
 from tests.support import ROOT, cli, eventually
@@ -143,6 +144,38 @@ def test_failed_sign_ins_are_cut_short_and_lock_no_known_token_out(serve):
     assert [answer.status_code for answer in answers] == [401] * credentials.MOST_FAILURES + [429]
     assert (answers[0].headers["www-authenticate"], answers[-1].headers["retry-after"]) == ("Bearer", "60")
     assert post(server, "hello", token).status_code == 200
+
+
+def test_behind_a_proxy_failures_count_by_the_address_that_the_proxy_gives(sqlite_path, policy_file):
+    with InProcess(sqlite_path, policy_file, "--behind-proxy") as server, httpx.Client(trust_env=False) as client:
+
+        def guess(forwarded):
+            headers = {"Authorization": "Bearer guess", "X-Forwarded-For": forwarded}
+            return client.post(f"{server.url}v1/gate/hello", headers=headers).status_code
+
+        answers = [guess(f"198.51.100.{n}, 192.0.2.1:{n + 1}") for n in range(credentials.MOST_FAILURES + 1)]
+
+        assert (answers[-2:], guess("192.0.2.1, 192.0.2.2")) == ([401, 429], 401)
+
+
+def test_a_policy_that_would_mean_the_servers_own_folders_is_refused_or_warned_of(policy_file, caplog):
+    def load(line):
+        policy_file.write_text(f'[[rule]]\nid = "keys"\ndecision = "deny"\n{line}\n')
+        caplog.clear()
+        Files(str(policy_file), None).load()
+        return caplog.text
+
+    with pytest.raises(ConfigurationError, match=r"rule 'keys': '~/\.ssh' would be in the server's home"):
+        load('under = ["~/.ssh"]')
+    assert "not from the agent's" in load('under = ["src"]')
+    assert "spells out the agent's home" in load('commands = ["* ~/.ssh/*"]')
+    assert load('under = ["/home/a/.ssh"]\ncommands = ["git reset HEAD~"]') == ""
+
+
+def test_a_request_that_is_held_must_be_small(serve):
+    server = serve()
+
+    assert post(server, "watch", server.token("support"), content=b" " * 2**20 + b"{}").status_code == 413
 
 
 def test_a_body_past_the_limit_is_refused_unread_whether_or_not_it_states_its_length(serve, monkeypatch):

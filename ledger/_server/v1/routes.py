@@ -20,13 +20,12 @@ from ledger._gate.journal import Errand
 from ledger._importers.exact import DECODER, escaped
 from ledger._remote import wire
 from ledger._runtime import run_async
-from ledger._server.door import RefusalError, body_of, off_the_loop
+from ledger._server.door import LARGE, RefusalError, body_of, off_the_loop
 from ledger._server.operations import OPERATIONS, Operation
 from ledger._server.visit import Visit
 
 SMALL_BODY = 1024**2
 UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
-_LARGE = 64 * 1024
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _STATUSES = {
     400: "The request cannot be used as given.",
@@ -153,7 +152,7 @@ class _Guarded(APIRoute):
             if body and "json" not in request.headers.get("content-type", ""):
                 raise ConfigurationError("send the body with `Content-Type: application/json`")
             work = partial(handle, _Read(request, body, own.forgiving))
-            response: Response = await (off_the_loop(work) if len(body) > _LARGE else run_async(work()))
+            response: Response = await (off_the_loop(work) if len(body) > LARGE else run_async(work()))
             return response
 
         return guarded
