@@ -193,11 +193,14 @@ class Shop:
         agent, person = token("support", "agent"), token("finance", "approver")
         refund = tool(id="refund", target="order")(lambda order, amount: None)
         with InProcess(self.location, INPUTS / "policy.toml", stderr=subprocess.DEVNULL) as server:
-            with Ledger(server.url, tools=[refund], token=agent) as ledger, Ledger(server.url, token=person) as people:
-                with ledger.run(agent="support", task="Refund through a server") as run:
-                    asked = run.execute("refund", {"order": "F1", "amount": 300})
-                    people.approve(asked.action_id)
-                    ledger.resume(asked.action_id)
+            with (
+                Ledger(server.url, tools=[refund], token=agent) as ledger,
+                Ledger(server.url, token=person) as people,
+                ledger.run(agent="support", task="Refund through a server") as run,
+            ):
+                asked = run.execute("refund", {"order": "F1", "amount": 300})
+                people.approve(asked.action_id)
+                ledger.resume(asked.action_id)
             server.process.terminate()
             server.process.wait()
         cli("token", "revoke", "finance", "--by", "operator", "--db", self.location, check=True)
