@@ -22,6 +22,7 @@ from ledger._server.waiting import Waiting
 from ledger._tools.tool_map import ToolMap
 from projections._index.reading import Index
 
+RELOADING = "reloading the policy"
 _PAUSE_SECONDS = 1.0
 
 
@@ -39,6 +40,8 @@ class Service:
         ledger._local.journal.numbered = True
         self.credentials, self.failures, self.waiting = Credentials(self.store), Failures(), Waiting(self.store)
         self.enforce(policy, tools or ToolMap())
+        self.public_url: str | None = None
+        """From `--public-url`: the address that people use, with no slash at its end."""
         self.stopping = threading.Event()
         self.troubles: dict[str, str] = {}
         """By chore, why it last failed."""
