@@ -203,6 +203,8 @@ class StartRun(NamedTuple):
     """If the run that last claimed this key is open, it is the answer."""
     prompt: str | None = None
     """Recorded with the start, as the run's first goal."""
+    leased: bool = False
+    """It goes on only while this process, or one that joins it, is alive."""
 
 
 class RecordCause(NamedTuple):

@@ -28,6 +28,8 @@ _FOLLOWS: dict[str, tuple[str | None, ...]] = {
     "approval.revoked": ("approval.extended",),
     "token.issued": (None, "token.issued", "token.revoked"),
     "token.revoked": ("token.issued", "token.revoked"),
+    "lease.taken": (None, "lease.taken", "lease.lapsed"),
+    "lease.lapsed": (None, "lease.taken", "lease.lapsed"),
     "hold.placed": (None, *_CUSTODY),
     "hold.lifted": ("hold.placed",),
     "erasure.recorded": (None, "hold.lifted", "erasure.recorded"),

@@ -2,7 +2,10 @@
 
 import os
 import sys
+from contextlib import suppress
+from functools import cache
 
+from ledger._domain.ids import derived_id
 from ledger._domain.invocation import Invocation
 from ledger._domain.text import label
 
@@ -54,6 +57,37 @@ def has_died(attempt: Invocation) -> bool:
     return not (ours or attempt.over) and is_at_work(attempt) is False
 
 
+@cache
+def place() -> str:
+    """`machine:boot:namespace`, as digests, each empty if unknown. Containers may share a name but not their pids."""
+    found = ["", "", ""]
+    for index, path in enumerate(("/etc/machine-id", "/proc/sys/kernel/random/boot_id")):
+        with suppress(OSError), open(path, errors="replace") as file:
+            found[index] = file.read().strip()
+    with suppress(OSError):
+        found[2] = os.readlink("/proc/self/ns/pid")
+    return ":".join(part and derived_id("place", part)[-12:] for part in found)
+
+
+def is_gone(runner: str | None, where: str | None) -> bool:
+    """Whether that process is known to have ended. False wherever we cannot look."""
+    if not (runner and where) or runner == identity or runner.count(":") < 2 or where.count(":") != 2:
+        return False
+    host, pid, birth = runner.rsplit(":", 2)
+    if host != identity.rsplit(":", 2)[0] or not (pid.isdecimal() and 0 < int(pid) < 2**31):
+        return False
+    if where != place():
+        (machine, boot, _), (our_machine, our_boot, _) = where.split(":"), place().split(":")
+        return bool(machine and boot and our_boot) and machine == our_machine and boot != our_boot
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:  # It is another user's, which /proc may hide.
+        return _birth(int(pid)) not in ("", birth)
+    return not _is_running(int(pid)) or _birth(int(pid)) not in ("", birth)
+
+
 def _is_running(pid: int) -> bool:
     import psutil
 
@@ -68,6 +102,7 @@ def _is_running(pid: int) -> bool:
 def _start_afresh() -> None:
     global identity
     at_work.clear()
+    place.cache_clear()
     identity = f"{label(os.uname().nodename)}:{os.getpid()}:{_birth(os.getpid())}"
 
 

@@ -228,6 +228,16 @@ async def finish(at: Visit, run_id: str, status: RunEnding, message: str | None 
 
 
 @operation(AGENTS)
+async def renew(at: Visit, runs: Ids, take: bool = False) -> list[str]:
+    """Those of the caller's runs that now have a lease. One that never had a lease gets it only with `take`."""
+    own = []
+    for run_id in runs:
+        with suppress(UnknownIdError):
+            own.append((await at.run(run_id)).run_id)
+    return await caller().blocking(partial(at.service.leases.renew, own, take))
+
+
+@operation(AGENTS)
 async def cause(at: Visit, command: RecordCause) -> Event:
     await _with_causes(at, command.run_id, command.causes)
     recorded = await at.gate.runs.cause(command._replace(cause_id=at.nameable(command.cause_id or "", "a cause's id")))

@@ -32,7 +32,7 @@ class RecentRuns:
         if kept and history is kept.reading.history and kept.reading.timeless:
             kept = replace(kept, head=head)
         else:
-            kept = _Kept(head, read(self._store, history, now))
+            kept = _Kept(head, read(self._store, history.as_present(), now))
         with self._lock:
             self._kept.pop(run_id, None)
             self._kept[run_id] = kept

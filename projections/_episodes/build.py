@@ -117,7 +117,7 @@ def episodes_in(extract: Extract) -> Iterator[Episode]:
         if extract.covers_run(started.run_id) and extract.covers_time(*when):
             history = load(extract.store, started.originator_id, through=extract.head, children=False)
             if tool is None or any(call.started.tool_id == tool for call in history.calls.values()):
-                yield episode(extract.store, history, extract.now)
+                yield episode(extract.store, history.as_present(), extract.now)
 
 
 def episode(store: Store, history: History, now: str) -> Episode:

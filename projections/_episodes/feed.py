@@ -12,6 +12,7 @@ from ledger._domain.claims import SourceClaimed, readings_id
 from ledger._domain.text import LABEL_LENGTH, label
 from ledger._errors import ConfigurationError, ConflictError
 from projections._episodes.build import Episode, episode
+from projections._episodes.lapsed import LapsedRuns
 from projections._history.fold import load
 from projections._query.source import Source, opened
 
@@ -21,6 +22,7 @@ class Feed:
 
     Delivery is at least once: an episode comes again, after a crash too, until it and all before it are acknowledged.
     An imported run comes when its log has been read, even if that shows no end, and again if an import adds to it.
+    After those come the runs that nobody holds any more. One that is carried on after all comes again.
     """
 
     def __init__(self, source: Source, name: str) -> None:
@@ -34,6 +36,7 @@ class Feed:
         self._unsettled: dict[str, int] = {}
         """For each run that was handed out and that the cursor has not passed, the position at which it was ready."""
         self._acknowledged: set[int] = set()
+        self._lapsed = LapsedRuns(self._store, name)
 
     @property
     def position(self) -> int:
@@ -53,6 +56,7 @@ class Feed:
                     self._acknowledged.discard(self._unsettled.pop(run_id, 0))
                     self._unsettled[run_id] = position
                 yield episode(self._store, load(self._store, run_id, children=False), clock.now())
+        yield from self._lapsed
 
     def _ready_at(self, run_id: str) -> int:
         marks = (self._store.run(run_id).finished, self._store.latest(readings_id(run_id)))
@@ -62,6 +66,8 @@ class Feed:
         """Say that the episode has been handled. The cursor never moves past one that has not."""
         if not isinstance(episode, Episode):
             raise ConfigurationError(f"acknowledge takes the episode that the feed gave, not {type(episode).__name__}")
+        if self._lapsed.acknowledge(episode):
+            return
         if episode.run_id not in self._unsettled:
             if 0 < self._ready_at(episode.run_id) <= self.position:
                 return

@@ -52,6 +52,7 @@ def _blocks(receipt: ReceiptFields, depth: int) -> Iterator[str]:
         "Run": _code(receipt.run_id),
         "Parent": _code(receipt.parent_run_id if depth == 1 else None),
         "Started": f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}",
+        "Last heard": receipt.last_heard_at and f"{clock_time(receipt.last_heard_at)} UTC",
         "Surfaces": ", ".join(map(_code, surface_words(receipt))),
         "Ended": _code(outcome.message),
         "Also": ", ".join(map(_code, intervention_words(receipt))),

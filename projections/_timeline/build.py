@@ -79,6 +79,8 @@ def timeline(source: Source, run: RunId, *, at: int | str | datetime | None = No
         start = f"position {whole.started.position}" + (f", {began}" if began else "; its source gives it no time")
         raise UnknownIdError(f"nothing was known of run {whole.id} at {at}: it starts at {start}")
     root, depths = members[whole.id], dict[str | None, int]()
+    if at is None:
+        root.as_present()
     for member in root.family():
         depths[member.id] = depths.get(member.started.parent_run_id, -1) + 1
     return Timeline(
