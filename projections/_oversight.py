@@ -17,7 +17,7 @@ from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
 
-_SETTLING = ("tool.succeeded", "tool.denied", "tool.replayed", "tool.resolved")
+SETTLING = ("tool.succeeded", "tool.denied", "tool.replayed", "tool.resolved")
 """An attempt with one of these is not worth loading, unless it was corrected. The domain judges all others."""
 
 
@@ -107,7 +107,7 @@ def doubts(source: Source, *, agent: str | None = None, explained: bool = False)
     """
     now = clock.now()
     with opened(source) as store:
-        events = store.search.events(topics=["tool.requested"], stream_lacks=_SETTLING)
+        events = store.search.events(topics=["tool.requested"], stream_lacks=SETTLING)
         events += store.search.events(topics=["tool.corrected"])
         calls = map(store.action, dict.fromkeys(event.action_id for event in events if isinstance(event, ToolEvent)))
         unknown = (call for call in calls if is_in_doubt(call.status(now), call.effect) and not call.same_as)

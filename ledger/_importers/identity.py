@@ -27,11 +27,8 @@ def of_run(session_key: tuple[str, ...]) -> Key:
 
 def of_goal(run_id: str, request: Asked, repeat: int = 0) -> Key:
     """`repeat` counts the equal ones before it in its file."""
-<<<<<<< HEAD
-    return ("goal", run_id, request.digest or digest(request.text, request.identity), str(repeat))
-=======
-    return ("aside" if request.aside else "goal", run_id, digest(request.text, request.identity), str(repeat))
->>>>>>> server
+    kind = "aside" if request.aside else "goal"
+    return (kind, run_id, request.digest or digest(request.text, request.identity), str(repeat))
 
 
 def of_call(run_id: str, call: Called, repeat: int = 0) -> Key:

@@ -9,12 +9,8 @@ from eventsourcing.persistence import Recording
 
 from ledger import _clock as clock
 from ledger._domain.action import EXPIRED, fold_actions, withdraw
-<<<<<<< HEAD
-from ledger._domain.erasure import Basis, ErasureRecorded, custody_id, next_version, standing_hold
-=======
 from ledger._domain.approvals import revoke_all
-from ledger._domain.erasure import Basis, ErasureRecorded, HoldPlaced, custody_id, next_version, standing_hold
->>>>>>> server
+from ledger._domain.erasure import Basis, ErasureRecorded, custody_id, next_version, standing_hold
 from ledger._domain.event import Content, Event
 from ledger._domain.run import RunStarted
 from ledger._errors import IllegalTransitionError

@@ -21,7 +21,7 @@ except ImportError as error:
     raise MissingExtraError("the server", "server") from error
 
 from ledger._remote.connection import is_loopback
-from ledger._server import openid, signing_in, v1
+from ledger._server import notifying, openid, signing_in, v1
 from ledger._server.door import Door
 from ledger._server.server import listen
 from ledger._server.service import RELOADING, Files, Service
@@ -90,16 +90,18 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(location: str, policy: str, tools: str | None, address: Address, announce: Callable[[str], object]) -> None:
+def serve(location: str, policy: str, tools: str | None, address: Address, announce: Callable[[str], object], notify: str | None = None) -> None:
     """Serve until interrupted. All that was given is checked before a ledger is made."""
     address.check()
     files = Files(policy, tools)
     loaded = files.load()
+    destinations = [] if notify is None else notifying.load(notify)
     _allow_many_files()
     with listen(address.port, address.host) as listener, Ledger(location) as ledger:
         service = Service(ledger, *loaded)
         with prepared(service, address) as server:
             service.keep_up(RELOADING, lambda: files.reload(service), _RELOAD_SECONDS)
+            notifying.start(service, destinations, address.url(listener))
             announce(address.url(listener))
             server.run([listener])
 

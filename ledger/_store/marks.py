@@ -23,6 +23,10 @@ class Marks:
         rows = self._database.query(statement, (f"{self._prefix}%",))
         return {name.removeprefix(self._prefix): number for name, number in rows}
 
+    def get(self, name: str) -> int | None:
+        statement = "SELECT notification_id FROM tracking WHERE application_name = ?"
+        return next((number for (number,) in self._database.query(statement, (self._prefix + name,))), None)
+
     def change(self, raised: Mapping[str, int], dropped: Iterable[str] = ()) -> None:
         """In one commit. No mark is lowered."""
         with self._database.transaction("tracking") as transaction:

@@ -17,7 +17,7 @@ MOST_DETAILS = 300
 
 def write(extract: Extract, file: BinaryIO) -> int:
     assert extract.selection.run_id
-    history = load(extract.store, extract.selection.run_id, through=extract.head)
+    history = load(extract.store, extract.selection.run_id, through=extract.head).as_present()
     view = run_view(extract.store, read(extract.store, history, extract.now), size=extract.head)
     lines = view["table"].items
     # If not all fit, those that went wrong or needed a person matter most.

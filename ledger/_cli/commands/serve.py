@@ -19,6 +19,9 @@ def command(
     tools: Annotated[
         str | None, _option("--tools", "FILE", "A TOML file that pins the class, surface, target and key of tools.")
     ] = None,
+    notify: Annotated[
+        str | None, _option("--notify", "FILE", "A TOML file of who is told of waiting calls, doubts and broken seals.")
+    ] = None,
     host: Annotated[str | None, _option("--host", "HOST", "The address to listen on. Default: 127.0.0.1.")] = None,
     tls_cert: Annotated[str | None, _option("--tls-cert", "FILE", "The certificate chain, as PEM.")] = None,
     tls_key: Annotated[str | None, _option("--tls-key", "FILE", "Its private key.")] = None,
@@ -49,7 +52,7 @@ def command(
 
     file_of(db)  # It refuses a server's address.
     oidc = (oidc_issuer, oidc_client_id, oidc_roles or (), oidc_groups_claim, oidc_scope)
-    if policy is None and (tools or host or tls_cert or tls_key or behind_proxy or public_url or any(oidc)):
+    if policy is None and (tools or notify or host or tls_cert or tls_key or behind_proxy or public_url or any(oidc)):
         raise ConfigurationError("only the server takes those flags; give --policy FILE to start it")
     if policy is not None and read_only:
         raise ConfigurationError("a server records calls, so it cannot be --read-only")
@@ -73,7 +76,7 @@ def command(
             public_url=public_url,
             oidc=_openid(*oidc) if any(oidc) else None,
         )
-        team.serve(db, policy, tools, address, _announce)
+        team.serve(db, policy, tools, address, _announce, notify)
 
 
 def _openid(*flags: Any) -> Any:
