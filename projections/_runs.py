@@ -169,7 +169,10 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
         calls_of, goals_of = index.of_runs(CallRow, run_ids), index.of_runs(GoalRow, run_ids)
         for run in page:
             actions = [call.at(now) for call in calls_of[run.run_id]]
-            calls, status = [call for call in actions if call.tool_id is not None], status_of(index.store, run, actions, now)
+            calls, status = (
+                [call for call in actions if call.tool_id is not None],
+                status_of(index.store, run, actions, now),
+            )
             tools, started = {call.tool_id for call in calls}, starts.get(run.position)
             task = text(started, "task")
             if wanted.status not in (None, status) or wanted.tool not in (None, *tools):

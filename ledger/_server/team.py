@@ -90,7 +90,14 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(location: str, policy: str, tools: str | None, address: Address, announce: Callable[[str], object], notify: str | None = None) -> None:
+def serve(
+    location: str,
+    policy: str,
+    tools: str | None,
+    address: Address,
+    announce: Callable[[str], object],
+    notify: str | None = None,
+) -> None:
     """Serve until interrupted. All that was given is checked before a ledger is made."""
     address.check()
     files = Files(policy, tools)

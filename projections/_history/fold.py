@@ -61,7 +61,14 @@ def is_main_goal(cause: CauseRecorded) -> bool:
 
 
 def run_status(
-    now: str, *, ending: RunEnding | None, cancelled: bool, imported: bool, active_at: str, calls: Collection[Status], lapsed: bool
+    now: str,
+    *,
+    ending: RunEnding | None,
+    cancelled: bool,
+    imported: bool,
+    active_at: str,
+    calls: Collection[Status],
+    lapsed: bool,
 ) -> RunStatus:
     """The one rule for a run's status. `calls` are the statuses of its own tool calls."""
     if ending:

@@ -7,7 +7,6 @@ the time before which no server may send it. A server moves it ahead to claim th
 import threading
 import time
 from contextlib import suppress
-from functools import cached_property
 
 from ledger import _clock as clock
 from ledger._domain.invocation import ToolEvent
