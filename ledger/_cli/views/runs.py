@@ -34,7 +34,7 @@ def draw_runs(runs: list[RunSummary]) -> Page:
             trouble.append(Text("goal missed", "red"))
         if run.linked:
             trouble.append(Text(f"{run.linked} counted elsewhere", "dim"))
-        if run.last_heard_at:
+        if run.last_heard_at and (run.calls or run.status != "running"):
             trouble.append(Text(f"last heard {clock_time(run.last_heard_at)}", "dim"))
         if trouble:
             page.add(Text(f"{'':{_INDENT}}└ ", "dim"), joined(*trouble))
