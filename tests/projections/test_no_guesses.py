@@ -8,6 +8,7 @@ from freezegun import freeze_time
 
 import projections
 from ledger import ToolError, tool
+from ledger._runtime import processes
 from tests.projections.conftest import X, import_chat
 from tests.support import spawn
 
@@ -24,7 +25,7 @@ def later(**span):
     return freeze_time(datetime.now(UTC) + timedelta(**span))
 
 
-def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(ledger, location):
+def test_a_run_killed_on_another_host_and_its_action_read_unknown_after_a_day(ledger, location, monkeypatch):
     def statuses():
         receipt, (episode,) = projections.receipt(location, "last"), projections.episodes(location)
         result = projections.chain(location, "last").nodes[-1]
@@ -35,6 +36,7 @@ def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(ledger,
 
     with spawn(KILLED, location) as process:
         assert process.wait() == -signal.SIGKILL
+    monkeypatch.setattr(processes, "identity", "another-host:1:1")
 
     with later(hours=23):
         assert statuses() == {"running"}
