@@ -25,16 +25,20 @@ def command(
         str | None, _option("--tools", "FILE", "A TOML file with the class, surface, target and key of its tools.")
     ] = None,
     agent: Annotated[
-        str | None, _option("--agent", "NAME", "Who calls. Default: mcp-client, or with a server the token's name.")
-    ] = None,
+        str, _option("--agent", "NAME", "Who calls, for the policy and the record. A server goes by the token.")
+    ] = "mcp-client",
     url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
     header: Annotated[
         list[str] | None,
         _option("--header", "'NAME: VALUE'", "Send this to --url. ${VAR} is read from the environment."),
     ] = None,
     listen: Annotated[
-        str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP, not stdio: on loopback only, with no credentials.")
+        str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP, not stdio: on loopback only.")
     ] = None,
+    require_token: Annotated[
+        bool,
+        typer.Option("--require-token", help="With --listen: each caller shows an agent's token, and is that agent."),
+    ] = False,
     server: Annotated[
         str | None, _option("--server", "NAME", "The server's name in runs and rules. Default: its program or host.")
     ] = None,
@@ -54,11 +58,12 @@ def command(
         db=db,
         policy=policy,
         tools=tools,
-        agent=agent,
+        agent=None if agent == "mcp-client" else agent,
         command=server_command or (),
         url=url,
         headers=header or (),
         listen=listen,
+        require_token=require_token,
         server=server,
         observe=observe,
         timeout_ms=_milliseconds(timeout, "--timeout"),
