@@ -25,7 +25,7 @@ def later(**span):
     return freeze_time(datetime.now(UTC) + timedelta(**span))
 
 
-def test_a_run_killed_on_another_host_and_its_action_read_unknown_after_a_day(ledger, location, monkeypatch):
+def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(ledger, location, monkeypatch):
     def statuses():
         receipt, (episode,) = projections.receipt(location, "last"), projections.episodes(location)
         result = projections.chain(location, "last").nodes[-1]
