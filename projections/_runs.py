@@ -4,15 +4,18 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, get_args
 
 from ledger import _clock as clock
+from ledger._domain.lease import NEWS, heard_at
 from ledger._domain.result import Provenance, Status
 from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
 from projections._history.fold import RunStatus, run_status, text, verdict
+from projections._history.presence import has_lapsed
 from projections._index import Index, consult
 from projections._index.rows import CallRow, GoalRow, RunRow
 from projections._query import ids
@@ -53,6 +56,8 @@ class RunSummary(View):
     """Calls that are over, and may or may not have changed something, and that wait for a person to say which."""
     linked: int
     """Calls that another action is the record of. They are in none of the counts above."""
+    last_heard_at: str | None
+    """As on a receipt."""
 
 
 @dataclass(frozen=True)
@@ -131,9 +136,10 @@ def _bounds(indexes: list[Index], before: "RunId | None") -> list[int | None]:
     return bounds
 
 
-def status_of(run: RunRow, calls: Collection[CallRow], now: str) -> RunStatus:
+def status_of(store: Store, run: RunRow, calls: Collection[CallRow], now: str) -> RunStatus:
     """`calls` are as they read at `now`. The latest of each status is enough."""
-    return run_status(
+    status = partial(
+        run_status,
         now,
         ending=run.ending,
         cancelled=bool(run.cancelled),
@@ -141,6 +147,13 @@ def status_of(run: RunRow, calls: Collection[CallRow], now: str) -> RunStatus:
         active_at=max([run.recorded_at, *(call.recorded_at for call in calls)]),
         calls={call.status for call in calls if call.tool_id is not None},
     )
+    held = status(lapsed=False)
+    return status(lapsed=has_lapsed(store, store.run(run.run_id).started)) if held == "running" else held
+
+
+def _last_heard_at(store: Store, run: RunRow) -> str | None:
+    news = None if run.ending or run.provenance == "imported" else store.newest(run.run_id, NEWS)
+    return heard_at(news) if news else None
 
 
 def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> Iterator[RunSummary]:
@@ -156,7 +169,10 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
         calls_of, goals_of = index.of_runs(CallRow, run_ids), index.of_runs(GoalRow, run_ids)
         for run in page:
             actions = [call.at(now) for call in calls_of[run.run_id]]
-            calls, status = [call for call in actions if call.tool_id is not None], status_of(run, actions, now)
+            calls, status = (
+                [call for call in actions if call.tool_id is not None],
+                status_of(index.store, run, actions, now),
+            )
             tools, started = {call.tool_id for call in calls}, starts.get(run.position)
             task = text(started, "task")
             if wanted.status not in (None, status) or wanted.tool not in (None, *tools):
@@ -177,6 +193,7 @@ def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> I
                 applied=sum(call.effect == "applied" for call in counted),
                 in_doubt=sum(call.in_doubt for call in counted),
                 linked=len(calls) - len(counted),
+                last_heard_at=_last_heard_at(index.store, run),
             )
 
 

@@ -33,6 +33,7 @@ from ledger._policy.folders import places_of
 from ledger._proof.checkpoint import Checkpoint, parse_checkpoint
 from ledger._remote import wire
 from ledger._remote.connection import Connection
+from ledger._remote.leases import Leases
 from ledger._remote.outbox import Outbox
 from ledger._remote.store import RemoteStore
 from ledger._remote.watching import Watcher
@@ -52,6 +53,7 @@ class Line:
         self.connection, self._observers = Connection(url, token), observers
         self.welcome = wire.read(wire.Welcome, self.connection.send("hello", {}, patience=_GREETING_SECONDS)["value"])
         self.outbox, self.watcher = Outbox(self.connection, self.welcome), Watcher(self.connection)
+        self.leases = Leases(self.connection)
         if self.outbox.waiting and not self.outbox.deliver():
             self.outbox.deliver_soon()
 
@@ -90,6 +92,7 @@ class RemoteGate:
 
     async def begin(self, command: Begin) -> Begun:
         command = command._replace(request_id=clock.new_id(), runner=processes.identity, ticket=None)
+        self._line.leases.hold(command.run_id)
         targets, this = command.call.targets if command.call else (), caller()
         try:
             for _ in range(2):
@@ -207,6 +210,7 @@ class RemoteGate:
         return parse_checkpoint(answer["value"].encode())
 
     def close(self) -> None:
+        self._line.leases.release()
         if self._line.outbox.waiting:
             self._line.outbox.deliver(_PARTING_SECONDS)
         self._line.connection.close()
@@ -234,9 +238,18 @@ class RemoteRuns:
         version, key = (None if one is None else str(one) for one in (command.agent_version, command.task_key))
         scope, run_id = _storable(scope=command.scope).get("scope"), command.run_id or clock.new_id()
         command = command._replace(run_id=run_id, agent_version=version, task_key=key, scope=scope)
-        return RunStarted.model_validate(await self._line.ask("start", command=command))
+        started = RunStarted.model_validate(await self._line.ask("start", command=command))
+        if started.leased:
+            self._line.leases.hold(started.run_id)
+        return started
+
+    async def join(self, started: RunStarted) -> None:
+        if self._line.welcome.role == "agent":
+            self._line.leases.hold(started.run_id)
+            await self._line.send("renew", {"runs": [started.run_id]}, patience=0)
 
     async def finish(self, run_id: str, status: RunEnding, message: str | None = None) -> None:
+        self._line.leases.release(run_id)
         told = wire.plain({"run_id": run_id, "status": status, **_storable(message=message and message[:65536])})
         try:
             await self._line.send("finish", told, patience=0)
@@ -256,6 +269,7 @@ class RemoteRuns:
         await self._line.ask("claim", source_key=source_key, subject_id=subject_id)
 
     async def cause(self, command: RecordCause) -> Event:
+        self._line.leases.hold(command.run_id)
         answer = await self._line.ask("cause", command=command._replace(cause_id=command.cause_id or clock.new_id()))
         return wire.events_of([answer])[0]
 
@@ -269,6 +283,7 @@ class RemoteRuns:
         await self._line.ask("judge", run_id=run_id, goal=goal, achieved=achieved, note=note, score=finite_score(score))
 
     async def check(self, run_id: str, name: str, status: CheckStatus, detail: object, causes: tuple[str, ...]) -> str:
+        self._line.leases.hold(run_id)
         told = _storable(detail=detail)
         return str(await self._line.ask("check", run_id=run_id, name=name, status=status, causes=causes, **told))
 

@@ -2,7 +2,7 @@
 
 import hmac
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -166,6 +166,10 @@ class Store(Application[str]):
     def run_events(self, run_id: str, *, content: bool = True) -> list[Event]:
         """Every event of a run, in order, but not those of its children."""
         return [event for event in decoded(self.owned(run_id, content=content)) if event.run_id == run_id]
+
+    def newest(self, run_id: str, topics: Collection[str]) -> Event | None:
+        """A run's last event of these types, without its content."""
+        return next(decoded(self.search.newest_owned(run_id, topics)), None)
 
     def children(self, run_id: str) -> list[str]:
         return [event.originator_id for event in self.filed(children_key(run_id), content=False)]

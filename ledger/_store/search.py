@@ -75,6 +75,12 @@ class Search:
     def owned(self, owner_id: str, *, content: bool) -> list[Stored]:
         return self._select(f"e.originator_id IN ({_OWNED}) ORDER BY e.position", (owner_id, owner_id), content)
 
+    def newest_owned(self, owner_id: str, topics: Collection[str]) -> list[Stored]:
+        condition, parameters = _condition({"topics": topics})
+        newest = f"SELECT max(e.position + 0) FROM stored_events e WHERE e.originator_id IN ({_OWNED}) AND {condition}"
+        # Without the sum, a planner may walk the whole log from its end.
+        return self._select(f"e.position = ({newest})", (owner_id, owner_id, *parameters), False)
+
     def stream_ids(self, limit: int, **where: Unpack[Where]) -> list[str]:
         """Those of the streams whose first event fits, in no order."""
         condition, parameters = _condition(where)

@@ -69,6 +69,7 @@ class Recording:
                     tools=dict(self._offer()),
                     provenance="observed" if governor.observe else "enforced",
                     runner=processes.identity,
+                    leased=True,
                 )
                 self._run_id = (await run_async(self._gate.runs.start(command))).run_id
             return self._run_id
