@@ -4,16 +4,17 @@ It may only grow.
 """
 
 import json
-import subprocess
 import tempfile
 import threading
+import time
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import patch
 
 from ledger import Compensation, Ledger, Retry, Rules, ToolContext, ToolError, import_logs, tool
 from projections import Feed, events
 from tests.support import cli, eventually
-from tests.support.serving import InProcess
+from tests.support.serving import InThread
 
 INPUTS = Path(__file__).with_name("inputs")
 LOGS = ("transcript.jsonl", "messages.json")
@@ -57,6 +58,7 @@ class Shop:
             return self.release.wait()
 
         tools = [refund, recharge, look_up, notify, stall, tool(id="wipe", action_class="delete")(lambda: None)]
+        self.tools = tools
         self.ledger = Ledger(location, tools=tools, policy=Rules.load(INPUTS / "policy.toml"))
 
     def hook(self, event, *flags, session_id="s-1", **fields):
@@ -191,16 +193,18 @@ class Shop:
             ).stdout
 
         agent, person = token("support", "agent"), token("finance", "approver")
-        refund = tool(id="refund", target="order")(lambda order, amount: None)
-        with InProcess(self.location, INPUTS / "policy.toml", stderr=subprocess.DEVNULL) as server:
-            with (
-                Ledger(server.url, tools=[refund], token=agent) as ledger,
-                Ledger(server.url, token=person) as people,
-                ledger.run(agent="support", task="Refund through a server") as run,
-            ):
+        with (
+            patch("ledger._domain.lease.LEASE_SECONDS", 0.6),
+            InThread(self.location, Rules.load(INPUTS / "policy.toml")) as server,
+        ):
+            with Ledger(server.url, tools=self.tools, token=agent) as ledger, Ledger(server.url, token=person) as people:
+                run = ledger.run(agent="support", task="Refund through a server")
                 asked = run.execute("refund", {"order": "F1", "amount": 300})
                 people.approve(asked.action_id)
                 ledger.resume(asked.action_id)
-            server.process.terminate()
-            server.process.wait()
+            eventually(lambda: time.sleep(0.1) or any(event.type == "lease.lapsed" for event in events(self.ledger)))
+            with Ledger(server.url, token=agent) as ledger:
+                back = ledger.attach(run.id)
+                eventually(lambda: time.sleep(0.1) or any(event.type == "lease.taken" for event in events(self.ledger)))
+                back.finish()
         cli("token", "revoke", "finance", "--by", "operator", "--db", self.location, check=True)

@@ -90,6 +90,7 @@ class ThroughServer(Ledger):
     def __init__(self, location, policy, **options):
         self._server, self._options, self._clients = InThread(location, policy), options, {}
         vars(self).update(vars(self._client("clerk")))
+        self._remote = None  # So projections read the store itself, as an operator would.
         # An answer inside a framework would be refused, so the person gives it with a token of their own.
         self._gate.approve = lambda action_id, by, *more: self._person(by)._gate.approve(action_id, by, *more)
 
