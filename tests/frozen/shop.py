@@ -197,7 +197,10 @@ class Shop:
             patch("ledger._domain.lease.LEASE_SECONDS", 0.6),
             InThread(self.location, Rules.load(INPUTS / "policy.toml")) as server,
         ):
-            with Ledger(server.url, tools=self.tools, token=agent) as ledger, Ledger(server.url, token=person) as people:
+            with (
+                Ledger(server.url, tools=self.tools, token=agent) as ledger,
+                Ledger(server.url, token=person) as people,
+            ):
                 run = ledger.run(agent="support", task="Refund through a server")
                 asked = run.execute("refund", {"order": "F1", "amount": 300})
                 people.approve(asked.action_id)
