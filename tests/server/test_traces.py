@@ -227,7 +227,7 @@ def test_a_span_with_no_ids_is_a_partial_success(client):
         (b"{}", {"Content-Type": "text/plain"}, 415),
         (b"{}", JSON | {"Content-Encoding": "br"}, 415),
         (b"{}", JSON | {"Content-Encoding": "gzip"}, 400),
-        (gzip.compress(b" " * (traces.LARGEST_BATCH + 1)), PROTOBUF | {"Content-Encoding": "gzip"}, 413),
+        (gzip.compress(b" " * (traces.LARGEST_BATCH + 1), mtime=0), PROTOBUF | {"Content-Encoding": "gzip"}, 413),
         (json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [{}] * 20_001}]}]}), JSON, 413),
     ],
     ids=lambda value: str(value)[:20],
