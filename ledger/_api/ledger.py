@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -15,7 +16,7 @@ from ledger._domain.erasure import Basis
 from ledger._domain.event import Event
 from ledger._domain.result import Effect, Result
 from ledger._domain.times import shifted
-from ledger._errors import ConfigurationError, UnknownIdError
+from ledger._errors import ConfigurationError, StoreError, UnknownIdError
 from ledger._executor import recovery
 from ledger._executor.executor import Executor
 from ledger._executor.intent import ToolRequest, ids_of
@@ -123,12 +124,16 @@ class Ledger:
             tools={tool.id: tool.digest for tool in self._executor.registry.tools.values()},
             runner=processes.identity,
             span=processes.current_span(),
+            leased=True,
         )
         return Run(self._executor, run_sync(self._gate.runs.start(command)))
 
     def attach(self, run_id: str) -> Run:
         """Join a run that any process started. Leaving this one's block does not finish it."""
-        return Run(self._executor, self._gate.store.run(run_id).started, attached=True)
+        started = self._gate.store.run(run_id).started
+        with suppress(StoreError):  # One who may only read can still attach.
+            run_sync(self._gate.runs.join(started))
+        return Run(self._executor, started, attached=True)
 
     def resume(
         self, action_id: str, *, input: Any = None, wait_ms: int | None = None, cancel: threading.Event | None = None

@@ -38,6 +38,10 @@ class RunStarted(RunEvent):
     authenticated: bool | None = None
     """A server checked that whoever started it holds this agent's token."""
     runner: str | None = None
+    leased: bool | None = None
+    """It goes on only while a process holds it, unlike a run that hooks or a workflow carry on."""
+    runner_place: str | None = None
+    """For such a run without a server, where the number in `runner` means that process."""
     trace_id: str | None = None
     span_id: str | None = None
 

@@ -11,6 +11,7 @@ from ledger import _clock as clock
 from ledger._content.redaction import Redactor
 from ledger._content.reports import Report
 from ledger._domain import action as actions
+from ledger._domain import lease
 from ledger._domain import run as runs
 from ledger._domain.action import Action, ActionStarted, fold_actions
 from ledger._domain.actors import By
@@ -30,6 +31,7 @@ from ledger._gate.commands import RecordCause, StartRun
 from ledger._gate.journal import Journal
 from ledger._gate.records import Records
 from ledger._policy.authority import Authority
+from ledger._runtime import processes
 from ledger._runtime.callers import caller
 from ledger._runtime.jobs import in_background
 from ledger._store import Store
@@ -147,6 +149,8 @@ class Runs:
                 source_key=key,
                 authenticated=self._served or None,
                 runner=command.runner,
+                leased=command.leased or None,
+                runner_place=processes.place() if command.leased and not self._served else None,
                 trace_id=command.span[0],
                 span_id=command.span[1],
                 content=content,
@@ -163,6 +167,21 @@ class Runs:
         if started.parent_run_id is None:
             self._keep([Run(started)])
         return started
+
+    async def join(self, started: RunStarted) -> None:
+        """Say, once, that this process holds the run too. Its readers would otherwise take it for dead."""
+        if started.runner_place is None or started.runner == processes.identity:
+            return
+        store, run_id, runner = self._store, started.run_id, processes.identity
+
+        def decide(state: tuple[Run, list[Event]]) -> Decided[None]:
+            run, earlier = state
+            if run.finished or any(isinstance(one, lease.LeaseTaken) and one.runner == runner for one in earlier):
+                return Decided([], None)
+            last = earlier[-1] if earlier else None
+            return Decided([lease.take(run_id, last, clock.now(), runner, processes.place())], None)
+
+        await self._journal.transact(lambda: (store.run(run_id), store.stream(lease.lease_id(run_id))), decide)
 
     def _parentage(self, parent: str | None) -> tuple[str | None, str | None]:
         match self._store.stream(parent)[:1] if parent else None:

@@ -18,6 +18,7 @@ from ledger._policy.rules import Rules, warnings_for_a_server, warnings_of
 from ledger._proof.tables import published
 from ledger._runtime.callers import log
 from ledger._server.credentials import Credentials, Failures
+from ledger._server.leases import Leases
 from ledger._server.waiting import Waiting
 from ledger._tools.tool_map import ToolMap
 from projections._index.reading import Index
@@ -39,6 +40,7 @@ class Service:
         self.ledger, self.store = ledger, ledger._store
         ledger._local.journal.numbered = True
         self.credentials, self.failures, self.waiting = Credentials(self.store), Failures(), Waiting(self.store)
+        self.leases = Leases(self.store)
         self.enforce(policy, tools or ToolMap())
         self.public_url: str | None = None
         """From `--public-url`: the address that people use, with no slash at its end."""
@@ -57,6 +59,7 @@ class Service:
         self.keep_up("reading the tokens", self.credentials.refresh)
         self.keep_up("sealing", self._seal)
         self.keep_up("indexing", self._index)
+        self.keep_up("watching the leases", self.leases.sweep, self.leases.pause)
 
     def keep_up(self, name: str, chore: Callable[[], object], seconds: float = _PAUSE_SECONDS) -> None:
         """Do this again and again, on a thread of its own, so that it delays no other chore. A fault is told once."""

@@ -9,11 +9,13 @@ from ledger._domain.action import SILENCE_SECONDS, Action, fold_actions
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus
 from ledger._domain.event import Event
 from ledger._domain.findings import ArtifactRecorded, ChangeRecorded, CheckRecorded
+from ledger._domain.lease import NEWS, LeaseLapsed, heard_at
 from ledger._domain.result import Status
 from ledger._domain.run import CancelRequested, Run, RunEnding, RunFinished, RunStarted, fold_run
 from ledger._domain.times import shifted
 from ledger._errors import UnknownIdError
 from ledger._store import Store
+from projections._history.presence import is_deserted
 from projections._history.times import happened
 
 RunStatus = Literal["running", "pending", "completed", "failed", "cancelled", "unknown"]
@@ -59,19 +61,27 @@ def is_main_goal(cause: CauseRecorded) -> bool:
 
 
 def run_status(
-    now: str, *, ending: RunEnding | None, cancelled: bool, imported: bool, active_at: str, calls: Collection[Status]
+    now: str,
+    *,
+    ending: RunEnding | None,
+    cancelled: bool,
+    imported: bool,
+    active_at: str,
+    calls: Collection[Status],
+    lapsed: bool,
 ) -> RunStatus:
     """The one rule for a run's status. `calls` are the statuses of its own tool calls."""
     if ending:
         # An approved call can still be resumed into a run that has finished.
         return "pending" if "pending" in calls and ending == "completed" else ending
-    if "running" in calls:
+    if "running" in calls and not lapsed:
         return "running"
     if cancelled:
         return "cancelled"
     if "pending" in calls:
         return "pending"
-    return "unknown" if imported or "unknown" in calls or now > shifted(active_at, SILENCE_SECONDS) else "running"
+    silent = lapsed or now > shifted(active_at, SILENCE_SECONDS)
+    return "unknown" if imported or "unknown" in calls or silent else "running"
 
 
 @dataclass
@@ -93,6 +103,8 @@ class History:
     """The latest for each goal id, and under None for the task as a whole."""
     evaluations: list[EvaluationRecorded] = field(default_factory=list)
     children: list["History"] = field(default_factory=list)
+    present: bool = False
+    """It is the run as it stands now, so this host's processes bear on it."""
 
     @property
     def id(self) -> str:
@@ -138,6 +150,26 @@ class History:
         judged = self.judgements.get(None) or (self.judgements.get(goals[0]) if len(goals) == 1 else None)
         return judged.score if judged else None
 
+    @property
+    def _news(self) -> Event:
+        return next((event for event in reversed(self.events) if event.type in NEWS), self.started)
+
+    @property
+    def lapsed(self) -> bool:
+        """It has not finished, and nobody holds it any more."""
+        if self.finished:
+            return False
+        return isinstance(self._news, LeaseLapsed) or (self.present and is_deserted(self.started, self.events))
+
+    @property
+    def last_heard_at(self) -> str | None:
+        return None if self.finished or self.started.provenance == "imported" else heard_at(self._news)
+
+    def as_present(self) -> "History":
+        for member in self.family():
+            member.present = True
+        return self
+
     def time(self, event: Event) -> str | None:
         return time_of(event, self.started.provenance)
 
@@ -149,6 +181,7 @@ class History:
             imported=self.started.provenance == "imported",
             active_at=max(event.timestamp for event in (self.started, *(c.started for c in self.calls.values()))),
             calls={call.status(now) for call in self.tool_calls},
+            lapsed=self.lapsed,
         )
 
     def family(self) -> Iterator["History"]:
@@ -217,6 +250,6 @@ def load(
     members = store.family(run_id) if children else [run_id]
     events = (event for member in members for event in store.run_events(member, content=content))
     if history := fold(event for event in events if (event.position or 0) <= last).get(run_id):
-        return history
+        return history.as_present() if through is None else history
     when = "" if through is None else f" at position {through}"
     raise UnknownIdError(f"there is no run with the id {run_id!r}{when}")

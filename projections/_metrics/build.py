@@ -97,7 +97,7 @@ class _Tally:
                 elif isinstance(row, GoalRow):
                     unfinished[row.run_id].goals.setdefault(row.goal_id, row)
                 else:
-                    self._add_run(row, unfinished.pop(row.run_id, _Seen()))
+                    self._add_run(index.store, row, unfinished.pop(row.run_id, _Seen()))
 
     def _see_call(self, agent: str, call: CallRow, seen: _Seen) -> None:
         kind = call.status, call.tool_id is None
@@ -108,10 +108,10 @@ class _Tally:
             if self.during.holds(call.time) and not call.linked:
                 self._add_call(agent, call)
 
-    def _add_run(self, run: RunRow, seen: _Seen) -> None:
+    def _add_run(self, store: Store, run: RunRow, seen: _Seen) -> None:
         if not self.during.holds(run.started_at) or (self.tool is not None and not seen.called):
             return
-        self.runs[status_of(run, seen.latest.values(), self.now)] += 1
+        self.runs[status_of(store, run, seen.latest.values(), self.now)] += 1
         outcomes = outcomes_of(goal for goal in seen.goals.values() if goal.judged)
         achieved = verdict(outcomes_of(seen.goals.values()))
         # A run whose verdict still waits on a goal has neither passed nor failed.

@@ -78,6 +78,7 @@ def _build(history: History, now: str, earlier: Callable[[History], Digests], de
         notice=notice_of([started.provenance], rows),
         started_at=history.time(started),
         finished_at=history.time(finished) if finished else None,
+        last_heard_at=history.last_heard_at,
         policy_digest=started.policy_digest,
         trace_id=started.trace_id,
         span_id=started.span_id,

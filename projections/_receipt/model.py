@@ -219,6 +219,8 @@ class ReceiptFields(Drawn):
     """What this receipt cannot vouch for."""
     started_at: str | None
     finished_at: str | None
+    last_heard_at: str | None
+    """Its agent's last record, or the last renewal of a lease that lapsed. Null if it has finished, or was imported."""
     policy_digest: str | None
     trace_id: str | None
     span_id: str | None

@@ -47,6 +47,8 @@ def period(receipt: ReceiptFields) -> str:
     when = f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}"
     if receipt.started_at and receipt.finished_at and receipt.finished_at >= receipt.started_at:
         when += f", for {span((moment(receipt.finished_at) - moment(receipt.started_at)).total_seconds() * 1000)}"
+    if receipt.last_heard_at:
+        when += f", last heard {clock_time(receipt.last_heard_at).removeprefix(when[:11])}"
     return when
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Response
 from pydantic import Field
 
+from ledger._domain import lease
 from ledger._domain.run import RunEnding, is_cancelled
 from ledger._gate.commands import StartRun
 from ledger._remote.wire import MOST_LISTED
@@ -45,6 +46,24 @@ class Run(Reply):
     finished: RunEnding | None
     cancelled: bool
     """It takes no more calls, and those that run should stop."""
+
+
+class Renewal(Shape):
+    runs: Annotated[list[Annotated[str, Field(pattern=UUID)]], Field(max_length=MOST_LISTED)]
+
+
+class Leases(Reply):
+    runs: list[str]
+    """Those that now have a lease. The others have finished, or are not this agent's."""
+    seconds: float
+    """How long a lease lasts. Renew it about four times as often."""
+
+
+@route("POST", "/leases", roles_of("renew"), response_model=Leases)
+async def renew_leases(at: At, body: Renewal) -> Response:
+    """Take or renew a lease on each of these runs. A run whose lease lapses reads as `unknown`."""
+    held = await perform(at, "renew", runs=tuple(map(str.lower, body.runs)), take=True)
+    return reply(Leases(runs=held, seconds=lease.LEASE_SECONDS))
 
 
 @route("PUT", "/runs/{run_id}", roles_of("start"), response_model=Run)
