@@ -72,9 +72,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def open_ledger(location, request):
+def open_ledger(location, request, monkeypatch):
     """Opens the test's ledger with these tools. Unless a policy is given, everything is allowed."""
     opened, served = [], _is_served(request.node)
+    if served:
+        monkeypatch.setattr("ledger._remote.connection.PATIENCE_SECONDS", 2)
 
     def open_ledger(*tools, **options):
         opened.append((ThroughServer if served else Ledger)(location, tools=tools, **{"policy": AllowAll(), **options}))

@@ -123,7 +123,9 @@ class Gate:
             return Started(action.id, None, 0, None, 0, ())
         if action.replay_of:
             return (await caller().blocking(partial(self.store.action, action.replay_of))).recorded_result(now)
-        return action.recorded_result(now) if action.ran else admission.turned_away(action, now, action.failure(now))
+        if action.ran and action.failure(now) != _UNHEARD:
+            return action.recorded_result(now)
+        return admission.turned_away(action, now, action.failure(now))
 
     async def abandon(self, action_id: str, request_id: str | None) -> Result:
         """The client never heard that this request began its call, so the tool did not run."""

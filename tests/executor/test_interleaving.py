@@ -85,6 +85,7 @@ def test_a_step_that_becomes_active_meanwhile_does_not_skip_the_readiness_check(
     assert (run.execute("pay", causes=[step]).error.code, ran) == ("not_actionable", [])
 
 
+@pytest.mark.embedded("a server's answers do not come together")
 def test_a_tool_is_started_before_the_next_task_has_its_turn(open_ledger):
     started, seen = {number: threading.Event() for number in range(2)}, []
 

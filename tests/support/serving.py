@@ -1,9 +1,11 @@
 """A real ledger server: in a process of its own, or on a thread of this one with any policy."""
 
+import asyncio
 import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import ExitStack
 
 from ledger import Ledger
@@ -42,6 +44,18 @@ class _Served:
         self._stack.close()
 
 
+class _Unfrozen(asyncio.SelectorEventLoop):
+    """A test may freeze the clock. The server's timers must go on, or it would never stop."""
+
+    def time(self):
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
+def _run(server, listener):
+    with asyncio.Runner(loop_factory=_Unfrozen) as runner:
+        runner.run(server.serve([listener]))
+
+
 class InThread(_Served):
     def __init__(self, location, policy, tools=None):
         from ledger._server import team
@@ -52,7 +66,7 @@ class InThread(_Served):
         address, keep = team.Address(), self._stack.enter_context
         self.service, listener = Service(keep(Ledger(location)), policy, tools), keep(listen(0))
         self.url, server = address.url(listener), keep(team.prepared(self.service, address))
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread = threading.Thread(target=_run, args=[server, listener], daemon=True)
         thread.start()
         self._stack.callback(thread.join, 10)
         self._stack.callback(setattr, server, "should_exit", True)

@@ -114,6 +114,7 @@ def test_a_graph_of_ones_own_gives_the_reference_receipt_in_a_lent_run(open_ledg
         ({"type": "approve", "action_id": "another"}, "pending"),
     ],
 )
+@pytest.mark.embedded("a server takes no answer from an agent")
 def test_only_a_clear_answer_counts(open_ledger, said, status):
     ledger = open_ledger(policy=ByName(publish_note="ask"))
     agent = LangChainSync(ledger, scenario.functions([]), [[PUBLISH]])
