@@ -43,13 +43,6 @@ def locations(given: list[str] | None) -> list[str]:
     return given or [os.environ.get("LEDGER_DB") or DEFAULT_DB]
 
 
-def by_flag(db: str) -> str:
-    """For advice on what to type. A server takes the name from the token."""
-    from ledger._store.location import is_served
-
-    return "" if is_served(db) else " --by NAME"
-
-
 def chosen_format(given: str, as_json: bool) -> str:
     """`--json` is short for `--format json`."""
     if as_json and given not in ("text", "json"):

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, by_flag
+from ledger._cli.options import DEFAULT_DB, Agent, Db, Json
 from ledger._cli.terminal import print_json
 
 Sessions = Annotated[bool, typer.Option("--sessions", help="Only the approvals for a session that are in force.")]
@@ -22,7 +22,7 @@ def command(db: Db = DEFAULT_DB, agent: Agent = None, sessions: Sessions = False
         return
     for given in (standing := session_approvals(db, agent=agent)):
         covers = "this same call" if given.extent == "command" else "all that its rule asks about"
-        end = f"ledger reject {given.action_id}{by_flag(db)}"
+        end = f"ledger reject {given.action_id} --by NAME"
         terms = {"covers": covers, "rule": given.rule, "expires": given.expires_at, "to end": end}
         approver = who(given.approved_by, given.approval_authenticated)
         print_open_call(given, f"approved by {approver} for the rest of its session", terms)
@@ -37,7 +37,7 @@ def command(db: Db = DEFAULT_DB, agent: Agent = None, sessions: Sessions = False
         details = {"rule": item.rule, "why": item.message, "asked": item.requested_at, "expires": item.expires_at}
         print_open_call(item, state, details)
     if any(item.state == "waiting" for item in found):
-        print(f"Answer with `ledger approve ID{by_flag(db)}` or `ledger reject ID{by_flag(db)} --reason TEXT`.")
+        print("Answer with `ledger approve ID --by NAME` or `ledger reject ID --by NAME --reason TEXT`.")
         print("To approve for the rest of a session, add `--session command` or `--session rule`.")
     else:
         print("No call waits for approval.")

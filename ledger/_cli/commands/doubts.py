@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, by_flag
+from ledger._cli.options import DEFAULT_DB, Agent, Db, Json
 from ledger._cli.terminal import print_json
 
 All = Annotated[
@@ -27,8 +27,6 @@ def command(db: Db = DEFAULT_DB, agent: Agent = None, explained: All = False, as
         details = {"started": item.started_at, "runner": item.runner, "error": error}
         print_open_call(item, ending + source, {**details, "attempts": item.attempts if item.attempts > 1 else None})
     if found:
-        print(
-            f"Find out what happened, then run `ledger resolve ID --effect applied|none{by_flag(db)} --evidence TEXT`."
-        )
+        print("Find out what happened, then run `ledger resolve ID --effect applied|none --by NAME --evidence TEXT`.")
     else:
         print("No effect is in doubt.")
