@@ -27,9 +27,10 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def ledger_home(tmp_path_factory, monkeypatch):
     """No test touches the user's own keys, ledger or agent settings."""
-    home = tmp_path_factory.mktemp("home")
+    # A numbered folder costs a listing of all those before it.
+    home, user = (tmp_path_factory.mktemp(uuid.uuid4().hex[:12], numbered=False) for _ in range(2))
     monkeypatch.setenv("LEDGER_HOME", str(home))
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+    monkeypatch.setenv("HOME", str(user))
     for name in ("LEDGER_DB", "LEDGER_TOKEN", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CODEX_HOME"):
         monkeypatch.delenv(name, raising=False)
     return home
