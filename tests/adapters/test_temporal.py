@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import threading
@@ -15,7 +14,9 @@ from decimal import Decimal
 
 import pytest
 from pydantic import SecretStr
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 import projections
@@ -66,14 +67,17 @@ def address():
     command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
     command += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
 
-    def listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
+    async def answers():
+        # An open port proves nothing: the server opens and closes it once, to see that it is free.
+        assert server.poll() is None, "the Temporal server did not start"
+        with suppress(RuntimeError, RPCError):
+            client = await Client.connect(f"127.0.0.1:{port}")
+            return await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
 
     quiet = {**os.environ, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
     with subprocess.Popen(command, env=quiet, stdout=subprocess.DEVNULL) as server:
         try:
-            eventually(listening)
+            eventually(lambda: asyncio.run(answers()))
             yield f"127.0.0.1:{port}"
         finally:
             server.kill()
