@@ -225,7 +225,10 @@ def test_a_test_run_is_a_check_and_a_look_is_no_change(free):
 def test_a_command_that_only_looks_is_still_judged_and_counted_as_a_command(agent, policy):
     assert "no_matching_rule" in agent.send("PreToolUse", **agent.call("ls")).denial
     policy.write_text(ANYTHING + '[[limit]]\nid = "few"\ntools = ["Bash"]\nmax = 1\n')
-    agent.send("PreToolUse", **(call := agent.call("ls")))
+    agent.send("PreToolUse", **(refused := agent.call("ls")))
+    agent.send("PermissionDenied", **refused, reason="Not now")
+    call = agent.call("ls")
+    assert agent.send("PreToolUse", **call) == SILENT
     agent.send("PostToolUse", **call, tool_response={"stdout": ""})
 
     assert "limit_reached" in agent.send("PreToolUse", **agent.call("ls")).denial
