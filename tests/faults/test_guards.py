@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from scripts.faults.unguard import read_guards
+from scripts.faults.unguard import read_guards, run_tests
 from tests.support import ROOT
 
 GUARDS = read_guards()
@@ -17,6 +17,12 @@ def test_a_guard_names_a_line_and_a_test_that_exist(guard):
 
     assert guard.removed(source) != source
     assert re.search(rf"^def {test_name.partition('[')[0]}\(", (ROOT / test_file).read_text(), re.M)
+
+
+def test_pytest_finds_each_guards_test_with_its_parameters():
+    found = run_tests(ROOT, ["--collect-only", *(guard.test for guard in GUARDS)])
+
+    assert found.returncode == 0, found.stderr
 
 
 def test_every_promise_has_guards():
