@@ -32,8 +32,8 @@ from ._episodes.build import episodes as episodes
 from ._episodes.feed import Feed as Feed
 from ._evaluation import Evaluation as Evaluation
 from ._events import events as events
+from ._learning.compared import ComparedGroup as ComparedGroup
 from ._learning.compared import Comparison as Comparison
-from ._learning.compared import Group as Group
 from ._learning.intervals import Estimate as Estimate
 from ._learning.lessons import Lesson as Lesson
 from ._learning.lessons import Lessons as Lessons
@@ -41,8 +41,8 @@ from ._learning.lessons import Remedy as Remedy
 from ._learning.lessons import lessons as lessons
 from ._learning.misses import MissFinding as MissFinding
 from ._learning.misses import WrongArgument as WrongArgument
-from ._learning.patterns import Example as Example
 from ._learning.patterns import Pattern as Pattern
+from ._learning.patterns import PatternExample as PatternExample
 from ._learning.patterns import Trend as Trend
 from ._learning.patterns import patterns as patterns
 from ._learning.versions import compare as compare
@@ -67,7 +67,7 @@ from ._receipt.model import Artifact as Artifact
 from ._receipt.model import Attempt as Attempt
 from ._receipt.model import ChangedTool as ChangedTool
 from ._receipt.model import Check as Check
-from ._receipt.model import Claim as Claim
+from ._receipt.model import DoubtedClaim as DoubtedClaim
 from ._receipt.model import GoalOutcome as GoalOutcome
 from ._receipt.model import Intervention as Intervention
 from ._receipt.model import MeasuredChange as MeasuredChange
@@ -84,7 +84,7 @@ from ._receipt.model import Unsettled as Unsettled
 from ._receipt.view import Receipt as Receipt
 from ._runs import RunSummary as RunSummary
 from ._runs import runs as runs
-from ._search.finding import Hit as Hit
+from ._search.finding import SearchHit as SearchHit
 from ._search.finding import search as search
 from ._secrets import RemovedSecret as RemovedSecret
 from ._secrets import secrets as secrets

@@ -10,7 +10,7 @@ from projections._query.period import Time
 from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.build import claims_of
-from projections._receipt.model import Claim
+from projections._receipt.model import DoubtedClaim
 
 
 @served
@@ -22,7 +22,7 @@ def claims(
     labels: Labels = None,
     since: Time = None,
     until: Time = None,
-) -> Iterator[Claim]:
+) -> Iterator[DoubtedClaim]:
     """Closing answers that say that tests pass, though the last run of them failed or none ran. Oldest run first."""
     with opened(source) as store:
         extract = Extract(store, select(store, run=run, agent=agent, labels=labels, since=since, until=until))

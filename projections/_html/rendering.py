@@ -1,5 +1,6 @@
 """The templates. Every value that they print is escaped, and has its control characters spelled out."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,23 @@ from projections._diff.files import difference_words
 from projections._history.fold import ERASED
 from projections._history.people import authenticated, who
 from projections._html import wording
+from projections._learning.compared import basis_words, figure_rows
 from projections._query.ids import short
+from projections._receipt import words
 from projections._receipt.watching import shown_target, some
-from projections._receipt.words import (
-    BETWEEN_CALLS,
-    claim_words,
-    contradiction,
-    effect_word,
-    intervention_words,
-    measurement_notes,
-    shared_words,
-    surface_words,
-)
 
 STATIC = Path(__file__).with_name("static")
 STYLES = ("base.css", "pages.css", "pictures.css", "figures.css", "inbox.css")
+
+_FILTERS: tuple[Callable[..., Any], ...] = (
+    *(wording.as_json, wording.as_line, wording.as_text, wording.clip, wording.exact, short),
+    *(wording.amount, wording.count, wording.duration, wording.percent, wording.rate, wording.when, dollars),
+)
+_FUNCTIONS: tuple[Callable[..., Any], ...] = (
+    *(wording.between, wording.file_url, wording.look, authenticated, who, shown_target, some),
+    *(words.claim_words, words.contradiction, words.effect_word, words.measurement_notes, words.shared_words),
+    *(basis_words, cost_words, difference_words, figure_rows),
+)
 
 
 def _printed(value: Any) -> Any:
@@ -45,18 +48,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("as_json", "as_line", "as_text", "clip", "count", "duration", "exact", "when", "rate", "amount"):
-        environment.filters[name] = getattr(wording, name)
-    environment.filters.update(short=short, percent=lambda share: f"{share:.3f}%")
-    environment.globals.update(look=wording.look, between=wording.between, effect_word=effect_word)
-    environment.globals.update(surface_words=surface_words, intervention_words=intervention_words)
-    environment.globals.update(claim_words=claim_words, who=who, authenticated=authenticated)
-    environment.globals.update(shown_target=shown_target, shared_words=shared_words, some=some)
-    environment.globals.update(measurement_notes=measurement_notes, difference_words=difference_words)
-    environment.globals.update(BETWEEN_CALLS=BETWEEN_CALLS, ERASED=ERASED, STYLES=STYLES)
-    environment.globals.update(cost_words=cost_words, file_url=wording.file_url)
-    environment.globals.update(contradiction=contradiction)
-    environment.filters.update(dollars=dollars)
+    environment.filters.update({function.__name__: function for function in _FILTERS})
+    environment.globals.update({function.__name__: function for function in _FUNCTIONS})
+    environment.globals.update(BETWEEN_CALLS=words.BETWEEN_CALLS, ERASED=ERASED, STYLES=STYLES)
     return environment
 
 

@@ -115,6 +115,10 @@ def rate(share: float | None) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
+def percent(share: float) -> str:
+    return f"{share:.3f}%"
+
+
 def amount(number: Decimal) -> str:
     return f"{number.normalize():,f}"
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from projections._display.inert import counted, line
 from projections._learning.intervals import Estimate
 from projections._view import Drawn, View
 
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-class Group(View):
+class ComparedGroup(View):
     """Each figure is a mean over the shared tasks, with its interval at 95%."""
 
     name: str
@@ -36,36 +37,39 @@ class Comparison(Drawn):
     """Of those, the ones that have a verdict in every group. Success rests on them."""
     ungrouped: int
     """Runs that have no task, or nothing to be grouped by."""
-    groups: list[Group]
-
-    def rows(self) -> dict[str, list[str]]:
-        """Each figure in words, with a cell for each group."""
-        found: dict[str, list[str]] = {"runs": [f"{group.runs:,}" for group in self.groups]}
-        for place, group in enumerate(self.groups):
-            figures = {"success": (group.success, "{:.0%}"), "gain": (group.gain, "{:+.0%}")}
-            figures |= {f"pass^{k}": (chance, "{:.0%}") for k, chance in group.pass_k.items()}
-            figures |= {"cost": (group.cost, "${:.3f}"), "denials": (group.denials, "{:.2f}")}
-            figures |= {f"{layer} failures": (count, "{:.2f}") for layer, count in group.failures.items()}
-            for name, (one, form) in figures.items():
-                reach = f" ({form} to {form})".format(one.low, one.high) if one and one.low != one.high else ""
-                found.setdefault(name, [""] * len(self.groups))[place] = form.format(one.value) + reach if one else ""
-        return {name: cells for name, cells in found.items() if any(cells)}
-
-    def basis(self) -> str:
-        if not self.groups:
-            return "No run has both a task and something to be grouped by. Give model, agent, agent-version or a label."
-        if not self.tasks:
-            return "The groups share no task, so they cannot be compared. Give their runs a task key, or narrow them."
-        left = self.ungrouped + sum(group.other_runs for group in self.groups)
-        words = f"On {self.tasks:,} shared task{'s' * (self.tasks > 1)}, for each run, with intervals at 95%."
-        return words + f" Runs left out: {left:,}." * bool(left)
+    groups: list[ComparedGroup]
 
     def __rich__(self) -> "RenderableType":
-        from rich.console import Group as Stack
+        from rich.console import Group
         from rich.text import Text
 
-        from projections._display.inert import line
         from projections._display.table import Table
 
-        table = Table(line(self.by), [line(group.name, 30) for group in self.groups], self.rows())
-        return Stack(Text(self.basis()), Text(), table) if self.tasks else Text(self.basis())
+        table = Table(line(self.by), [line(group.name, 30) for group in self.groups], figure_rows(self))
+        basis = Text(basis_words(self))
+        return Group(basis, Text(), table) if self.tasks else basis
+
+
+def figure_rows(comparison: Comparison) -> dict[str, list[str]]:
+    """Each figure in words, with a cell for each group."""
+    groups = comparison.groups
+    rows = {"runs": [f"{group.runs:,}" for group in groups]}
+    for place, group in enumerate(groups):
+        figures = {"success": (group.success, "{:.0%}"), "gain": (group.gain, "{:+.0%}")}
+        figures |= {f"pass^{k}": (chance, "{:.0%}") for k, chance in group.pass_k.items()}
+        figures |= {"cost": (group.cost, "${:.3f}"), "denials": (group.denials, "{:.2f}")}
+        figures |= {f"{layer} failures": (count, "{:.2f}") for layer, count in group.failures.items()}
+        for name, (one, form) in figures.items():
+            reach = f" ({form} to {form})".format(one.low, one.high) if one and one.low != one.high else ""
+            rows.setdefault(name, [""] * len(groups))[place] = form.format(one.value) + reach if one else ""
+    return {name: cells for name, cells in rows.items() if any(cells)}
+
+
+def basis_words(comparison: Comparison) -> str:
+    if not comparison.groups:
+        return "No run has both a task and something to be grouped by. Give model, agent, agent-version or a label."
+    if not (tasks := comparison.tasks):
+        return "The groups share no task, so they cannot be compared. Give their runs a task key, or narrow them."
+    left = comparison.ungrouped + sum(group.other_runs for group in comparison.groups)
+    words = f"On {counted(tasks, 'shared task')}, for each run, with intervals at 95%."
+    return f"{words} Runs left out: {left:,}." if left else words

@@ -20,7 +20,7 @@ from projections._view import View
 _EXAMPLES, _MESSAGE_LENGTH = 3, 300
 
 
-class Example(View):
+class PatternExample(View):
     run_id: str
     action_id: str
     message: str | None
@@ -60,7 +60,7 @@ class Pattern(View):
     judged_without: int
     trend: Trend | None
     last_seen_at: str | None
-    examples: list[Example]
+    examples: list[PatternExample]
     """Each from another run: first those that were put right, and then the newest."""
 
 
@@ -88,7 +88,7 @@ class _Seen:
         self.runs: dict[int, None] = {}
         self.calls = self.put_right = 0
         self.remedies, self.between, self.last = Counter[str](), Counter[str](), ""
-        self.examples: list[Example] = []
+        self.examples: list[PatternExample] = []
 
     def add(self, run: int, sighting: Sighting, now: str) -> None:
         call, mended = sighting.calls[-1], sighting.mended_by
@@ -99,14 +99,14 @@ class _Seen:
         self.between.update(sighting.between)
         self.last = max(self.last, time_of(call.started, call.started.provenance) or "")
         failure = call.failure(now)
-        example = Example(
+        example = PatternExample(
             run_id=call.run_id,
             action_id=call.id,
             message=failure.message[:_MESSAGE_LENGTH] if failure else None,
             input=call.arguments,
             mended_by=mended and mended.id,
         )
-        by_run: dict[str, Example] = {}
+        by_run: dict[str, PatternExample] = {}
         for one in sorted([example, *self.examples], key=lambda one: one.mended_by is None):
             by_run.setdefault(one.run_id, one)
         self.examples = [*by_run.values()][:_EXAMPLES]

@@ -14,7 +14,7 @@ from projections._history.fold import verdict
 from projections._history.tasks import task_of
 from projections._index import Index, consult
 from projections._index.rows import CallRow, GoalRow, RunRow, UsageRow
-from projections._learning.compared import Comparison, Group
+from projections._learning.compared import ComparedGroup, Comparison
 from projections._learning.intervals import Estimate, gain, mean, share
 from projections._query.labels import Labels, labelled_in, labels_in
 from projections._query.names import named
@@ -128,7 +128,7 @@ def _compared(by: str, groups: dict[str, Tasks], ungrouped: int) -> Comparison:
         first = verdicts if first is None else first
         priced = [[one.cost for one in task if one.cost is not None] for task in trials]
         found.append(
-            Group(
+            ComparedGroup(
                 name=name,
                 runs=sum(map(len, trials)),
                 other_runs=sum(map(len, tasks.values())) - sum(map(len, trials)),

@@ -30,7 +30,7 @@ from projections._receipt.model import (
     Artifact,
     ChangedTool,
     Check,
-    Claim,
+    DoubtedClaim,
     GoalOutcome,
     Intervention,
     Outcome,
@@ -179,9 +179,9 @@ def checks_of(history: History) -> list[Check]:
     ]
 
 
-def claims_of(history: History) -> list[Claim]:
+def claims_of(history: History) -> list[DoubtedClaim]:
     return [
-        Claim(
+        DoubtedClaim(
             run_id=history.id,
             message_id=answer.event.originator_id,
             said_at=history.time(answer.event),

@@ -185,7 +185,7 @@ class Check(View):
     """A later check of the same name in this run counts instead, or its call was corrected or has `same_as`."""
 
 
-class Claim(View):
+class DoubtedClaim(View):
     """A closing answer says that tests pass, and the record does not bear it out. That is inferred from its wording."""
 
     run_id: str
@@ -323,5 +323,5 @@ class ReceiptFields(Drawn):
     """Its session's own."""
     closing_answer: str | None
     """A receipt keeps its first 500 characters."""
-    doubted_claims: list[Claim]
+    doubted_claims: list[DoubtedClaim]
     children: Sequence[Self]

@@ -9,7 +9,7 @@ from projections._display.inert import counted
 from projections._history.measured import common_folder, relative
 from projections._history.people import who
 from projections._query.ids import short
-from projections._receipt.model import Check, Claim, ReceiptFields, Recovered, StateChange, ToolCall, Unsettled
+from projections._receipt.model import Check, DoubtedClaim, ReceiptFields, Recovered, StateChange, ToolCall, Unsettled
 from projections._receipt.watching import some
 
 BETWEEN_CALLS = "between calls, by no call"
@@ -73,7 +73,7 @@ def setting_facts(receipt: ReceiptFields) -> dict[str, str | None]:
     }
 
 
-def claim_words(claim: Claim) -> str:
+def claim_words(claim: DoubtedClaim) -> str:
     problem = "no test had run" if claim.problem == "no_test_ran" else f"the last check had failed ({claim.check})"
     return f'{problem}, but it said "{claim.words}"'
 

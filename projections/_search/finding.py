@@ -33,7 +33,7 @@ _OUTCOMES = {"achieved": True, "missed": False}
 _REMEMBERED = 1024
 
 
-class Hit(View):
+class SearchHit(View):
     """One event that holds the text, at its first place there."""
 
     run_id: str
@@ -73,7 +73,7 @@ def search(
     until: Time = None,
     before: int | None = None,
     limit: int | None = None,
-) -> list[Hit]:
+) -> list[SearchHit]:
     """Where the text stands, in any case, the last recorded first.
 
     For the next page, give the last one's `position` as `before`.
@@ -103,7 +103,7 @@ class _Finder:
         self._verdict = lru_cache(_REMEMBERED)(self._read_verdict)
         self._cited = lru_cache(16)(self._read_cited)
 
-    def hits(self, phrase: Phrase, before: int | None) -> Iterator[Hit]:
+    def hits(self, phrase: Phrase, before: int | None) -> Iterator[SearchHit]:
         tags = [tag("role", self._role) if self._role else TEXT]
         wanted = Wanted(tags, pieces_of(phrase.text), joints_within(phrase.text))
         for row in Candidates(self._extract).rows(SEARCHED, wanted, before=before):
@@ -114,7 +114,7 @@ class _Finder:
                         yield hit
                     break
 
-    def _hit(self, event: Event, where: Where, text: str, snippet: Snippet) -> Hit | None:
+    def _hit(self, event: Event, where: Where, text: str, snippet: Snippet) -> SearchHit | None:
         run = self._extract.run(event.run_id)
         if run is None or (self._achieved is not None and self._verdict(run.run_id) is not self._achieved):
             return None
@@ -131,7 +131,7 @@ class _Finder:
         status = call.status(self._extract.now) if call else None
         if self._status not in (None, status):
             return None
-        return Hit(
+        return SearchHit(
             run_id=run.run_id,
             agent=run.agent,
             where=where,

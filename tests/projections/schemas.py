@@ -1,41 +1,72 @@
-"""The published JSON Schemas, made from the models. `python -m tests.projections.schemas` writes them anew."""
+"""The published JSON Schemas, made from the models. `scripts/reference` writes them anew."""
 
 import json
+from dataclasses import is_dataclass
 from typing import get_args
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, create_model, with_config
 from pydantic.json_schema import GenerateJsonSchema
 
 import projections
+from ledger import Erasure, ImportReport
+from ledger._cli import results
+from ledger._cli.views.doctor import Diagnosis
 from ledger._domain.findings import CheckStatus
 from ledger._domain.result import Effect, Status
+from projections._custody import Hold, Retention
 from projections._history.fold import RunStatus
+from projections._policy.explanation import Explanation, PastDecision
+from projections._policy.replay import Replay
 from tests.support import ROOT
 
 FOLDER = ROOT / "docs/schemas"
-# event.schema.json is not here: it describes stored envelopes, and no model.
+_WITHOUT_TEXT = {name: (one.annotation, one) for name, one in Explanation.model_fields.items() if name != "text"}
+# For each schema, the command line that prints it when given --json, and its model.
+# event.schema.json is written by hand: it describes stored envelopes, and no model.
 SHAPES = {
-    "runs": ("ledger runs --json", list[projections.RunSummary]),
-    "receipt": ("ledger receipt --json", projections.Receipt),
-    "chain": ("ledger chain --json", projections.Chain),
-    "metrics": ("ledger metrics --json", projections.Metrics),
-    "timeline": ("ledger timeline --json", projections.Timeline),
-    "changes": ("ledger changes --json", projections.Changes),
-    "claims": ("ledger claims --json", list[projections.Claim]),
-    "tools": ("ledger tools --json", list[projections.ToolUse]),
-    "touched": ("ledger touched --json", projections.Touches),
-    "search": ("ledger search --json", list[projections.Hit]),
-    "secrets": ("ledger secrets --json", list[projections.RemovedSecret]),
-    "patterns": ("ledger patterns --json", list[projections.Pattern]),
-    "lessons": ("ledger lessons --json", projections.Lessons),
-    "comparison": ("ledger metrics --by NAME --json", projections.Comparison),
-    "diff": ("ledger diff --json", projections.Diff),
-    "assert": ("ledger assert --json", projections.Conduct),
-    "approvals": ("ledger approvals --json", list[projections.Approval]),
-    "session-approvals": ("ledger approvals --sessions --json", list[projections.SessionApproval]),
-    "doubts": ("ledger doubts --json", list[projections.InDoubt]),
-    "verify": ("ledger verify --json", projections.Verification),
-    "episode": ("One line of ledger export --format episodes", projections.Episode),
+    "import": ("import", ImportReport),
+    "runs": ("runs", list[projections.RunSummary]),
+    "receipt": ("receipt", projections.Receipt),
+    "chain": ("chain", projections.Chain),
+    "metrics": ("metrics", projections.Metrics),
+    "comparison": ("metrics --by NAME", projections.Comparison),
+    "tools": ("tools", list[projections.ToolUse]),
+    "events": ("events", None),
+    "search": ("search", list[projections.SearchHit]),
+    "timeline": ("timeline", projections.Timeline),
+    "changes": ("changes", projections.Changes),
+    "touched": ("touched", projections.Touches),
+    "secrets": ("secrets", list[projections.RemovedSecret]),
+    "claims": ("claims", list[projections.DoubtedClaim]),
+    "diff": ("diff", projections.Diff),
+    "patterns": ("patterns", list[projections.Pattern]),
+    "lessons": ("lessons", projections.Lessons),
+    "evaluate": ("evaluate", results.Evaluated),
+    "assert": ("assert", projections.Conduct),
+    "approvals": ("approvals", list[projections.Approval]),
+    "session-approvals": ("approvals --sessions", list[projections.SessionApproval]),
+    "policy-check": ("policy check", results.CheckedPolicy),
+    "policy-explain": ("policy explain", create_model("Explanation", **_WITHOUT_TEXT)),
+    "policy-explain-action": ("policy explain --action ID", PastDecision),
+    "policy-replay": ("policy replay", Replay),
+    "policy-suggest": ("policy suggest", results.SuggestedPolicy),
+    "hook-doctor": ("hook doctor", Diagnosis),
+    "token-list": ("token list", list[results.ListedToken]),
+    "doubts": ("doubts", list[projections.InDoubt]),
+    "undo": ("undo", results.Undone),
+    "verify": ("verify", projections.Verification),
+    "seal": ("seal", results.Sealed),
+    "checkpoint": ("checkpoint", results.Sealed),
+    "key": ("key", results.Keys),
+    "erase": ("erase", Erasure),
+    "subject": ("subject", results.SubjectsAdded),
+    "holds": ("hold", list[Hold]),
+    "hold": ("hold RUN", results.Held),
+    "retention": ("retention", Retention),
+    "copy": ("copy", results.EventCount),
+    "restore": ("restore", results.Restored),
+    "rebuild": ("rebuild", results.EventCount),
+    "episode": (None, projections.Episode),
 }
 # Programs branch on these, so they never grow. Any other set of words may.
 CLOSED = [
@@ -53,6 +84,9 @@ class _Published(GenerateJsonSchema):
     def field_title_should_be_set(self, schema):
         return False
 
+    def field_is_required(self, field, total):
+        return True
+
     def default_schema(self, schema):
         return self.generate_inner(schema["schema"])
 
@@ -68,11 +102,23 @@ class _Published(GenerateJsonSchema):
 
 
 def generated(name):
-    title, shape = SHAPES[name]
-    schema = TypeAdapter(shape).json_schema(mode="serialization", schema_generator=_Published)
-    definitions = {"$defs": schema.pop("$defs")}
+    line, shape = SHAPES[name]
+    title = f"ledger {line} --json" if line else "One line of ledger export --format episodes"
+    schema = _of_model(shape) if shape else _list_of_events()
     schema.pop("title", None)
+    definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
     return {"$schema": _Published.schema_dialect, "title": title, **schema, **definitions}
+
+
+def _of_model(shape):
+    for model in filter(is_dataclass, (shape, *get_args(shape))):
+        with_config(ConfigDict(use_attribute_docstrings=True))(model)
+    return TypeAdapter(shape).json_schema(mode="serialization", schema_generator=_Published)
+
+
+def _list_of_events():
+    event = {key: value for key, value in published("event").items() if key not in ("$schema", "title")}
+    return {"type": "array", "items": event}
 
 
 def published(name):

@@ -9,10 +9,10 @@ from ledger._cli.views.words import styled
 from projections._query.ids import short
 
 if TYPE_CHECKING:
-    from projections import Hit, RemovedSecret
+    from projections import RemovedSecret, SearchHit
 
 
-def hit_lines(hit: "Hit") -> Iterator[Text]:
+def hit_lines(hit: "SearchHit") -> Iterator[Text]:
     what = f"{hit.role} message" if hit.where == "message" else hit.where
     if hit.action_id:
         what = f"{hit.tool or 'action'} {what}" + f" ({hit.status})" * (hit.status != "succeeded")
@@ -27,9 +27,9 @@ def secret_line(secret: "RemovedSecret") -> Text:
     return styled(f"{_when(secret)}  {secret.agent}  {kind} in {place}") + styled(f"  {_ids(secret)}", "dim")
 
 
-def _when(found: "Hit | RemovedSecret") -> str:
+def _when(found: "SearchHit | RemovedSecret") -> str:
     return f"{found.time[:10]} {found.time[11:19]}Z" if found.time else f"position {found.position}"
 
 
-def _ids(found: "Hit | RemovedSecret") -> str:
+def _ids(found: "SearchHit | RemovedSecret") -> str:
     return f"run {short(found.run_id)}" + (f", action {short(found.action_id)}" if found.action_id else "")
