@@ -6,9 +6,10 @@ from contextlib import closing
 
 from ledger._errors import StoreError
 from ledger._proof.home import Home, Pin, Place
+from ledger._proof.tables import copy_seals
 from ledger._store import Store
 from ledger._store.database import Transaction
-from ledger._store.raw import insert_rows, is_empty_twin
+from ledger._store.raw import is_empty_twin
 
 _TRIES = 3
 
@@ -60,14 +61,9 @@ def _require_empty(transaction: Transaction, location: str, secret: str) -> None
 
 
 def _transfer(source: Store, transaction: Transaction, progress: Progress) -> int:
-    query = source.database.query
     # Each of these covers no more than what is read after it, so together they are a consistent past.
-    insert_rows(transaction, "checkpoints", query("SELECT signer, note FROM checkpoints"))
+    copy_seals(source, transaction)
     source.raw.copy_cursors(transaction, lambda name: not name.startswith("cache:"))
-    page = -1
-    while marks := query("SELECT page, marks FROM leaf_marks WHERE page > ? ORDER BY page LIMIT 500", (page,)):
-        insert_rows(transaction, "leaf_marks", marks)
-        page = marks[-1][0]
     head = source.head()
     source.raw.copy_log(transaction, head, progress)
     if any(source.scan(head, topics=["erasure.recorded"])):

@@ -4,28 +4,25 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
 
 from eventsourcing.persistence import Recording
 
 from ledger import _clock as clock
-from ledger._domain import deciders, retention
-from ledger._domain.action import EXPIRED, Action, fold_actions, withdraw
+from ledger._domain import retention
+from ledger._domain.action import EXPIRED, withdraw
 from ledger._domain.approvals import revoke_all
-from ledger._domain.deciders import DeciderNamed, decider_id
 from ledger._domain.erasure import ErasureRecorded, Request, custody_id, next_version, standing_hold
-from ledger._domain.event import Content, Event
+from ledger._domain.event import Content
 from ledger._domain.retention import Bounds
-from ledger._domain.run import RunStarted
-from ledger._domain.subjects import SubjectAdded
 from ledger._errors import IllegalTransitionError
+from ledger._proof.erasure_plan import Plan, last_active, plan_of
 from ledger._proof.mentions import Traces, trace
-from ledger._proof.scrub import scrub
 from ledger._proof.sweeping import sweep
 from ledger._proof.unknown_events import all_run_events, custody, retention_in_force
 from ledger._store import Store
 from ledger._store.database import Transaction
 from ledger._store.raw import delete_contents
+from ledger._store.scrub import scrub
 
 _RUNS_PER_COMMIT = 100
 """Writers wait while a commit is made, so a large request is made in parts. Each run is erased whole or not at all."""
@@ -58,25 +55,12 @@ class Erasure:
     """Runs that the minimum retention would have kept."""
 
 
-class _Plan(NamedTuple):
-    """What one run would lose."""
-
-    run_id: str
-    doomed: list[int]
-    whole: bool
-    kept: list[int]
-    waiting: list[Action]
-    affected: list[Event]
-    """Those among which approvals for a session end."""
-    names_lost: int
-    overrides: bool
-
-
 class Eraser:
     """One request. With `among`, the maximum retention asks for it, of those runs."""
 
     def __init__(self, store: Store, request: Request, said: Content, among: Collection[str] | None = None) -> None:
         self._store, self._request, self._said, self._among = store, request, said, among
+        self._scheduled = among is not None
         self._request_id = clock.new_id()
         self._traces = Traces()
         self._held: dict[str, None] = {}
@@ -96,7 +80,7 @@ class Eraser:
         if dry_run:
             return self._report(due, True, None)
         self._said = self._without_subjects(chosen)
-        done, waiting = list[_Plan](), (plan.run_id for plan in due)
+        done, waiting = list[Plan](), (plan.run_id for plan in due)
         while part := list(islice(waiting, _RUNS_PER_COMMIT)):
             # Nothing can be appended meanwhile, so what is read is what gets erased, under the rules that then stand.
             with store.database.transaction() as transaction:
@@ -106,7 +90,7 @@ class Eraser:
                         recordings += self._carry_out(plan, transaction)
                         done.append(plan._replace(affected=[]))
             self.recordings += recordings
-        return self._report(done, False, clear_files(store) if done or self._among is None else None)
+        return self._report(done, False, clear_files(store) if done or not self._scheduled else None)
 
     def _choose(self) -> dict[str, set[int] | None]:
         """Each run, with the positions that it loses if it is not erased whole."""
@@ -133,7 +117,7 @@ class Eraser:
         store, target = self._store, self._request.target
         subjects = {target} if self._request.basis == "subject" else set()
         text = " ".join(map(str, self._said.values())).lower()
-        for run_id in run_ids if self._among is None else ():
+        for run_id in () if self._scheduled else run_ids:
             added = store.search.events(filed=(run_id, 0), topics=["subject.added"], content=True)
             for event in (store.run(run_id).started, *added):
                 subjects.update(subject for subject in event.said("subjects", ()) if subject.lower() in text)
@@ -148,41 +132,25 @@ class Eraser:
             name: value if name in kept else pattern.sub("[erased]", str(value)) for name, value in self._said.items()
         }
 
-    def _plan(self, run_id: str, only: set[int] | None, bounds: Bounds) -> _Plan | None:
+    def _plan(self, run_id: str, only: set[int] | None, bounds: Bounds) -> Plan | None:
+        """None if the run is not due, has nothing to lose, or is on hold. Raises if the minimum retention keeps it."""
         basis, target, _, override = self._request
         # Only a look at the content shows rows that were put back from a backup.
         events = all_run_events(self._store, run_id, content=basis != "age")
-        active, now = _last_active(events), clock.now()
-        if (basis == "age" and active >= target) or not (self._among is None or bounds.is_overdue(active, now)):
+        active, now = last_active(events), clock.now()
+        if (basis == "age" and active >= target) or (self._scheduled and not bounds.is_overdue(active, now)):
             return None
-        left, mentioning = _with_content(events), self._traces.positions
-        if only is None:
-            spared = basis == "subject"
-            kept = [at for at, one in left.items() if spared and isinstance(one, DeciderNamed) and at not in mentioning]
-            doomed, affected = {at: one for at, one in left.items() if at not in kept}, events
-        else:
-            kept, doomed = [], {at: one for at, one in left.items() if at in only}
-            calls = {getattr(event, "action_id", "") for event in doomed.values()}
-            affected = [event for event in events if getattr(event, "action_id", None) in calls]
-        waiting = [
-            call for call in fold_actions(one for one in affected if type(one) is not Event).values() if call.waiting
-        ]
-        # What an erasure says of itself is no reason for another.
-        if not waiting and all(isinstance(one, ErasureRecorded) and at not in mentioning for at, one in doomed.items()):
+        if not (plan := plan_of(run_id, events, self._request, only, self._traces.positions)):
             self.bare.add(run_id)
             return None
         if self._on_hold(run_id):
             self._held[run_id] = None
             return None
-        overrides = retention.overrides(
-            bounds, run_id, active, now, by_subject=basis == "subject", excused=bool(override)
-        )
-        streams = {event.originator_id for event in events}
-        steps = (one for one in doomed.values() if isinstance(one, deciders.STEPS) and basis == "subject")
-        lost = sum(one.said("by", target) != target and decider_id(one) not in streams for one in steps if only is None)
-        return _Plan(run_id, list(doomed), only is None, kept, waiting, affected, lost, overrides)
+        by_subject, excused = basis == "subject", bool(override)
+        overrides = retention.overrides(bounds, run_id, active, now, by_subject=by_subject, excused=excused)
+        return plan._replace(overrides=overrides)
 
-    def _carry_out(self, plan: _Plan, transaction: Transaction) -> list[Recording[str]]:
+    def _carry_out(self, plan: Plan, transaction: Transaction) -> list[Recording[str]]:
         now = clock.now()
         new = [event for call in plan.waiting for event in withdraw(call, now, clock.new_id(), EXPIRED)]
         new += revoke_all(plan.affected, now)
@@ -197,13 +165,13 @@ class Eraser:
             only=None if plan.whole else tuple(plan.doomed),
             kept=tuple(plan.kept) or None,
             overrode_retention=plan.overrides or None,
-            scheduled=self._among is not None or None,
+            scheduled=self._scheduled or None,
             content={name: value for name, value in self._said.items() if name != "override" or plan.overrides},
         )
         delete_contents(transaction, plan.doomed)
         return self._store.append([*new, recorded], transaction=transaction)
 
-    def _report(self, plans: list[_Plan], dry_run: bool, residue: str | None) -> Erasure:
+    def _report(self, plans: list[Plan], dry_run: bool, residue: str | None) -> Erasure:
         found = self._traces
         left = () if self._request.mentions else found.mentioning | found.oversaw
         return Erasure(
@@ -225,27 +193,3 @@ class Eraser:
 def clear_files(store: Store) -> str | None:
     """Get erased text out of the search index and SQLite's files. Returns why it may remain, if it may."""
     return "; ".join(filter(None, (sweep(store), scrub(store.database)))) or None
-
-
-def _with_content(events: list[Event]) -> dict[int, Event]:
-    """By position, the events that have content, or that no erasure on record accounts for."""
-    erasures = [event for event in events if isinstance(event, ErasureRecorded)]
-    return {
-        at: event
-        for event in events
-        if (at := event.position or 0)
-        and event.content_digest
-        and (event.content is not None or not any(erasure.covers(at) for erasure in erasures))
-    }
-
-
-def _last_active(events: list[Event]) -> str:
-    """An import is as old as its source says. A hold, an erasure or an added subject is not activity."""
-    started = events[0]
-    if isinstance(started, RunStarted) and started.provenance == "imported" and started.source_time:
-        return max(event.source_time or "" for event in events)
-    own = custody_id(started.originator_id)
-    # Nor are the approvals that an erasure ended, which share its time.
-    erased_at = {event.timestamp for event in events if isinstance(event, ErasureRecorded)}
-    active = (one for one in events if one.originator_id != own and not isinstance(one, SubjectAdded))
-    return max(one.source_time or one.timestamp for one in active if one is started or one.timestamp not in erased_at)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ledger._domain.ids import is_id
-from ledger._encoding import decode_text
 from ledger._errors import NewerFormatError
 from ledger._files import home_folder, make_private_folder, replacing
 from ledger._proof.checkpoint import Checkpoint, origin_of, parse_checkpoint
@@ -160,7 +159,7 @@ def _read(path: Path, parse: Callable[[bytes], T]) -> T | None:
 
 def _words(data: bytes) -> list[str]:
     """Keys are put here by hand too, from a backup or a secret store."""
-    return decode_text(data).split()
+    return data.decode("utf-8-sig").split()
 
 
 def _write(path: Path, text: str) -> None:

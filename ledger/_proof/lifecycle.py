@@ -5,12 +5,7 @@ from typing import Any
 import orjson
 
 from ledger._domain.catalogue import EVENT_TYPES
-from ledger._domain.invocation import (
-    Invocation,
-    ToolEvent,
-    ToolRequested,
-    evolve,
-)
+from ledger._domain.invocation import Invocation, ToolEvent, ToolRequested, evolve
 from ledger._proof.errors import ProofError
 from ledger._proof.unknown_events import is_known
 from ledger._store.search import Search
@@ -72,8 +67,7 @@ class Lifecycle:
             raise ProofError(f"it is version {version} of its stream, which had reached version {reached}")
         if topic is None or phase is self._later:
             return
-        key = (topic, envelope.get("effect") or envelope.get("provenance") or envelope.get("found"))
-        phase = phase.next.get(key) or self._grow(phase, key)
+        phase = self._after(phase, topic, envelope)
         if phase.owner and envelope[phase.owner[0]] not in streams:
             self._require(envelope[phase.owner[0]], phase.owner[1], position)
         if phase.open:
@@ -82,6 +76,10 @@ class Lifecycle:
     def trim(self) -> None:
         if len(self._open) > _REMEMBERED:
             self._open.clear()
+
+    def _after(self, phase: _Phase, topic: str, envelope: dict[str, Any]) -> _Phase:
+        key = (topic, envelope.get("effect") or envelope.get("provenance") or envelope.get("found"))
+        return phase.next.get(key) or self._grow(phase, key)
 
     def _grow(self, phase: _Phase, key: tuple[str, Any]) -> _Phase:
         topic, detail = key
@@ -110,8 +108,7 @@ class Lifecycle:
             return rows[0].originator_version, self._later
         for envelope in envelopes:
             if (topic := envelope["type"]).startswith("tool."):
-                key = (topic, envelope.get("effect") or envelope.get("provenance") or envelope.get("found"))
-                phase = phase.next.get(key) or self._grow(phase, key)
+                phase = self._after(phase, topic, envelope)
             else:
                 phase = self._plain.setdefault(topic, _Phase(topic))
         return rows[0].originator_version if rows else 0, phase

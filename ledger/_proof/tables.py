@@ -7,12 +7,14 @@ from ledger._proof.errors import InconsistentHistoryError, ProofError
 from ledger._proof.merkle import leaf_hashes
 from ledger._store import Store
 from ledger._store.database import FORMAT, Transaction
+from ledger._store.raw import insert_rows
 from ledger._store.schema import ledger_id_of
 
 PAGE = 256
 """Events to a row of `leaf_marks`."""
 MARK_SIZE = 8
 """A mark is the start of a leaf's hash. It proves nothing, but tells which event a wrong root is due to."""
+_CHECKPOINTS = "SELECT signer, note FROM checkpoints"
 
 
 def marks_of(hashes: Sequence[bytes]) -> bytes:
@@ -31,7 +33,7 @@ def check_identity(store: Store) -> None:
 def published(store: Store) -> dict[str, Checkpoint]:
     """The latest checkpoint of each key that ever signed, by signer. No signature has been checked."""
     found = {}
-    for signer, note in store.database.query("SELECT signer, note FROM checkpoints"):
+    for signer, note in store.database.query(_CHECKPOINTS):
         try:
             if not isinstance(note, bytes):
                 raise ProofError("it is not stored as bytes")
@@ -77,3 +79,11 @@ def publish(transaction: Transaction, checkpoint: Checkpoint) -> None:
         "INSERT INTO checkpoints VALUES (?, ?) ON CONFLICT (signer) DO UPDATE SET note = excluded.note",
         (signer_of(checkpoint), checkpoint.text.encode()),
     )
+
+
+def copy_seals(source: Store, target: Transaction) -> None:
+    query, page = source.database.query, -1
+    insert_rows(target, "checkpoints", query(_CHECKPOINTS))
+    while marks := query("SELECT page, marks FROM leaf_marks WHERE page > ? ORDER BY page LIMIT 500", (page,)):
+        insert_rows(target, "leaf_marks", marks)
+        page = marks[-1][0]

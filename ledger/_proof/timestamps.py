@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ledger._domain.times import stamp
 from ledger._domain.timestamps import TIMESTAMPS, TimestampRecorded
-from ledger._encoding import decode_text
 from ledger._errors import ConfigurationError, LedgerError, MissingExtraError
 from ledger._proof.checkpoint import Checkpoint, statement
 from ledger._proof.errors import ProofError
@@ -119,7 +118,7 @@ def parse_authorities(data: bytes) -> Authorities:
     try:
         if data.startswith(b"\x30\x82"):
             return [x509.load_der_x509_certificate(data)]
-        return x509.load_pem_x509_certificates("\n".join(map(str.strip, decode_text(data).splitlines())).encode())
+        return x509.load_pem_x509_certificates(data)
     except ValueError:
         raise ConfigurationError("the timestamp authority's file holds no certificate, as PEM or DER") from None
 

@@ -6,8 +6,9 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 
+from ledger._domain.event import Absent
 from ledger._errors import ConflictError, StoreBusyError, StoreError
-from ledger._store.database import Absent, ConnectionLostError, Database, Patience
+from ledger._store.database import ConnectionLostError, Database, Patience
 from ledger._store.mapper import Row
 
 _GROUP_ROWS = 1024

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, Protocol
 
-from ledger._domain.event import Absent as Absent
-from ledger._errors import StoreError
+from ledger._domain.event import Absent
+from ledger._errors import ReadOnlyStoreError, StoreBusyError, StoreError
 from ledger._store.mapper import Row
 
 FORMAT = 1
@@ -111,6 +111,12 @@ class Database(ABC):
                 if connection is not None:
                     connection.close()
             self._reader = self._writer = None
+
+    def _busy(self) -> StoreBusyError:
+        return StoreBusyError(f"{self.location} is locked by another writer; nothing was written")
+
+    def _read_only(self) -> ReadOnlyStoreError:
+        return ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
 
 
 # No connection may cross a fork. Connecting anew in the child is not enough for SQLite, which would go on

@@ -14,11 +14,11 @@ import psycopg
 from psycopg import errors
 from psycopg.pq.abc import PGresult
 
+from ledger._domain.event import Absent
 from ledger._errors import ConflictError, NoLedgerError, ReadOnlyStoreError, StoreBusyError, StoreError
 from ledger._store import postgres_url, schema
 from ledger._store.database import (
     LOCK_TIMEOUT,
-    Absent,
     Access,
     ConnectionLostError,
     Database,
@@ -250,7 +250,7 @@ class PostgresDatabase(Database):
 
     def _take_turn(self, wait: float) -> None:
         if self.access == "read":
-            raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
+            raise self._read_only()
         if not self._write_lock.acquire(timeout=wait):
             raise self._busy()
 
@@ -290,9 +290,6 @@ class PostgresDatabase(Database):
             f"{self.location} lost events while it was open, as by a restore, so nothing more is recorded; "
             "open the ledger again"
         )
-
-    def _busy(self) -> StoreBusyError:
-        return StoreBusyError(f"{self.location} is locked by another writer; nothing was written")
 
     def _explain(self, error: psycopg.Error, session: Session | None) -> StoreError:
         detail = error.diag.message_primary or str(error).strip().partition("\n")[0]

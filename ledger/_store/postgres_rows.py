@@ -5,7 +5,7 @@ from struct import Struct
 
 from psycopg import errors
 
-from ledger._store.database import Absent
+from ledger._domain.event import Absent
 from ledger._store.mapper import Row
 from ledger._store.postgres_session import Session, identifier, literal
 from ledger._store.postgres_wire import Command

@@ -7,13 +7,13 @@ from uuid import UUID
 from eventsourcing.persistence import AggregateRecorder, ProcessRecorder, Tracking
 
 from ledger._domain.event import Absent
-from ledger._errors import ConflictError
 from ledger._store.committer import Committer, Write
 from ledger._store.database import Database, Transaction
 from ledger._store.mapper import Stored
 from ledger._store.search import Search
+from ledger._store.tracking import CURSOR, cursor_of, track
 
-_CURSOR = "SELECT notification_id FROM tracking WHERE application_name = ?"
+_LAST_VERSION = 2**31 - 1
 
 
 class Recorder(ProcessRecorder):
@@ -59,7 +59,7 @@ class Recorder(ProcessRecorder):
         desc: bool = False,
         limit: int | None = None,
     ) -> list[Any]:
-        versions = (gt or 0) + 1, _ALL if lte is None else lte
+        versions = (gt or 0) + 1, _LAST_VERSION if lte is None else lte
         streams = [str(originator_id)]
         return self.search.rows(streams=streams, versions=versions, newest_first=desc, limit=limit, content=True)
 
@@ -87,17 +87,13 @@ class Recorder(ProcessRecorder):
             track(transaction, tracking)
 
     def max_tracking_id(self, application_name: str) -> int | None:
-        found = self.database.query(_CURSOR, (application_name,))
-        return found[0][0] if found else None
+        return cursor_of(self.database, application_name)
 
     def tracked(self, application_name: str, statement: str, parameters: Sequence[Any]) -> tuple[Any, list[Any]]:
         """A cursor and one row of its follower's own tables, as of one instant. With no row, each value is None."""
-        both = f"SELECT ({_CURSOR}), own.* FROM (SELECT 1) one LEFT JOIN ({statement}) own ON TRUE"
+        both = f"SELECT ({CURSOR}), own.* FROM (SELECT 1) one LEFT JOIN ({statement}) own ON TRUE"
         cursor, *row = self.database.query(both, (application_name, *parameters))[0]
         return cursor, row
-
-
-_ALL = 2**31 - 1
 
 
 class Streams(AggregateRecorder):
@@ -111,28 +107,3 @@ class Streams(AggregateRecorder):
 
     def insert_events(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError("events are saved through the application")
-
-
-def track(transaction: Transaction, tracking: Tracking) -> None:
-    """Move a named cursor forward, in the transaction that did the work."""
-    moved = transaction.execute(
-        "INSERT INTO tracking VALUES (?, ?) ON CONFLICT (application_name) DO UPDATE "
-        "SET notification_id = excluded.notification_id WHERE tracking.notification_id < excluded.notification_id "
-        "RETURNING 1",
-        (tracking.application_name, tracking.notification_id),
-    )
-    if not moved:
-        raise ConflictError(
-            f"the cursor {tracking.application_name!r} is already at or past {tracking.notification_id}"
-        )
-
-
-def track_from(transaction: Transaction, after: int, tracking: Tracking) -> None:
-    """As `track`, for work that holds only if the cursor is still at `after`. From 0, it starts over from anywhere."""
-    name = tracking.application_name
-    if after == 0:
-        transaction.execute("DELETE FROM tracking WHERE application_name = ?", (name,))
-    elif transaction.execute(_CURSOR, (name,)) != [(after,)]:
-        raise ConflictError(f"the cursor {name!r} is no longer at {after}")
-    if tracking.notification_id:
-        track(transaction, tracking)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ledger._store.database import Absent
+from ledger._domain.event import Absent
 from ledger._store.mapper import Row
 
 T = TypeVar("T")

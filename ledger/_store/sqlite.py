@@ -9,16 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ledger._domain.event import Absent
 from ledger._errors import (
     ConflictError,
     DamagedStoreError,
     NoLedgerError,
-    ReadOnlyStoreError,
-    StoreBusyError,
     StoreError,
 )
 from ledger._store import schema
-from ledger._store.database import LOCK_TIMEOUT, Absent, Access, Database, Transaction
+from ledger._store.database import LOCK_TIMEOUT, Access, Database, Transaction
 from ledger._store.mapper import Row
 from ledger._store.sqlite_files import Watch
 from ledger._store.sqlite_rows import ENDED, Appender, insert
@@ -168,7 +167,7 @@ class SQLiteDatabase(Database):
     def _take_turn(self, wait: float) -> sqlite3.Connection:
         """Among this process's threads, and then among processes. `_end` gives it back."""
         if not self._writable:
-            raise ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
+            raise self._read_only()
         if not self._write_lock.acquire(timeout=wait):
             raise self._busy()
         try:
@@ -191,7 +190,7 @@ class SQLiteDatabase(Database):
                 self._marked = True
         except BaseException as error:
             self._end()
-            if isinstance(error, sqlite3.Error | UnicodeDecodeError | OSError):
+            if isinstance(error, (*_FAULTS, OSError)):
                 raise self._explain(error) from error
             raise
         return connection
@@ -282,9 +281,6 @@ class SQLiteDatabase(Database):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
-    def _busy(self) -> StoreBusyError:
-        return StoreBusyError(f"{self.location} is locked by another writer; nothing was written")
-
     def _explain(self, error: Exception) -> StoreError:
         if isinstance(error, UnicodeDecodeError):
             return DamagedStoreError(f"{self.location} is damaged: its schema is not text")
@@ -299,7 +295,7 @@ class SQLiteDatabase(Database):
             case sqlite3.SQLITE_NOTADB:
                 return NoLedgerError(f"{self.location} is not a ledger: it is not a SQLite database", self.address)
             case sqlite3.SQLITE_READONLY:
-                return ReadOnlyStoreError(f"cannot write to {self.location}: it is read-only")
+                return self._read_only()
             case sqlite3.SQLITE_FULL:
                 return StoreError(f"cannot write to {self.location}: the disk is full")
             case sqlite3.SQLITE_IOERR:

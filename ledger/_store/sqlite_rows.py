@@ -9,8 +9,8 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
+from ledger._domain.event import Absent
 from ledger._errors import ConflictError
-from ledger._store.database import Absent
 from ledger._store.mapper import Row
 from ledger._store.shapes import Shapes, Slots
 

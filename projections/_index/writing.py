@@ -8,7 +8,7 @@ from eventsourcing.persistence import Tracking
 from ledger._errors import ConflictError, ReadOnlyStoreError
 from ledger._store import Store
 from ledger._store.database import LOCK_TIMEOUT, Transaction
-from ledger._store.recorder import track_from
+from ledger._store.tracking import track_from
 from projections._index.rows import BATCH, TABLES, Row, implied
 
 CURSOR = "cache:index:2"

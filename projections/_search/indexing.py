@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ledger._errors import ConflictError, StoreError
-from ledger._proof.scrub import scrub
 from ledger._proof.sweeping import ERASURES, outdated_drawers
 from ledger._store import Store
 from ledger._store.database import LOCK_TIMEOUT
+from ledger._store.scrub import scrub
 from ledger._store.word_index import DRAWERS, Shelf, WordIndex, shelf_of
 from projections._extract import Extract, Selection
 from projections._search.entries import entry_of

@@ -44,7 +44,7 @@ def measure(location: str, events: int) -> None:
         print(f"no erasure: the longest call took {longest.value:.2f} s", flush=True)
         for number, (name, size) in enumerate(ROUNDS.items()):
             subject, began, longest.value = f"person-{number}@example.com", time.monotonic(), 0
-            with scale_data.open_ledger(location) as ledger, patch("ledger._proof.scrub.QUICKLY_REWRITTEN", size):
+            with scale_data.open_ledger(location) as ledger, patch("ledger._store.scrub.QUICKLY_REWRITTEN", size):
                 residue = ledger.erase(subject=subject, reason="benchmark").residue
             took = time.monotonic() - began
             time.sleep(2)

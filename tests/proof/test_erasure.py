@@ -12,7 +12,7 @@ from freezegun import freeze_time
 import projections
 from ledger import ConfigurationError, IllegalTransitionError
 from ledger import _clock as clock
-from ledger._proof import scrub
+from ledger._store import scrub
 from projections import verify
 from tests.proof import scene
 from tests.proof.scene import ANN

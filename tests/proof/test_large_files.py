@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from ledger._proof import scrub
+from ledger._store import scrub
 from tests.proof import scene
 from tests.proof.scene import ANN
 from tests.proof.test_erasure import everything

@@ -127,7 +127,7 @@ def test_a_certificate_is_read_as_people_save_it_and_anything_else_is_refused(sq
     text, path = authority.ca.read_text(), tmp_path / "ca"
     der = authority.openssl("x509 -in ca.pem -outform der")
 
-    for saved in (der, text.replace("\n", "\r\n").encode("utf-16"), f"Root\n{text}".encode("utf-8-sig")):
+    for saved in (der, text.replace("\n", "\r\n").encode(), f"Root\n{text}".encode("utf-8-sig")):
         path.write_bytes(saved)
         assert len(projections.verify(sqlite_path, timestamp_ca=path).timestamps) == 2
     for wrong in (authority.folder / "ca.key", tmp_path / "absent"):

@@ -16,8 +16,8 @@ from ledger._server.notifying.destinations import Destination, UndeliveredError
 from ledger._server.notifying.notices import Notice
 from ledger._server.notifying.seal_watch import SealWatch
 from ledger._store import Store
-from ledger._store.marks import Marks
 from ledger._store.search import decoded
+from ledger._store.tracking import Marks
 from projections._oversight import SETTLING
 
 CLAIM_SECONDS = 30
