@@ -11,7 +11,7 @@ from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._gate.commands import Origin
 from ledger._runtime import run_sync
 from ledger._tools.spec import specify
-from ledger._watch import restoring, windows
+from ledger._watch import outbox, restoring, windows
 from ledger._watch.keep import keep_file
 from ledger._watch.restoring import CannotUndoError
 
@@ -72,7 +72,7 @@ def _changes_of(action: Action, at_work: bool) -> list[FileChange] | None:
             continue
         if attempt.measured.erased:
             raise CannotUndoError(f"what {name} changed has been erased")
-        kept = windows.kept_changes(attempt.id) if keep_file().exists() else None
+        kept = outbox.kept_changes(attempt.id) if keep_file().exists() else None
         if kept is None:
             raise CannotUndoError(f"the files of {name} are not, or no longer, kept in {keep_file().parent}")
         if trouble := attempt.measured.said("trouble"):

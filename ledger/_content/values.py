@@ -217,11 +217,13 @@ class _Walk:
     def _fields(self, model: BaseModel) -> Any:
         if not self.validated:
             return model.model_dump(by_alias=True, warnings=False)
+        from pydantic import RootModel  # A hook meets no model, and pays for each import.
+
         # A policy must see what the tool gets, not what the model's serializers choose to show.
-        if model.__pydantic_root_model__:
-            return model.__dict__["root"]
+        if isinstance(model, RootModel):
+            return model.root
         fields = {field.alias or name: getattr(model, name) for name, field in type(model).model_fields.items()}
-        return {**(model.__pydantic_extra__ or {}), **fields}
+        return {**(model.model_extra or {}), **fields}
 
     def _key(self, key: object, depth: int) -> str:
         if isinstance(key, str) or self.validated:

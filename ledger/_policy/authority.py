@@ -9,9 +9,8 @@ from typing import Any
 
 from ledger._domain.text import describe, storable
 from ledger._errors import ConfigurationError
-from ledger._policy.protocol import Decision, Policy, PolicyRequest, ToolFacts
+from ledger._policy.protocol import STRICTEST_FIRST, Decision, Policy, PolicyRequest, ToolFacts
 
-_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _NO_POLICY = Decision.deny("no_policy", message="this ledger has no policy, so every call is denied")
 
 
@@ -46,7 +45,7 @@ class Authority:
         # Each gets its own input, so that none can change what the next one sees.
         decisions = [_ask(member, replace(request, input=deepcopy(request.input))) for member in self._policies]
         return replace(
-            max(decisions, key=lambda decision: (_STRICTNESS[decision.verdict], decision.rule is not None)),
+            min(decisions, key=lambda decision: (STRICTEST_FIRST.index(decision.verdict), decision.rule is None)),
             timeout_ms=min(filter(None, (decision.timeout_ms for decision in decisions)), default=None),
             max_calls=min(filter(None, (decision.max_calls for decision in decisions)), default=None),
             approval_ttl_ms=min(filter(None, (decision.approval_ttl_ms for decision in decisions)), default=None),

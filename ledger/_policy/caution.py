@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from ledger._domain.actors import identity_of
 from ledger._domain.result import ActionClass
-from ledger._policy.protocol import Decision, PolicyRequest
+from ledger._policy.protocol import STRICTEST_FIRST, Decision, PolicyRequest
 
 Decide = Callable[[PolicyRequest], Decision]
 
 UNKNOWN_FOLDER = "\0"
 """Where an MCP server starts a relative path is its own affair. No path resolves from here, so `under` fails closed."""
-_STRICTEST_FIRST = ("deny", "ask", "allow")
 
 
 class Proxied(NamedTuple):
@@ -49,7 +48,7 @@ def _stricter(decision: Decision, other: Decision) -> Decision:
     if other.rule is None or other.verdict == "allow" or decision.verdict == "deny":
         return decision
     approvers = tuple(dict.fromkeys((*decision._approvers, *other._approvers)))
-    if _STRICTEST_FIRST.index(other.verdict) < _STRICTEST_FIRST.index(decision.verdict):
+    if STRICTEST_FIRST.index(other.verdict) < STRICTEST_FIRST.index(decision.verdict):
         return replace(
             other, _demands=tuple(dict.fromkeys((*decision._demands, *other._demands))), _approvers=approvers
         )

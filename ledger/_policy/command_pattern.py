@@ -18,7 +18,7 @@ from ledger._policy.shell.options import (
     walked,
 )
 from ledger._policy.shell.programs import SCRIPT_FIRST, SETTING_FIRST, WITHOUT_SUBCOMMANDS
-from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Words
+from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Words, expands
 
 _STAR = "\x00"
 _PIECE = re.compile(r"""([ \t]+)|'([^']*)'|"([^"]*)"|\\(.)|([^'"\\;&|<>()`\n])""", re.DOTALL)
@@ -133,9 +133,9 @@ class CommandPattern:
         if self._words[0] == _STAR:
             # Or a pattern for any program would catch every command that has a variable.
             names = re.findall(r"\.?\w[\w-]*", " ".join(self._words).replace("$HOME", ""))
-            texts = [text for text in texts if not _expands(text) or any(name in text for name in names)]
+            texts = [text for text in texts if not expands(text) or any(name in text for name in names)]
         elif any(_is_search(wanted.text) for wanted in self._wanted.operands):
-            texts += filter(_expands, others)
+            texts += filter(expands, others)
         texts = list(dict.fromkeys(texts))
         return all(
             wanted.text == _STAR
@@ -226,7 +226,7 @@ def _may_be(wanted: str, word: str) -> bool:
     """Whether the word may expand to something that the pattern's word matches."""
     if not UNKNOWN.search(word):
         return _matches(wanted, word)
-    if not _expands(word) and not _glob_reaches(wanted, word):
+    if not expands(word) and not _glob_reaches(wanted, word):
         return False
     stretches = UNKNOWN.sub(_STAR, word)
     if _STAR not in wanted:
@@ -235,10 +235,6 @@ def _may_be(wanted: str, word: str) -> bool:
     one, other = wanted.split(_STAR), stretches.split(_STAR)
     starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
     return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))
-
-
-def _expands(word: str) -> bool:
-    return ANY in word or TEXT in word
 
 
 def _glob_reaches(wanted: str, glob: str) -> bool:

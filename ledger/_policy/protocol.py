@@ -11,6 +11,8 @@ from ledger._domain.result import ActionClass
 from ledger._domain.result import Verdict as Verdict
 from ledger._errors import ConfigurationError
 
+STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyRequest:
@@ -113,5 +115,4 @@ class ToolFacts:
     action_class: ActionClass
     surface: str | None
     server: str | None
-    has_target: bool
     input_schema: Mapping[str, Any]

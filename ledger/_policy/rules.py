@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ledger._errors import ConfigurationError
 from ledger._policy.judging import NO_GAPS, Gaps
-from ledger._policy.protocol import Decision, PolicyRequest, ToolFacts, Verdict
+from ledger._policy.protocol import STRICTEST_FIRST, Decision, PolicyRequest, ToolFacts
 from ledger._policy.rule import SANDBOX_WORDS, Finding, Rule, matches
 from ledger._policy.rules_file import RulesFile, parse
 from ledger._policy.toml_file import read_text, suggestion
@@ -18,7 +18,6 @@ from ledger._policy.toml_file import read_text, suggestion
 if TYPE_CHECKING:
     from ledger._policy.limit import Share
 
-STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REASONS = {"allow": "rule_allowed", "ask": "approval_required", "deny": "rule_denied"}
 _ANCHORS = "\n# Folders as loaded: "
 _HOME = re.compile(r"(?<!\S)[\x22\x27]?(~|\$HOME|\$\{HOME\})(/|\s|$)")

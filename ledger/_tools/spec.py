@@ -64,7 +64,7 @@ class ToolSpec(NamedTuple):
         return {"name": self.id, "description": self.description, "parameters": self.input.schema}
 
     def facts(self) -> ToolFacts:
-        return ToolFacts(self.action_class, self.surface, self.server, self.target is not None, self.input.schema)
+        return ToolFacts(self.action_class, self.surface, self.server, self.input.schema)
 
     def targets(self, arguments: dict[str, Any]) -> tuple[str, ...]:
         if self.target is None:

@@ -117,37 +117,40 @@ def _is_folder(version: Version | None) -> bool:
 
 def restore(steps: list[FileChange]) -> list[str]:
     """Take the steps of a plan. The answer lists the folders that stay, since they hold something else too."""
-    steps, left = sorted(steps, key=lambda step: step.path.split("/")), []
+    steps = sorted(steps, key=lambda step: step.path.split("/"))
     contents = Contents(step.before.sha256 for step in steps if step.before)
     for step in steps:
         with _at(step) as (folder, name, now):
-            if _is_folder(now):  # Nothing can be done in one that is read-only.
-                assert now
+            if now and _is_folder(now):  # Nothing can be done in one that is read-only.
                 _give(folder, name, now._replace(mode=now.mode | 0o700))
-    for step in reversed(steps):
-        with _at(step) as (folder, name, now):
-            if now and not _is_folder(now) and (step.before is None or _is_folder(step.before)):
-                os.unlink(name, dir_fd=folder)
-            elif _is_folder(now) and not _is_folder(step.before):
-                try:
-                    os.rmdir(name, dir_fd=folder)
-                except OSError as error:
-                    if step.before or error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                        raise
-                    left.append(step.path)
-    for step in filter(lambda step: step.before, steps):
-        with _at(step, needed=True) as (folder, name, now):
-            assert step.before
-            if not _is_folder(step.before):
-                _write(folder, name, step.before, contents.get(step.before.sha256 or ""))
-            elif now is None:
-                os.mkdir(name, 0o700, dir_fd=folder)
-    for step in reversed(steps):
-        if _is_folder(step.before):
+    left = [step.path for step in reversed(steps) if not _clear(step)]
+    for step in steps:
+        if step.before:
+            with _at(step, needed=True) as (folder, name, now):
+                if not _is_folder(step.before):
+                    _write(folder, name, step.before, contents.get(step.before.sha256 or ""))
+                elif now is None:
+                    os.mkdir(name, 0o700, dir_fd=folder)
+    for step in reversed(steps):  # A folder's mode comes last, since it may be read-only.
+        if step.before and _is_folder(step.before):
             with _at(step, needed=True) as (folder, name, _):
-                assert step.before
                 _give(folder, name, step.before)
     return left
+
+
+def _clear(step: FileChange) -> bool:
+    """Remove what was not there, or was of another kind. False for a new folder that holds something else too."""
+    with _at(step) as (folder, name, now):
+        if now and not _is_folder(now) and (step.before is None or _is_folder(step.before)):
+            os.unlink(name, dir_fd=folder)
+        elif _is_folder(now) and not _is_folder(step.before):
+            try:
+                os.rmdir(name, dir_fd=folder)
+            except OSError as error:
+                if step.before or error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+                return False
+    return True
 
 
 def has_begun(steps: list[FileChange]) -> bool:

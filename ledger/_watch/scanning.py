@@ -59,7 +59,68 @@ class _Visit(NamedTuple):
     new: bool = False
     """It was not there before. Any other folder that has no listing is being seen for the first time."""
     relist: bool = False
+    """The rules above it have changed, so what was ignored is judged again."""
     recheck: bool = False
+    """They had changed at the last look, so what was measured is judged again too."""
+
+
+class _Folder:
+    """One folder while it is listed again: what was in it, and what has been found so far."""
+
+    def __init__(
+        self,
+        visit: _Visit,
+        descriptor: int,
+        old: _Listing | None,
+        versions: list[Any],
+        found: dict[bytes, os.stat_result],
+        first_look: bool,
+    ) -> None:
+        known = old or _Listing()
+        self.path, self.descriptor, self.version = visit.path, descriptor, versions[0]
+        was = zip(orjson.loads(known.marks), versions[1:], strict=True)
+        self.unmet: dict[bytes, tuple[object, Version]] = dict(zip(_names(known.files), was, strict=True))
+        """The mark and version of each earlier file that has not been come to. Those left at the end are gone."""
+        self.subfolders, self.ignored = set(_names(known.folders)), set(_names(known.ignored))
+        self.reports = bool(old or visit.new) and not first_look
+        """What is in a folder that is seen for the first time is no change."""
+        self._may_wait = bool(old or visit.new) or first_look
+        self._new_rules = old is not None and any(self._differs(name, found.get(name)) for name in _RULE_FILES)
+        recheck = visit.recheck or bool(known.recheck)
+        self.relist, self.recheck = visit.relist or self._new_rules or recheck, recheck and not self._new_rules
+        self.files: dict[bytes, tuple[object, Version]] = {}
+        self.below: list[_Visit] = []
+        self.left_out: list[bytes] = []
+        self._whole = True
+
+    def _differs(self, name: bytes, entry: os.stat_result | None) -> bool:
+        if name in self.unmet:
+            return entry is None or self.unmet[name][0] != list(_mark(entry))
+        return entry is not None and name not in self.ignored
+
+    def needs_reading(self, name: bytes, entry: os.stat_result) -> bool:
+        return not (stat.S_ISDIR(entry.st_mode) or name in self.ignored) and self._differs(name, entry)
+
+    def may_put_off(self, name: bytes) -> bool:
+        # Under new rules, this may be the last time that a file is measured.
+        return self._may_wait and name not in _RULE_FILES and not (self.relist and name in self.unmet)
+
+    def put_off(self, name: bytes) -> None:
+        """It stays as it was, without its mark, so that the next scan reads it."""
+        self._whole = False
+        if name in self.unmet:
+            self.files[name] = None, self.unmet.pop(name)[1]
+
+    def listing(self, mark: object) -> _Listing:
+        return _Listing(
+            orjson.dumps(mark if self._whole else None),
+            b"\0".join(self.files),
+            orjson.dumps([mark for mark, _ in self.files.values()]),
+            b"\0".join(os.path.basename(one.path) for one in self.below),
+            b"\0".join(self.left_out),
+            b"\0".join(name for name, (_, version) in self.files.items() if version.sha256 is None),
+            self._new_rules,
+        )
 
 
 class Scan:
@@ -113,76 +174,65 @@ class Scan:
         return self._relist(visit, descriptor, status, old)
 
     def _relist(self, visit: _Visit, descriptor: int, status: os.stat_result, old: _Listing | None) -> list[_Visit]:
-        path, known, recheck = visit.path, old or _Listing(), visit.recheck or bool(old and old.recheck)
-        own, *versions = self._versions(path) if old else [None]
-        files = dict(zip(_names(known.files), zip(orjson.loads(known.marks), versions, strict=True), strict=True))
-        folders, ignored, told = set(_names(known.folders)), set(_names(known.ignored)), bool(old or visit.new)
-        may_wait, told = told or self._first, told and not self._first
-        found = _entries(descriptor)
-        ruled = old is not None and any(self._rules_differ(path, name, found, files) for name in _RULE_FILES)
-        relist, recheck = visit.relist or ruled or recheck, recheck and not ruled
-
-        kept: dict[bytes, tuple[object, Version]] = {}
-        below: list[_Visit] = []
-        left_out: list[bytes] = []
-        put_off = False
+        """Go through the folder name by name, and store its new listing. Returns the folders below it."""
+        path, found = visit.path, _entries(descriptor)
+        folder = _Folder(visit, descriptor, old, self._versions(path) if old else [None], found, self._first)
         for name, entry in found.items():
-            is_folder = stat.S_ISDIR(entry.st_mode)
-            spelled, measured = name + b"/" * is_folder, name in (folders if is_folder else files)
-            is_fresh = not (is_folder or spelled in ignored or (measured and files[name][0] == list(_mark(entry))))
-            # Under new rules, this may be the last time that a file is measured.
-            if is_fresh and self._seconds < 0 and may_wait and name not in _RULE_FILES and not (measured and relist):
-                put_off, self.done = True, False
-                if was := files.pop(name, (None, None))[1]:
-                    kept[name] = None, was
-                continue
-            began = time.monotonic()
-            if name == b".git" or path + b"/" + name in self._ours:
-                skip = True
-            elif measured and not recheck:
-                skip = False
+            if not folder.needs_reading(name, entry):
+                self._take(folder, name, entry)
+            elif self._seconds < 0 and folder.may_put_off(name):
+                folder.put_off(name)
+                self.done = False
             else:
-                skip = (spelled in ignored and not relist) or self._ignoring.ignores(*map(os.fsdecode, (path, spelled)))
-            if skip:
-                left_out.append(spelled)
-                files.pop(name, None) if measured else None
-            elif is_folder:
-                below.append(
-                    _Visit(path + b"/" + name, told and not measured and spelled not in ignored, relist, recheck)
-                )
-            else:
-                mark, before = files.pop(name, (None, None))
-                if before is None or mark != list(_mark(entry)):
-                    # The mark is from before it is read, so a write that comes meanwhile is found the next time.
-                    put = partial(self._keep.put, share=1 if told else _FIRST_SHARE, known=before and before.sha256)
-                    mark, after = self._settled(entry), _examined(descriptor, name, entry, put)
-                    if told and after != before and spelled not in ignored:
-                        self.deltas.append(Delta(path + b"/" + name, before, after, entry.st_ctime_ns))
-                    before = after
-                if before:
-                    kept[name] = mark, before
-            self._seconds -= is_fresh * (time.monotonic() - began)
+                began = time.monotonic()
+                self._take(folder, name, entry)
+                self._seconds -= time.monotonic() - began
 
-        self.deltas += (Delta(path + b"/" + name, was, None, status.st_ctime_ns) for name, (_, was) in files.items())
-        for name in folders - {os.path.basename(one.path) for one in below}:
-            self._drop(path + b"/" + name, None if name + b"/" in left_out else status.st_ctime_ns)
+        changed = status.st_ctime_ns
+        self.deltas += (Delta(path + b"/" + name, was, None, changed) for name, (_, was) in folder.unmet.items())
+        for name in folder.subfolders - {os.path.basename(one.path) for one in folder.below}:
+            self._drop(path + b"/" + name, None if name + b"/" in folder.left_out else changed)
         now = _version("folder", status)
-        if told and now != own:
-            self.deltas.append(Delta(path, own, now, status.st_ctime_ns))
-        self.unsure |= told and ignored != set(left_out)
-        listing = _Listing(
-            orjson.dumps(None if put_off else self._settled(status)),
-            b"\0".join(kept),
-            orjson.dumps([mark for mark, _ in kept.values()]),
-            b"\0".join(os.path.basename(one.path) for one in below),
-            b"\0".join(left_out),
-            b"\0".join(name for name, (_, version) in kept.items() if version.sha256 is None),
-            ruled,
-        )
-        row = self._root, path, *listing, _dumps([now, *(version for _, version in kept.values())])
+        if folder.reports:
+            self.unsure |= folder.ignored != set(folder.left_out)
+            if now != folder.version:
+                self.deltas.append(Delta(path, folder.version, now, changed))
+        listing = folder.listing(self._settled(status))
+        row = self._root, path, *listing, _dumps([now, *(version for _, version in folder.files.values())])
         self._keep.execute(f"INSERT OR REPLACE INTO listings VALUES ({', '.join('?' * len(row))})", row)
         self._note(path, listing)
-        return below
+        return folder.below
+
+    def _take(self, folder: _Folder, name: bytes, entry: os.stat_result) -> None:
+        is_folder = stat.S_ISDIR(entry.st_mode)
+        path, spelled = folder.path + b"/" + name, name + b"/" * is_folder
+        measured = name in (folder.subfolders if is_folder else folder.unmet)
+        reported = folder.reports and spelled not in folder.ignored
+        if name == b".git" or path in self._ours or self._is_ignored(folder, spelled, measured):
+            folder.left_out.append(spelled)
+            if measured:
+                folder.unmet.pop(name, None)
+        elif is_folder:
+            folder.below.append(_Visit(path, reported and not measured, folder.relist, folder.recheck))
+        else:
+            mark, version = folder.unmet.pop(name, (None, None))
+            if version is None or mark != list(_mark(entry)):
+                before, share = version, 1 if folder.reports else _FIRST_SHARE
+                put = partial(self._keep.put, share=share, known=before and before.sha256)
+                # The mark is from before it is read, so a write that comes meanwhile is found the next time.
+                mark, version = self._settled(entry), _examined(folder.descriptor, name, entry, put)
+                if reported and version != before:
+                    self.deltas.append(Delta(path, before, version, entry.st_ctime_ns))
+            if version:
+                folder.files[name] = mark, version
+
+    def _is_ignored(self, folder: _Folder, spelled: bytes, measured: bool) -> bool:
+        """The rules are asked only about a new name, or after they have changed."""
+        if measured and not folder.recheck:
+            return False
+        if spelled in folder.ignored and not folder.relist:
+            return True
+        return self._ignoring.ignores(os.fsdecode(folder.path), os.fsdecode(spelled))
 
     def _pass_over(self, path: bytes) -> None:
         """A folder that cannot be read stays as it was last seen, but for its own mode."""
@@ -195,11 +245,6 @@ class Scan:
                     self.deltas.append(Delta(path, own, now, status.st_ctime_ns))
                     told = _dumps([now, *versions]), self._root, path
                     self._keep.execute("UPDATE listings SET versions = ? WHERE root = ? AND folder = ?", told)
-
-    def _rules_differ(self, path: bytes, name: bytes, found: dict[bytes, os.stat_result], files: Any) -> bool:
-        if name in found and name in files:
-            return bool(files[name][0] != list(_mark(found[name])))
-        return name in files or (name in found and name not in _names(self._listings[path].ignored))
 
     def _settled(self, status: os.stat_result) -> object:
         """No mark for what changed just now: a second change within one tick of the clock would leave it the same."""

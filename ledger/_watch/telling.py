@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from ledger._errors import ConfigurationError, IllegalTransitionError, LedgerError, UnknownIdError
 from ledger._gate.commands import Erasures, Measure
 from ledger._runtime.callers import caller, log
-from ledger._watch import forgetting, windows
+from ledger._watch import forgetting, outbox, windows
 from ledger._watch.keep import KeepError, keep_file, scrub
 from ledger._watch.windows import Window
 
@@ -58,7 +58,7 @@ async def close_window(gate: Recorder, window_id: str, *, over: bool = True, lat
 
 
 async def deliver(gate: Recorder, own: str | None = None) -> None:
-    waiting = windows.unsent(gate.name, lambda window_id: window_id == own or window_id not in _closing)
+    waiting = outbox.unsent(gate.name, lambda window_id: window_id == own or window_id not in _closing)
     while command := await caller().blocking(partial(next, waiting, None)):
         try:
             await gate.measured(command)

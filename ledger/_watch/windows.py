@@ -7,29 +7,26 @@ process on this machine, and with none open it is nobody's.
 import json
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from math import inf
 from typing import Any, NamedTuple
 
 import orjson
 
-from ledger._domain.measurement import FileChange, Found, Survey, Version, is_within, version_of
+from ledger._domain.measurement import Found, Survey, Version, is_within
 from ledger._domain.text import storable
-from ledger._gate.commands import Measure
 from ledger._runtime import processes
-from ledger._watch import forgetting
+from ledger._watch import forgetting, outbox
 from ledger._watch.keep import Keep, KeepError, opened
 from ledger._watch.scanning import Delta, Scan, file_time, may_have_changed
 
-PART = 2000
-"""Changes to a commit."""
 _NAMED = 20
 _MOST_IGNORED = 100_000
 """Past this many, a sandboxed call is not cleared of having changed one of them."""
 _SLICE_SECONDS, _PAUSE_SECONDS, _MOST_SLICES = 1.0, 0.11, 300
-_COLUMNS = "root, path, before, after, since, until, shared"
-_ADD = f"""
-INSERT INTO changes (window, part, own, {_COLUMNS}) VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?, ?)
+_ADD = """
+INSERT INTO changes (window, part, own, root, path, before, after, since, until, shared)
+VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (window, part, own, path)
 DO UPDATE SET after = excluded.after, until = excluded.until, shared = shared || excluded.shared"""
 
@@ -136,7 +133,9 @@ def close_window(window_id: str, *, over: bool = True, late: bool = False) -> No
 def close_if_deserted(action_id: str | None = None) -> None:
     """The windows of this action, or of all."""
     for window in open_windows():
-        for seconds in _slices() if action_id in (None, window.action_id) and window.terms.deserted else ():
+        if action_id not in (None, window.action_id) or not window.terms.deserted:
+            continue
+        for seconds in _slices():
             with opened() as keep:
                 if not _open_windows(keep, window.id):  # One look may close several.
                     break
@@ -149,7 +148,9 @@ def give_up(window_id: str, trouble: str) -> None:
     """Close a window whose folders could not be compared."""
     with opened() as keep:
         for window in _open_windows(keep, window_id):
-            _finish(keep, window, Survey(window.terms.folders, trouble=trouble), "unsure", over=True, late=False)
+            outbox.make_ready(
+                keep, window.id, Survey(window.terms.folders, trouble=trouble), "unsure", over=True, late=False
+            )
 
 
 def open_windows() -> list[Window]:
@@ -233,7 +234,7 @@ class _Look:
     def cut(self, window: Window, over: bool, late: bool) -> None:
         keep, scans = self._keep, [self._scans[root] for root in window.terms.roots if root in self._scans]
         keep.execute("DELETE FROM changes WHERE window = ? AND part = 0 AND before IS after", (window.id,))
-        own = _changes(keep, "window = ? AND own", window.id)
+        own = outbox.changes_where(keep, "window = ? AND own", window.id)
         ignored, unread = ({path for scan in scans for path in getattr(scan, kind)} for kind in ("ignored", "unread"))
         subfolders = {os.fsencode(change.path) for change in own if change.type is None}
         whole = len(scans) == len(window.terms.roots)
@@ -244,64 +245,7 @@ class _Look:
             began, unsure = keep.execute("SELECT opened, unsure FROM windows WHERE id = ?", (window.id,)).fetchone()
             clear = whole and window.id in self._contained and not (own or unsure)
             found = "unchanged" if clear and not may_have_changed(ignored | unread, began, _MOST_IGNORED) else "unsure"
-        _finish(keep, window, survey, found, over, late)
-
-
-def _finish(keep: Keep, window: Window, survey: Survey, found: Found | None, over: bool, late: bool) -> None:
-    """Put what has gathered into parts, which then never change, so that each can be sent twice."""
-    first = keep.value("SELECT parts + 1 FROM windows WHERE id = ?", window.id)
-    rows = keep.execute("SELECT rowid FROM changes WHERE window = ? AND part = 0 ORDER BY own, path", (window.id,))
-    parts = [(first + place // PART, row) for place, (row,) in enumerate(rows.fetchall())]
-    keep.executemany("UPDATE changes SET part = ? WHERE rowid = ?", parts)
-    survey = survey._replace(
-        folders=tuple(map(storable, survey.folders)), trouble=survey.trouble and storable(survey.trouble)
-    )
-    told = not over, parts[-1][0] if parts else first, orjson.dumps([[*survey], found, late]), window.id
-    keep.execute("UPDATE windows SET open = ?, parts = ?, findings = ? WHERE id = ?", told)
-    if over:
-        forgetting.drop_doomed(keep)
-
-
-def unsent(ledger: str, wanted: Callable[[str], bool]) -> Iterator[Measure]:
-    """What this ledger has yet to record, oldest first. Each counts as recorded once the next is asked for."""
-    with opened(writing=False) as keep:
-        listed = "SELECT id, action_id, sent, parts, findings FROM windows WHERE ledger = ? AND sent < parts"
-        windows = [row for row in keep.execute(f"{listed} ORDER BY opened", (ledger,)) if wanted(row[0])]
-    for window_id, action_id, sent, parts, findings in windows:
-        listed, found, late = orjson.loads(findings)
-        survey = Survey._make(tuple(one) if isinstance(one, list) else one for one in listed)
-        for part in range(sent + 1, parts + 1):
-            with opened(writing=False) as keep:
-                own, between = (
-                    _changes(keep, "window = ? AND part = ? AND own = ?", window_id, part, n) for n in (1, 0)
-                )
-            yield Measure(action_id, window_id, part, survey, (*own,), (*between,), found, late)
-            with opened() as keep:
-                keep.execute("UPDATE windows SET sent = max(sent, ?) WHERE id = ?", (part, window_id))
-
-
-def kept_changes(window_id: str) -> list[FileChange] | None:
-    """The attempt's own, with their paths exact. None if the keep does not have it."""
-    with opened(writing=False) as keep:
-        if keep.value("SELECT 1 FROM windows WHERE id = ?", window_id):
-            return _changes(keep, "window = ? AND own AND part > 0", window_id)
-    return None
-
-
-def _changes(keep: Keep, condition: str, *parameters: object) -> list[FileChange]:
-    rows = keep.execute(f"SELECT {_COLUMNS} FROM changes WHERE {condition} ORDER BY path", parameters)
-    return [
-        FileChange(
-            os.fsdecode(root),
-            os.fsdecode(path),
-            before and version_of(orjson.loads(before)),
-            after and version_of(orjson.loads(after)),
-            since,
-            until,
-            tuple(dict.fromkeys(shared.split())),
-        )
-        for root, path, before, after, since, until, shared in rows
-    ]
+        outbox.make_ready(keep, window.id, survey, found, over, late)
 
 
 def _merged(deltas: list[Delta]) -> list[Delta]:

@@ -11,7 +11,7 @@ from ledger._domain.limits import EXACT, Budget, objections
 from ledger._domain.times import shifted
 from ledger._policy.limit import Share
 from ledger._policy.protocol import Verdict
-from ledger._policy.rules import STRICTEST_FIRST
+from ledger._policy.protocol import STRICTEST_FIRST
 
 _ZERO = Decimal(0)
 

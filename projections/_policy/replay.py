@@ -12,7 +12,8 @@ from ledger._policy.judging import Gaps
 from ledger._policy.limit import Share
 from ledger._policy.protocol import PolicyRequest, Verdict
 from ledger._policy.rule import Finding
-from ledger._policy.rules import STRICTEST_FIRST, Rules, contents, findings, shares
+from ledger._policy.protocol import STRICTEST_FIRST
+from ledger._policy.rules import Rules, contents, findings, shares
 from projections._policy.budgets import Budgets, Charge, Outcome, Usage, limited
 from projections._policy.history import Fate, Moment, PastCall, past_calls
 from projections._query.served import reached

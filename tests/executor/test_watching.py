@@ -7,7 +7,7 @@ import time
 import pytest
 
 from ledger import ConfigurationError, Retry, Sandbox, ToolError, tool
-from ledger._watch import windows
+from ledger._watch import outbox, windows
 from tests.watch.conftest import changes, digest
 
 
@@ -135,7 +135,7 @@ def test_a_call_whose_folder_cannot_be_watched_does_not_run(open_ledger, folder,
 
 
 def test_a_long_list_is_recorded_in_parts(open_ledger, folder, monkeypatch):
-    monkeypatch.setattr(windows, "PART", 4)
+    monkeypatch.setattr(outbox, "PART", 4)
     ledger = open_ledger(tool(lambda: [(folder / f"f{n}").touch() for n in range(9)], id="many", watch=[folder]))
 
     with ledger.run(agent="a") as run:

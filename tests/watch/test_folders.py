@@ -11,7 +11,7 @@ import pytest
 
 import projections
 from ledger import Ledger, tool
-from ledger._watch import keep, scanning, windows
+from ledger._watch import keep, outbox, scanning, windows
 from ledger._watch.keep import Keep
 from tests.support import ROOT, AllowAll
 from tests.watch.conftest import changes, git, tree
@@ -182,7 +182,7 @@ def test_a_long_look_that_is_killed_goes_on_where_it_stopped(folder, monkeypatch
 
     assert reads == [b"a", b"b", b"new/c"]
     windows.close_window("w")
-    assert [one.type for one in windows.kept_changes("w") if one.type] == ["created"] * (0 if first else 3)
+    assert [one.type for one in outbox.kept_changes("w") if one.type] == ["created"] * (0 if first else 3)
 
 
 def test_a_call_whose_last_look_failed_is_measured_by_the_next_and_shares_nothing_with_it(bench, monkeypatch):
@@ -233,8 +233,8 @@ def test_calls_that_end_together_each_send_only_their_own_measurement(folder, sq
     async def many():
         await asyncio.gather(*(run.aexecute("idle") for _ in range(together.parties)))
 
-    together, sent, measure = asyncio.Barrier(8), [], windows.Measure
-    monkeypatch.setattr(windows, "Measure", lambda *fields: sent.append(fields[1]) or measure(*fields))
+    together, sent, measure = asyncio.Barrier(8), [], outbox.Measure
+    monkeypatch.setattr(outbox, "Measure", lambda *fields: sent.append(fields[1]) or measure(*fields))
     with Ledger(sqlite_path, tools=[tool(idle, watch=[folder])], policy=AllowAll(), seal=False) as ledger:
         run = ledger.run(agent="a")
         asyncio.run(many())

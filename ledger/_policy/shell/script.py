@@ -52,6 +52,11 @@ class Script(NamedTuple):
     """It computes with variables, as `$((i + 1))` does. That can set them, or run a command that one holds."""
 
 
+def expands(*words: str) -> bool:
+    """Whether any of them holds an expansion. A wildcard is none."""
+    return any(ANY in word or TEXT in word for word in words)
+
+
 def require(fact: object) -> None:
     if not fact:
         raise Unreadable

@@ -17,7 +17,7 @@ from ledger._policy.shell.programs import (
     SYSTEM_RUNNERS,
     TAKE_SHELL_TEXT,
 )
-from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Unreadable, Words
+from ledger._policy.shell.script import ANY, NAME, TEXT, UNKNOWN, Command, Unreadable, Words, expands
 
 _Found = Iterator[tuple[Command, bool]]
 """Commands, and whether each is surely one. After an option that we do not know, it may be only an argument."""
@@ -154,7 +154,7 @@ def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
     words = command.words[at:]
     if words[0] == ":::":  # With no command of its own, `parallel` runs each argument.
         yield from _script("\n".join(words[1:]), sure=sure)
-    literal = not _expands(words)
+    literal = not expands(*words)
     if runner == "uv run" and words[0].endswith(".py"):
         words = ("python", *words)
     if _asks_for_shell(command._replace(words=command.words[:at])):
@@ -175,7 +175,7 @@ def _tail(runner: str, command: Command, at: int, sure: bool) -> _Found:
     if runner in JOINERS:
         text = " ".join(words)
         # `parallel` quotes what it adds, and `ssh host "cd $DIR && …"` is too usual to refuse.
-        as_words = literal if runner == "parallel" else runner == "ssh" and not _expands((_CD.sub("", text),))
+        as_words = literal if runner == "parallel" else runner == "ssh" and not expands(_CD.sub("", text))
         yield from _script(text, stdin=command.stdin, sure=sure, as_words=as_words)
     else:
         yield command._replace(words=words), sure
@@ -190,10 +190,6 @@ def _is_fed_paths(runner: Command, options: str) -> bool:
     return source.program == "find" and plain and not _FIND_WRITES.match("".join(source.words[1:2]))
 
 
-def _expands(words: Words) -> bool:
-    return any(ANY in word or TEXT in word for word in words)
-
-
 def _actions(command: Command) -> _Found:
     words = command.words
     for at, word in enumerate(words):
@@ -202,7 +198,7 @@ def _actions(command: Command) -> _Found:
             found = _found_files(command) if command.program == "find" else TEXT
             inner = tuple(part.replace("{}", found) for part in words[at + 1 : end])
             inner = (*inner, TEXT) if command.program == "fd" and "{}" not in words else inner
-            yield Command(inner, marks_are_files=not _expands(words[at + 1 : end])), True
+            yield Command(inner, marks_are_files=not expands(*words[at + 1 : end])), True
 
 
 def _found_files(find: Command) -> str:
@@ -250,5 +246,5 @@ def _script(text: str, *, stdin: str | None = None, sure: bool = True, as_words:
             )
             own = command.stdin and command.stdin.replace(_CARRIER, ANY)
             yield Command(words, reads, writes, own or stdin, fed_by), sure
-    if not as_words and _expands((text,)):
+    if not as_words and expands(text):
         yield _UNSEEN, sure
