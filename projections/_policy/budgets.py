@@ -10,8 +10,7 @@ from typing import NamedTuple
 from ledger._domain.limits import EXACT, Budget, objections
 from ledger._domain.times import shifted
 from ledger._policy.limit import Share
-from ledger._policy.protocol import Verdict
-from ledger._policy.protocol import STRICTEST_FIRST
+from ledger._policy.protocol import STRICTEST_FIRST, Verdict
 
 _ZERO = Decimal(0)
 

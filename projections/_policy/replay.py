@@ -10,9 +10,8 @@ from pydantic import BaseModel
 
 from ledger._policy.judging import Gaps
 from ledger._policy.limit import Share
-from ledger._policy.protocol import PolicyRequest, Verdict
+from ledger._policy.protocol import STRICTEST_FIRST, PolicyRequest, Verdict
 from ledger._policy.rule import Finding
-from ledger._policy.protocol import STRICTEST_FIRST
 from ledger._policy.rules import Rules, contents, findings, shares
 from projections._policy.budgets import Budgets, Charge, Outcome, Usage, limited
 from projections._policy.history import Fate, Moment, PastCall, past_calls
