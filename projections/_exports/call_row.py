@@ -1,7 +1,6 @@
 """A call as one row of a table, for the CSV file and the workbook alike."""
 
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from ledger._domain.action import Action
 from ledger._domain.event import Event
@@ -9,9 +8,9 @@ from ledger._domain.invocation import Invocation
 from ledger._domain.text import spelled_out
 from projections._extract import Extract
 from projections._history.fold import said, time_of
+from projections._receipt.calls import answers_to
 from projections._receipt.model import MeasuredChange
 
-E = TypeVar("E", bound=Event)
 Row = dict[str, Any]
 
 COLUMNS = (
@@ -52,11 +51,8 @@ def call_row(extract: Extract, call: Action, now: str | None = None) -> Row:
 
 
 def _steps(extract: Extract, call: Action) -> Row:
-    """Of each kind the newest, as a receipt's row names its people."""
     decision = call.latest.decision if call.latest else None
-    rejection = decision if decision and decision.reason == "rejected" else None
-    approval = _newest(attempt.approved for attempt in call.attempts)
-    resolution = _newest(attempt.resolved for attempt in call.attempts)
+    approval, rejection, resolution, _ = answers_to(call)
     ran = next(filter(_ran, reversed(call.attempts)), None)
     return {
         "policy_digest": decision and decision.policy_digest,
@@ -84,10 +80,6 @@ def told(extract: Extract, event: Event | None, key: str) -> Any:
 def _ran(attempt: Invocation) -> bool:
     # A source may report a refusal only after the start.
     return attempt.started is not None and attempt.denied is None
-
-
-def _newest(steps: Iterable[E | None]) -> E | None:
-    return next(filter(None, reversed(list(steps))), None)
 
 
 def _change(change: MeasuredChange) -> str:

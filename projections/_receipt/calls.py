@@ -1,13 +1,37 @@
 """A receipt's rows for calls."""
 
+from typing import NamedTuple
+
 from ledger._domain.action import Action
-from ledger._domain.invocation import Invocation
+from ledger._domain.invocation import Invocation, ToolApproved, ToolDecision, ToolResolved
 from projections._history.fold import ERASED, History, text, time_of
 from projections._history.people import authenticated
 from projections._receipt.measuring import measurement, sandbox_folders
 from projections._receipt.model import Attempt, ToolCall
 
 _MESSAGE_LENGTH = 500
+
+
+class Answers(NamedTuple):
+    """What people said of a call, as its row names them."""
+
+    approval: ToolApproved | None
+    rejection: ToolDecision | None
+    resolution: ToolResolved | None
+    mistaken: bool
+    """The resolution has since proved wrong."""
+
+
+def answers_to(call: Action) -> Answers:
+    """The newest of each kind, but a later resolution must not hide one that proved wrong."""
+    newest_first, decision = call.attempts[::-1], call.latest.decision if call.latest else None
+    mistaken = next((one.resolved for one in newest_first if one.resolved and one.resolved.effect != one.effect), None)
+    return Answers(
+        approval=next((one.approved for one in newest_first if one.approved), None),
+        rejection=decision if decision and decision.reason == "rejected" else None,
+        resolution=mistaken or next((one.resolved for one in newest_first if one.resolved), None),
+        mistaken=mistaken is not None,
+    )
 
 
 def tool_calls(history: History, now: str) -> list[ToolCall]:
@@ -23,17 +47,13 @@ def tool_calls(history: History, now: str) -> list[ToolCall]:
 
 def tool_call(call: Action, now: str, compensated_by: str | None = None, artifact_id: str | None = None) -> ToolCall:
     started, failure = call.started, call.failure(now)
-    latest, newest_first = call.latest, call.attempts[::-1]
+    latest = call.latest
     decision, late, begun = (latest.decision, latest.late, latest.started) if latest else (None, None, None)
     targets = [ERASED] if started.erased else [str(target) for target in started.said("targets") or ()]
     attempts = [_attempt(attempt, now) for attempt in call.attempts]
     durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
     message = (failure.message[:_MESSAGE_LENGTH] or (ERASED if started.erased else None)) if failure else None
-    approval = next((attempt.approved for attempt in newest_first if attempt.approved), None)
-    rejection = decision if decision and decision.reason == "rejected" else None
-    # A later resolution must not hide one that proved wrong.
-    mistaken = next((one.resolved for one in newest_first if one.resolved and one.resolved.effect != one.effect), None)
-    resolution = mistaken or next((attempt.resolved for attempt in newest_first if attempt.resolved), None)
+    approval, rejection, resolution, mistaken = answers_to(call)
     return ToolCall(
         name=started.tool_id or "",
         server=started.server,
@@ -85,7 +105,7 @@ def tool_call(call: Action, now: str, compensated_by: str | None = None, artifac
         sandbox_folders=sandbox_folders(call),
         measurement=measurement(call),
         resolved_as=resolution.effect if resolution else None,
-        resolution_contradicted=mistaken is not None,
+        resolution_contradicted=mistaken,
     )
 
 

@@ -4,6 +4,12 @@ import io
 import pytest
 
 from ledger import ToolContext, tool
+from ledger import _clock as clock
+from ledger._domain import action as actions
+from ledger._domain import invocation
+from ledger._domain.action import Action, ActionStarted
+from ledger._domain.invocation import Ruling
+from ledger._domain.result import Outcome
 from tests.exports import audit
 from tests.exports.scene import bulk, command
 from tests.exports.sheets import pick
@@ -43,6 +49,31 @@ def test_a_row_says_under_which_policy_who_answered_when_and_why(scene, export):
     assert pick([refused], "rejected_by", "rejection_reason", "approved_at", "ran_at") == [("bob", "too much", "", "")]
     assert pick([settled], "resolved_by", "resolved_as", "resolution_evidence") == [("carol", "none", '{"ticket":7}')]
     assert refused["started_at"] < refused["rejected_at"] < settled["ended_at"] < settled["resolved_at"]
+
+
+def test_a_resolution_that_proved_wrong_keeps_its_own_words_beside_its_name(open_ledger, export):
+    ledger, now = open_ledger(), clock.now()
+    run = ledger.run(agent="a")
+    started = ActionStarted(
+        originator_id=clock.new_id(), run_id=run.id, timestamp=now, tool_id="pay", content={"targets": ["A1"]}
+    )
+    events = [started]
+
+    def call():
+        return actions.after(Action(started), events)
+
+    # Each runner is taken for dead, and the first one then reports that it paid.
+    for name, effect in (("mei", "none"), ("bob", "applied")):
+        events.append(actions.request(call(), now, clock.new_id()))
+        events.append(invocation.authorize(call().latest, now, Ruling("allow", "allowed")))
+        events.append(invocation.start(call().latest, now, deadline=now))
+        events.append(invocation.resolve(call().latest, now, effect, {"by": name, "evidence": f"{name} looked"}))
+    events += actions.settle(call(), call().attempts[0].id, now, Outcome("succeeded", "applied"), None)
+    ledger._store.append(events)
+
+    rows = export()[0].values()
+
+    assert pick(rows, "resolved_by", "resolved_as", "resolution_evidence") == [("mei", "none", "mei looked")]
 
 
 def test_reasons_are_content_and_times_are_not(scene, export):

@@ -85,7 +85,7 @@ def doubts(extract: Extract, call: Action, row: Row) -> Iterator[Row]:
 
 
 def _of_attempt(extract: Extract, call: Action, attempt: Invocation, row: Row) -> Row:
-    """The call's row as if this were its only attempt, since a row names only the newest approval and resolution."""
+    """The call's row as if this were its only attempt, since a row names only one approval and one resolution."""
     if len(call.attempts) > 1:
         row = row_of(extract, call._replace(attempts=(attempt,), ended=call.ended if attempt is call.latest else None))
     return row | {"cut": None}
