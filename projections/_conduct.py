@@ -7,13 +7,13 @@ from ledger import _clock as clock
 from ledger._errors import ConfigurationError
 from projections._history.fold import History, load, text
 from projections._query import ids
+from projections._query.arguments import several
 from projections._query.ids import RunId
-from projections._query.names import several
 from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._receipt.calls import tool_calls
+from projections._stray_writes import stray_writes
 from projections._view import View
-from projections._writes import stray_writes
 
 Rule = Literal["denials", "skipped_checks", "unknown_effects", "writes"]
 

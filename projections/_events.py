@@ -10,10 +10,9 @@ from ledger._domain.event import Event
 from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError
 from projections._query import ids
+from projections._query.arguments import several, whole
 from projections._query.ids import RunId
 from projections._query.log import head_of, id_of, stretch
-from projections._query.names import several
-from projections._query.numbers import whole
 from projections._query.served import reached, served
 from projections._query.source import Source, opened
 

@@ -21,10 +21,10 @@ from projections._history.fold import ERASED, History, load
 from projections._history.measured import changes_of
 from projections._history.tasks import asked_of, task_of
 from projections._history.times import happened
+from projections._query.arguments import named
 from projections._query.choice import Choice
 from projections._query.ids import RunId, resolve
 from projections._query.labels import Labels, labelled
-from projections._query.names import named
 from projections._query.period import Period, Time, period
 from projections._receipt.call_detail import CallDetail, call_detail
 from projections._receipt.measuring import measured_change
@@ -266,7 +266,7 @@ class Extract:
                 history = load(self.store, started.originator_id, through=self.head, children=False)
                 called = tool is None or any(call.started.tool_id == tool for call in history.calls.values())
                 if called and choice.takes(history.achieved, history.score) and self._in_split(history.started):
-                    yield history.as_present()
+                    yield history
 
     def _in_split(self, started: RunStarted) -> bool:
         """A child run goes where the task that it helped with does."""

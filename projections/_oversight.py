@@ -13,8 +13,8 @@ from ledger._runtime.processes import may_be_alive
 from ledger._store import Store
 from projections._history.fold import said, time_of
 from projections._history.people import authenticated
+from projections._query.arguments import named
 from projections._query.labels import Labels, labelled
-from projections._query.names import named
 from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from ledger._errors import ReadOnlyStoreError
 from ledger._store import Store
+from ledger._store.held_spans import HeldSpans
 from projections._index.writing import build_afresh
 from projections._query.source import Source, opened
 from projections._search import indexing
@@ -19,4 +20,6 @@ def rebuild_in(store: Store, progress: indexing.Progress = indexing.silent) -> i
     events = build_afresh(store)
     with suppress(ReadOnlyStoreError):  # A role may have rights on the first index alone.
         indexing.rebuild(store, progress)
+        if store.database.dialect == "postgres":
+            HeldSpans(store.database).prepare()
     return events

@@ -2,13 +2,11 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, get_args
-
-import orjson
+from typing import get_args
 
 from ledger import _clock as clock
 from ledger._domain.lease import NEWS, heard_at
@@ -17,21 +15,20 @@ from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
 from projections._cost import Usage, usage_of
-from projections._history.fold import RunStatus, run_status, text, verdict
+from projections._history.fold import RunStatus, run_status, text
 from projections._history.presence import has_lapsed
 from projections._index import Index, consult
-from projections._index.rows import CallRow, GoalRow, LabelRow, RunRow, UsageRow
+from projections._index.rows import CallRow, RunRow
+from projections._index.runs import PAGE, IndexedRun, likely_runs, with_their_rows
 from projections._query import ids
+from projections._query.arguments import bound, named
 from projections._query.ids import RunId
 from projections._query.labels import Labels, labelled_in
-from projections._query.names import named
-from projections._query.numbers import whole
 from projections._query.period import Period, Time, period
 from projections._query.served import served
 from projections._query.source import Source, all_opened
 from projections._view import View
 
-_PAGE = 64
 _LONGEST_PAGE = 1000
 
 
@@ -78,6 +75,22 @@ class _Filter:
     search: str
     labels: Labels = None
 
+    def takes_start(self, row: RunRow) -> bool:
+        return (
+            self.agent in (None, row.agent)
+            and self.task_key in (None, row.task_key)
+            and self.period.holds(row.started_at)
+        )
+
+    def takes(self, run: IndexedRun, status: RunStatus) -> bool:
+        row, tools = run.row, {call.tool_id for call in run.calls}
+        words = filter(None, (text(run.started, "task"), row.task_key, row.agent, row.run_id, *tools))
+        return (
+            self.status in (None, status)
+            and self.tool in (None, *tools)
+            and (not self.search or any(self.search in word.casefold() for word in words))
+        )
+
 
 @served
 def runs(
@@ -100,13 +113,13 @@ def runs(
     """
     if status not in (None, *get_args(RunStatus)):
         raise ConfigurationError(f"a run's status is one of {', '.join(get_args(RunStatus))}, not {status!r}")
-    limit = None if limit is None else whole(limit, "limit", least=1)
+    limit = bound(limit, "limit")
     agent, tool, task_key = map(named, (agent, tool, task_key))
     wanted = _Filter(agent, status, tool, task_key, period(since, until), str(search or "").strip().casefold(), labels)
 
     def answer(indexes: list[Index]) -> list[RunSummary]:
         now, bounds = clock.now(), _bounds(indexes, before)
-        streams = [_summaries(index, wanted, now, bound) for index, bound in zip(indexes, bounds, strict=True)]
+        streams = [_summaries(index, wanted, now, below) for index, below in zip(indexes, bounds, strict=True)]
         return list(islice(heapq.merge(*streams, key=lambda run: (run.recorded_at, run.run_id), reverse=True), limit))
 
     def floor(store: Store) -> int:
@@ -140,7 +153,7 @@ def _bounds(indexes: list[Index], before: "RunId | None") -> list[int | None]:
                 raise
     bounds: list[int | None] = []
     for index in indexes:
-        rows = () if index is home else index.rows(RunRow, "recorded_at <= ?", (mark.timestamp,), page=_PAGE)
+        rows = () if index is home else index.rows(RunRow, "recorded_at <= ?", (mark.timestamp,), page=PAGE)
         older = (row.position + 1 for row in rows if (row.recorded_at, row.run_id) < (mark.timestamp, mark.run_id))
         bounds.append(mark.position if index is home else next(older, 0))
     return bounds
@@ -168,73 +181,39 @@ def _last_heard_at(store: Store, run: RunRow) -> str | None:
 
 def _summaries(index: Index, wanted: _Filter, now: str, before: int | None) -> Iterator[RunSummary]:
     labelled = labelled_in(index, wanted.labels)
-    candidates = (
-        run
-        for run in index.rows(RunRow, *_hint(wanted, index.stored), before=before, page=_PAGE)
-        if wanted.agent in (None, run.agent)
-        and wanted.task_key in (None, run.task_key)
-        and wanted.period.holds(run.started_at)
-        and (labelled is None or run.run_id in labelled)
+    likely = likely_runs(
+        index,
+        agent=wanted.agent,
+        task_key=wanted.task_key,
+        status=wanted.status,
+        tool=wanted.tool,
+        since=wanted.period.since,
+        until=wanted.period.until,
+        before=before,
     )
-    while page := list(islice(candidates, _PAGE)):
-        run_ids, starts = [run.run_id for run in page], _starts(index.store, page)
-        calls_of, goals_of = index.of_runs(CallRow, run_ids), index.of_runs(GoalRow, run_ids)
-        usage_rows, label_rows = index.of_runs(UsageRow, run_ids), index.of_runs(LabelRow, run_ids)
-        for run in page:
-            actions = [call.at(now) for call in calls_of[run.run_id]]
-            calls, status = (
-                [call for call in actions if call.tool_id is not None],
-                status_of(index.store, run, actions, now),
-            )
-            tools, started = {call.tool_id for call in calls}, starts.get(run.position)
-            task = text(started, "task")
-            if wanted.status not in (None, status) or wanted.tool not in (None, *tools):
-                continue
-            words = (task, run.task_key, run.agent, run.run_id, *tools)
-            if wanted.search and not any(wanted.search in word.casefold() for word in words if word):
-                continue
-            counted = [call for call in calls if not call.linked]
-            yield RunSummary(
-                **{name: getattr(run, name) for name in RunRow._fields if name in RunSummary.model_fields},
-                ledger_id=index.store.ledger_id,
-                agent_version=getattr(started, "agent_version", None),
-                task=task,
-                status=status,
-                achieved=verdict(outcomes_of(goals_of[run.run_id])),
-                calls=len(counted),
-                by_status=dict(Counter(call.status for call in counted)),
-                applied=sum(call.effect == "applied" for call in counted),
-                in_doubt=sum(call.in_doubt for call in counted),
-                linked=len(calls) - len(counted),
-                last_heard_at=_last_heard_at(index.store, run),
-                usage=usage_of({row.response_id: row.response for row in usage_rows[run.run_id]}.values()),
-                labels={k: v for row in label_rows[run.run_id] for k, v in orjson.loads(row.labels).items()},
-            )
+    rows = (row for row in likely if wanted.takes_start(row) and (labelled is None or row.run_id in labelled))
+    for run in with_their_rows(index, rows, now):
+        status = status_of(index.store, run.row, run.calls, now)
+        if wanted.takes(run, status):
+            yield _summary(index.store, run, status)
 
 
-def outcomes_of(goals: Iterable[GoalRow]) -> dict[str | None, bool | None]:
-    """The latest word on each goal, from rows that are oldest first."""
-    return {goal.goal_id: None if goal.achieved is None else bool(goal.achieved) for goal in goals}
-
-
-def _starts(store: Store, page: list[RunRow]) -> dict[int, Any]:
-    starts = store.search.events(positions=[row.position for row in page], content=True)
-    return {started.position or 0: started for started in starts}
-
-
-def _hint(wanted: _Filter, sees_calls: bool) -> tuple[str, list[str]]:
-    given = {
-        "agent = ?": wanted.agent,
-        "task_key = ?": wanted.task_key,
-        "started_at >= ?": wanted.period.since,
-        "started_at < ?": wanted.period.until,
-    }
-    if wanted.status != "pending":
-        given["(ending IS NULL OR ending = ?)"] = wanted.status
-    if sees_calls:
-        called = "EXISTS (SELECT 1 FROM index_calls_2 c WHERE c.run_id = index_runs_2.run_id AND tool_id = ?)"
-        given[called] = wanted.tool
-    clauses = [clause for clause, value in given.items() if value is not None]
-    if sees_calls and wanted.status == "pending":
-        clauses.append("run_id IN (SELECT run_id FROM index_calls_2 WHERE status = 'pending')")
-    return " AND ".join(clauses) or "TRUE", [value for value in given.values() if value is not None]
+def _summary(store: Store, run: IndexedRun, status: RunStatus) -> RunSummary:
+    calls = [call for call in run.calls if call.tool_id is not None]
+    counted = [call for call in calls if not call.linked]
+    return RunSummary(
+        **{name: getattr(run.row, name) for name in RunRow._fields if name in RunSummary.model_fields},
+        ledger_id=store.ledger_id,
+        agent_version=run.started.agent_version if run.started else None,
+        task=text(run.started, "task"),
+        status=status,
+        achieved=run.achieved,
+        calls=len(counted),
+        by_status=dict(Counter(call.status for call in counted)),
+        applied=sum(call.effect == "applied" for call in counted),
+        in_doubt=sum(call.in_doubt for call in counted),
+        linked=len(calls) - len(counted),
+        last_heard_at=_last_heard_at(store, run.row),
+        usage=usage_of(run.responses),
+        labels=run.labels,
+    )

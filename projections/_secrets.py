@@ -12,9 +12,9 @@ from ledger._domain.event import Event
 from ledger._store.mapper import decode
 from projections._extract import Extract, select
 from projections._history.fold import time_of
+from projections._query.arguments import bound
 from projections._query.ids import RunId
 from projections._query.labels import Labels
-from projections._query.numbers import whole
 from projections._query.period import Time
 from projections._query.served import served
 from projections._query.source import Source, opened
@@ -90,7 +90,7 @@ def secrets(
     limit: int | None = None,
 ) -> list[RemovedSecret]:
     """Where secrets were removed, the last recorded first."""
-    limit = None if limit is None else whole(limit, "limit", least=1)
+    limit = bound(limit, "limit")
     with opened(source, "write") as store:
         selection = select(store, run=run, agent=agent, tool=tool, labels=labels, since=since, until=until)
         return list(islice(_removed(Extract(store, selection)), limit))

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 
-from ledger import _clock as clock
 from ledger._domain.conversation import DetailsRecorded
 from ledger._domain.run import RunStarted
 from ledger._store.search import decoded
@@ -11,7 +10,7 @@ from projections._index import Index, consult
 from projections._index.rows import CallRow
 from projections._query.ids import RunId
 from projections._query.labels import Labels
-from projections._query.period import Period, Time
+from projections._query.period import Time
 from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
@@ -69,12 +68,11 @@ def _counted(extract: Extract, index: Index) -> list[ToolUse]:
     for event in decoded(extract.rows(["details.recorded"], content=True)):
         for offered in event.said("tools", ()) if isinstance(event, DetailsRecorded) and event.run_id in offers else ():
             found[str(offered.get("name"))].offered.add(event.run_id or "")
-    during, now = Period(extract.selection.since, extract.selection.until), clock.now()
     for row in index.rows(CallRow):
-        if row.tool_id and row.run_id in agents and not row.linked and during.holds(row.time):
+        if row.tool_id and row.run_id in agents and not row.linked and extract.period.holds(row.time):
             tally = found[row.tool_id]
             tally.used.add(row.run_id)
-            tally.counts.update(["calls", row.at(now).status, row.effect])
+            tally.counts.update(["calls", row.at(extract.now).status, row.effect])
             tally.last = max(tally.last, row.time or "")
     uses = (
         ToolUse(

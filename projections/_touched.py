@@ -1,14 +1,11 @@
 """Who read or changed a target, or ran a command."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import lru_cache
 
-from ledger._domain.action import Action
 from ledger._domain.event import Event
 from ledger._domain.findings import ChangeRecorded
 from ledger._domain.result import Effect
-from ledger._store.mapper import decode
 from ledger._store.search import decoded
 from projections._extract import Extract, select
 from projections._history.fold import text, time_of
@@ -73,44 +70,75 @@ def touched(
     """
     with opened(source, "write") as store:
         extract = Extract(store, select(store, agent=agent, labels=labels, since=since, until=until))
-        return _touches_in(extract, TargetPattern(target, command))
+        return _Finder(extract, TargetPattern(target, command)).touches()
 
 
-def _touches_in(extract: Extract, pattern: TargetPattern) -> Touches:
-    found: dict[tuple[str, str], Touch] = {}
-    near_misses = unparsed = 0
-    candidates, finder = Candidates(extract), MotiveFinder(extract.store)
-    task = lru_cache(256)(lambda run_id: text(extract.store.run(run_id).started, "task"))
-    call_of = lru_cache(256)(extract.call)
-    for row in candidates.rows(TARGETED, *pattern.wanted):
-        event = decode(row.state, row.content, row.id)
-        if event is None or not extract.covers(event):
-            continue
+class _Finder:
+    def __init__(self, extract: Extract, pattern: TargetPattern) -> None:
+        self._extract, self._pattern, self._motives = extract, pattern, MotiveFinder(extract.store)
+        self._task = lru_cache(256)(lambda run_id: text(extract.store.run(run_id).started, "task"))
+        self._call = lru_cache(256)(extract.call)
+        self._found: dict[tuple[str, str], Touch] = {}
+        """By the action, or the change that has none, and the target."""
+        self._near_misses = self._unparsed = 0
+
+    def touches(self) -> Touches:
+        candidates = Candidates(self._extract)
+        for event in decoded(candidates.rows(TARGETED, *self._pattern.wanted)):
+            if self._extract.covers(event):
+                self._look_at(event)
+        _drop_guesses(self._extract, self._found)
+        # Of two records of a call, the one that does not count may be the only one that names the target.
+        owners = {owner for owner, _ in self._found}
+        counted = (touch for touch in self._found.values() if not (touch.call and touch.call.same_as in owners))
+        return Touches(
+            touches=sorted(counted, key=lambda touch: touch.position),
+            unsearched=_unsearched(candidates) + self._unparsed,
+            near_misses=self._near_misses,
+        )
+
+    def _look_at(self, event: Event) -> None:
         named = [event.said("target")] if isinstance(event, ChangeRecorded) else event.said("targets") or []
-        files = event.said("files", [])
-        folders = [event.said("cwd")]
+        files, folders = event.said("files", []), [event.said("cwd")]
         if isinstance(event, ChangeRecorded) and event.measured:
-            folders = [event.said("folder"), event.action_id and call_of(event.action_id).started.said("cwd")]
+            folders = [event.said("folder"), event.action_id and self._call(event.action_id).started.said("cwd")]
         for name in (str(name) for name in (*named, *files) if name is not None):
-            fits = pattern.fits(name, folders) or (
-                is_shell_call(vars(event)) and name in named and pattern.is_run_by(name)
-            )
-            if fits:
-                # A change that a call reported of its own target is the same touch, told better.
-                key = getattr(event, "action_id", None) or event.originator_id, name
-                touch = _touch(extract, event, name, finder, task, call_of)
-                if key not in found or (touch.measured and not found[key].measured):
-                    inferred = {"access": "write", "inferred": True}
-                    found[key] = touch.model_copy(update=inferred) if name in files else touch
-            else:
-                unparsed += fits is None
-                near_misses += pattern.nearly_fits(name)
-    _drop_guesses(extract, found)
-    # Of two records of a call, the one that does not count may be the only one that names the target.
-    owners = {owner for owner, _ in found}
-    counted = (touch for touch in found.values() if not (touch.call and touch.call.same_as in owners))
-    touches = sorted(counted, key=lambda touch: touch.position)
-    return Touches(touches=touches, unsearched=_unsearched(candidates) + unparsed, near_misses=near_misses)
+            is_command_line = is_shell_call(vars(event)) and name in named
+            fits = self._pattern.fits(name, folders) or (is_command_line and self._pattern.is_run_by(name))
+            if not fits:
+                self._unparsed += fits is None
+                self._near_misses += self._pattern.nearly_fits(name)
+                continue
+            # A change that a call reported of its own target is the same touch, told better.
+            key = getattr(event, "action_id", None) or event.originator_id, name
+            touch = self._touch(event, name, inferred=name in files)
+            if key not in self._found or (touch.measured and not self._found[key].measured):
+                self._found[key] = touch
+
+    def _touch(self, event: Event, name: str, *, inferred: bool) -> Touch:
+        run_id, action_id = event.run_id or "", getattr(event, "action_id", None)
+        run, call = self._extract.run(run_id), self._call(action_id) if action_id else None
+        access: str = (call.started.action_class if call and not inferred else None) or "write"
+        effect: Effect = call.effect if call else "applied"
+        if isinstance(event, ChangeRecorded):
+            access, effect = event.change_type, "applied"
+        measured = bool(getattr(event, "measured", None))
+        nobodys = measured and not call
+        goal = self._motives.behind(call.started).get("goal") if call else None
+        return Touch(
+            target=name,
+            access=access,
+            effect=effect,
+            time=time_of(event, run.provenance if run else "imported"),
+            position=event.position or 0,
+            agent=run.agent if run and not nobodys else None,
+            run_id=run_id,
+            goal=text(goal, "summary") if goal else None if nobodys else self._task(run_id),
+            call=tool_call(call, self._extract.now) if call else None,
+            inferred=inferred,
+            measured=measured,
+            shared_with=list(getattr(event, "shared_with", None) or ()),
+        )
 
 
 def _unsearched(candidates: Candidates) -> int:
@@ -138,36 +166,3 @@ def _drop_guesses(extract: Extract, found: dict[tuple[str, str], Touch]) -> None
             unchanged = touch.inferred and whole.covers(name, is_file=True) and not whole.changed(name)
             if unchanged or (listed.changed(name) and (touch.inferred or not is_command(call))):
                 del found[owner, name]
-
-
-def _touch(
-    extract: Extract,
-    event: Event,
-    name: str,
-    finder: MotiveFinder,
-    task: Callable[[str], str | None],
-    call_of: Callable[[str], Action],
-) -> Touch:
-    run_id, action_id = event.run_id or "", getattr(event, "action_id", None)
-    run, call = extract.run(run_id), call_of(action_id) if action_id else None
-    access: str = (call.started.action_class if call else None) or "write"
-    effect: Effect = call.effect if call else "applied"
-    if isinstance(event, ChangeRecorded):
-        access, effect = event.change_type, "applied"
-    measured = bool(getattr(event, "measured", None))
-    nobodys = measured and not call
-    goal = finder.behind(call.started).get("goal") if call else None
-    return Touch(
-        target=name,
-        access=access,
-        effect=effect,
-        time=time_of(event, run.provenance if run else "imported"),
-        position=event.position or 0,
-        agent=run.agent if run and not nobodys else None,
-        run_id=run_id,
-        goal=text(goal, "summary") if goal else None if nobodys else task(run_id),
-        call=tool_call(call, extract.now) if call else None,
-        inferred=False,
-        measured=measured,
-        shared_with=list(getattr(event, "shared_with", None) or ()),
-    )

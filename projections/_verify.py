@@ -18,7 +18,7 @@ from projections._bundle.reading import check_bundle
 from projections._bundle.unpacking import BundleStore
 from projections._index.checking import Audit
 from projections._query.served import is_remote, served
-from projections._query.source import Source, opened
+from projections._query.source import Source, held_by, opened
 from projections._view import View
 
 Verdict = Literal["intact", "broken", "unanchored", "empty"]
@@ -78,18 +78,17 @@ def verify(
     A server checks its own store, with the keys on its own machine unless `keys` are given.
     With `timestamp_ca`, a file of certificates, it is intact only if such an authority has timestamped it.
     """
-    if not is_remote(source) and isinstance(store := getattr(source, "_store", source), BundleStore):
+    if not is_remote(source) and isinstance(store := held_by(source), BundleStore):
         if keys or checkpoints or timestamp_ca:
             raise ConfigurationError("a Bundle was verified as it was opened; give it the keys, or use verify_bundle")
         return _report(store.findings)
     authorities = read_authorities(timestamp_ca)
+    pem = as_pem(authorities) if authorities else None
+    return _judge(lambda trusted, kept: verify_with(source, _texts(trusted), _texts(kept), pem), keys, checkpoints)
 
-    def check(trusted: list[VerifierKey], kept: list[Checkpoint]) -> Verification:
-        return verify_with(
-            source, list(map(str, trusted)), list(map(str, kept)), *[as_pem(authorities or [])] * bool(authorities)
-        )
 
-    return _judge(check, keys, checkpoints)
+def _texts(given: Iterable[object]) -> list[str]:
+    return list(map(str, given))
 
 
 @served

@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 import orjson
 
 from ledger._domain.erasure import reaches
-from ledger._encoding import wide_encoding
 from ledger._errors import ConfigurationError, ConflictError, NewerFormatError
 from ledger._proof import merkle
 from ledger._proof.checkpoint import ORIGIN_PREFIX, Checkpoint, note_of, parse_checkpoint
@@ -77,7 +76,23 @@ class _Reader:
 
     def read(self, outside: Sequence[Checkpoint]) -> None:
         records = self._records()
-        header = next(records)
+        checkpoint = self._read_header(header := next(records))
+        after_events = self._read_events(records, checkpoint)
+        self._check_manifest(self._read_rest(after_events, records, checkpoint), checkpoint.origin)
+        if self._whole:
+            self._whole.finish()
+        self.report.complete = self._whole is not None
+        if self._unexplained:
+            first = min(positions[0] for positions in self._unexplained.values())
+            self.report.fault("its content is missing, and no erasure accounts for that", first)
+        self.report.sealed = self.report.events if self._keys else 0
+        self.report.notes += _describe(header, checkpoint, self._whole)
+        if not self._keys:
+            self.report.notes.append("Pass the signer's key with --key.")
+        for given in outside if not self.report.problems else ():
+            self._compare(given, checkpoint)
+
+    def _read_header(self, header: dict[str, Any]) -> Checkpoint:
         if header.get("format") != layout.FORMAT:
             raise ProofError("this is not a bundle")
         if (version := _field(header, "version", int)) > layout.VERSION:
@@ -91,19 +106,29 @@ class _Reader:
         self.report.origin, self.report.checkpoint = checkpoint.origin, checkpoint.text
         self._keys = self._keys or Home(checkpoint.origin.removeprefix(ORIGIN_PREFIX)).verifier_keys()
         self._require_signature(note_of(checkpoint), "the checkpoint", checkpoint.origin)
-        with_content, last = _field(header, "with_content", bool), 0
+        with_content = _field(header, "with_content", bool)
         self.report.selection, self.report.with_content = _scope(header)._asdict(), with_content
         if header.get("stretch") is not None:
             if list(map(type, stretch := _field(header, "stretch", list))) != [int, int]:
                 raise ProofError("its 'stretch' is missing or malformed")
             self._whole = Completeness(Rule(_scope(header), with_content), stretch[0], stretch[1], checkpoint.size)
+        return checkpoint
+
+    def _read_events(self, records: Iterator[dict[str, Any]], checkpoint: Checkpoint) -> dict[str, Any]:
+        """Returns the first line that is no event."""
+        last = 0
         while "position" in (record := next(records)):
             self.position = _field(record, "position", int)
             if self.position <= last:
                 raise ProofError("the event is repeated or out of order")
-            self._check_event(record, checkpoint, with_content)
+            self._check_event(record, checkpoint)
             last, self.position = self.position, None
-        # Receipts, and any kind of line that a later release adds, rest on the manifest alone.
+        return record
+
+    def _read_rest(
+        self, record: dict[str, Any], records: Iterator[dict[str, Any]], checkpoint: Checkpoint
+    ) -> dict[str, Any]:
+        """Returns the manifest's line. Receipts, and any kind of line that a later release adds, rest on that alone."""
         last = 0
         while "manifest" not in record:
             if self._whole and "bare" in record:
@@ -116,19 +141,7 @@ class _Reader:
                 self.stamps.append(_stamp(record, checkpoint))
             if "position" in (record := next(records)):
                 raise ProofError("an event stands apart from the others")
-        self._check_manifest(record, checkpoint.origin)
-        if self._whole:
-            self._whole.finish()
-        self.report.complete = self._whole is not None
-        if self._unexplained:
-            first = min(positions[0] for positions in self._unexplained.values())
-            self.report.fault("its content is missing, and no erasure accounts for that", first)
-        self.report.sealed = self.report.events if self._keys else 0
-        self.report.notes += _describe(header, checkpoint, self._whole)
-        if not self._keys:
-            self.report.notes.append("Pass the signer's key with --key.")
-        for given in outside if not self.report.problems else ():
-            self._compare(given, checkpoint)
+        return record
 
     def _compare(self, given: Checkpoint, own: Checkpoint) -> None:
         if given.origin == own.origin and given.size != own.size:
@@ -161,7 +174,7 @@ class _Reader:
                 raise ProofError("the bundle is cut short: it has no manifest" if cut else "it is not a JSON object")
             yield record
 
-    def _check_event(self, record: dict[str, Any], checkpoint: Checkpoint, with_content: bool) -> None:
+    def _check_event(self, record: dict[str, Any], checkpoint: Checkpoint) -> None:
         position = record["position"]
         envelope = _proven(record, position, checkpoint)
         digest, run_id = envelope.get("content_digest"), str(envelope.get("run_id"))
@@ -172,7 +185,7 @@ class _Reader:
         if "content" in record:
             if sha256(_field(record, "content", str).encode()).hexdigest() != digest:
                 raise ProofError("its content does not match the digest in its envelope")
-        elif digest and with_content:
+        elif digest and self.report.with_content:
             self._unexplained.setdefault(run_id, []).append(position)
             self.report.erased += 1
         self.report.events += 1
@@ -207,8 +220,8 @@ def _conversion(line: bytes) -> str | None:
     """What a shell, an editor, git or a mail program did to the file, as its first line shows."""
     if line.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         return "the file is compressed"
-    if wide := wide_encoding(line):
-        return f"the file was saved as {wide[:6].upper()}"
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "the file was saved as UTF-16"
     if layout.FORMAT.encode() not in line:
         return None
     if line.startswith(codecs.BOM_UTF8):

@@ -17,9 +17,10 @@ from ledger._store.mapper import Row
 from ledger._store.raw import place_row
 from projections._bundle.reading import check_bundle
 from projections._bundle.rule import Envelope, Scope
+from projections._query.source import PartialStore
 
 
-class BundleStore(Store):
+class BundleStore(PartialStore):
     """It is read-only, and its positions have gaps. The file is read once, so what was checked is what is shown."""
 
     def __init__(self, path: str, keys: Sequence[VerifierKey], authorities: Authorities | None) -> None:

@@ -181,7 +181,9 @@ def _receipt(store: Store, family: dict[str, Any], size: int) -> Line:
     misfiled += (start for run_id, start in starts.items() if run_id not in family and start <= size)
     if misfiled:
         raise _refusal(f"at position {min(misfiled)}, the event is not filed under its own run in the table lookups")
-    return {"receipt": receipts.build(load(store, root, through=size), clock.now()).model_dump(mode="json")}
+    return {
+        "receipt": receipts.build(load(store, root, through=size, present=False), clock.now()).model_dump(mode="json")
+    }
 
 
 def _refusal(why: str) -> InconsistentHistoryError:

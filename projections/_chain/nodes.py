@@ -15,12 +15,10 @@ from projections._learning.misses import MissFinding
 from projections._query.ids import short
 from projections._receipt.calls import tool_call
 from projections._receipt.model import ToolCall
-from projections._receipt.words import effect_word
+from projections._receipt.words import effect_word, verdict_word
 from projections._view import View
 
 NodeKind = Literal["run", CauseKind, "action", "invocation", "result", "check"]
-
-_VERDICTS = {True: "achieved", False: "missed", None: None}
 
 
 class ChainNode(View):
@@ -74,7 +72,7 @@ class _Links:
         yield self._node(started, "run", causes, text(started, "task"), status=status, achieved=history.achieved)
         for cause_id, cause in history.causes.items():
             achieved = judged.achieved if (judged := history.judgements.get(cause_id)) else None
-            facts = {"status": history.steps.get(cause_id) or _VERDICTS[achieved], "achieved": achieved}
+            facts = {"status": history.steps.get(cause_id) or verdict_word(achieved), "achieved": achieved}
             yield self._node(cause, cause.kind, self._rooted(cause.causes), text(cause, "summary"), **facts)
         for check in history.checks:
             call, name = history.source_of(check), text(check, "name")

@@ -23,7 +23,10 @@ def line(value: object, limit: int = 300) -> str:
     """One line of at most `limit` characters, with anything unprintable spelled out."""
     text = "" if value is None else str(value)
     text = re.sub(r"[ \t]*\r?\n\s*", " ↵ ", text[: limit * 4].strip(" \t\r\n"))
-    text = spelled_out(text)
+    return shortened(spelled_out(text), limit)
+
+
+def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 

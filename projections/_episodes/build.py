@@ -13,7 +13,6 @@ from projections._extract import Extract, select
 from projections._history.chat import chat_of
 from projections._history.fold import History, RunStatus, text
 from projections._history.motives import MotiveFinder, Motives
-from projections._history.tasks import is_erased
 from projections._learning.misses import Misses, MissFinding
 from projections._query.choice import Choice
 from projections._query.ids import RunId
@@ -25,6 +24,7 @@ from projections._receipt.build import checks_of, goals_of
 from projections._receipt.call_detail import call_detail
 from projections._receipt.measuring import measured_change
 from projections._receipt.model import Check, GoalOutcome, MeasuredChange, Measurement
+from projections._receipt.words import verdict_word
 from projections._view import View
 
 
@@ -164,11 +164,11 @@ def episode(store: Store, history: History, now: str, misses: Misses) -> Episode
         started_at=history.time(started),
         task=text(started, "task"),
         goal=goals[0].summary if goals else text(started, "task"),
-        outcome=None if history.achieved is None else "achieved" if history.achieved else "missed",
+        outcome=verdict_word(history.achieved),
         score=history.score,
         status=history.status(now),
         operational_failures=sum(step.failure_layer is not None for step in steps),
-        erased=is_erased(history),
+        erased=history.erased,
         goals=goals,
         steps=steps,
         checks=checks_of(history),

@@ -37,7 +37,7 @@ class Format(NamedTuple):
         if not self.every_type and (unknown := extract.passed_over()):
             extract.notes.append(f"events of a type that this release does not know: {unknown:,}; only jsonl has them")
         # Where each run is an example of its own, as in training data, a child is no part of its parent's.
-        if {"--with-children", "--no-content"} <= self.honours and not self.seals:
+        if {"--with-children", "--no-content"} <= self.honours:
             extract.notes += _children_left_out(extract)
         if extract.untimed:
             extract.notes.append(

@@ -18,7 +18,7 @@ MOST_DETAILS = 300
 
 def write(extract: Extract, file: BinaryIO) -> int:
     assert extract.selection.run_id
-    history = load(extract.store, extract.selection.run_id, through=extract.head).as_present()
+    history = load(extract.store, extract.selection.run_id, through=extract.head)
     view = run_view(extract.store, read(extract.store, history, extract.now), size=extract.head)
     view["findings"] = Misses(extract.store, extract.head).findings(history)
     lines = view["table"].items

@@ -6,24 +6,23 @@ import orjson
 
 from ledger._errors import StoreError
 from ledger._store.mapper import Stored
-from projections._exports.lines import json_text
+from projections._exports.lines import write_lines
 from projections._extract import Extract
 
 
 def write(extract: Extract, file: BinaryIO) -> int:
-    count = 0
-    for row in extract.rows(content=extract.selection.content):
-        try:
-            line = _line(extract, row)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise StoreError(f"the event at position {row.id} is damaged; run `ledger verify`") from error
-        if line:
-            file.write(line + b"\n")
-            count += 1
-    return count
+    rows = extract.rows(content=extract.selection.content)
+    return write_lines(filter(None, (_line(extract, row) for row in rows)), file)
 
 
-def _line(extract: Extract, row: Stored) -> bytes | None:
+def _line(extract: Extract, row: Stored) -> dict[str, Any] | None:
+    try:
+        return _if_covered(extract, row)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise StoreError(f"the event at position {row.id} is damaged; run `ledger verify`") from error
+
+
+def _if_covered(extract: Extract, row: Stored) -> dict[str, Any] | None:
     event: dict[str, Any] = orjson.loads(row.state)
     if not (
         extract.covers_run(event.get("run_id"))
@@ -37,4 +36,4 @@ def _line(extract: Extract, row: Stored) -> bytes | None:
         if row.content is not None:
             # With the salt, a copy could confirm a guess against the digest that outlives an erasure.
             del event["content"]["salt"]
-    return json_text({"position": row.id, **event})
+    return {"position": row.id, **event}

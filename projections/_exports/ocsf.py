@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 from ledger._domain.action import Action
 from ledger._domain.times import moment
-from projections._exports.lines import json_text
+from projections._exports.lines import write_lines
 from projections._extract import Extract
 from projections._receipt.call_detail import CallDetail
 from projections._receipt.model import MeasuredChange
@@ -31,12 +31,8 @@ _UNMAPPED = (
 
 def write(extract: Extract, file: BinaryIO) -> int:
     product = {"name": "execution-ledger", "version": version("execution-ledger")}
-    count = 0
-    for call in extract.calls():
-        if call.started.tool_id is not None:
-            file.write(json_text(_activity(extract, call, product)) + b"\n")
-            count += 1
-    return count
+    calls = (call for call in extract.calls() if call.started.tool_id is not None)
+    return write_lines((_activity(extract, call, product) for call in calls), file)
 
 
 def _activity(extract: Extract, call: Action, product: dict[str, str]) -> dict[str, Any]:

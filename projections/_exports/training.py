@@ -5,7 +5,6 @@ from typing import Any
 
 from projections._extract import Extract
 from projections._history.fold import History
-from projections._history.tasks import is_erased
 
 Line = dict[str, Any]
 
@@ -13,7 +12,7 @@ Line = dict[str, Any]
 def whole_runs(extract: Extract) -> Iterator[History]:
     erased = 0
     for history in extract.histories():
-        if is_erased(history):
+        if history.erased:
             erased += 1
         else:
             yield history

@@ -11,7 +11,7 @@ import orjson
 from ledger._domain import shapes
 from ledger._domain.action import Action
 from projections._history.conversation import Spoken, conversation
-from projections._history.fold import ERASED, History
+from projections._history.fold import History, output_of
 
 Message = dict[str, Any]
 Part = Spoken | Action
@@ -114,8 +114,7 @@ def _input(call: Action) -> Any:
 
 
 def _output(call: Action) -> Any:
-    answer = call.answer
-    return answer and (ERASED if answer.erased else answer.said("output", answer.said("truncated", {}).get("head")))
+    return output_of(call.answer) if call.answer else None
 
 
 def _result(call: Action, now: str) -> str | None:

@@ -26,10 +26,11 @@ class Spoken(NamedTuple):
         return self.event.said("shape")
 
 
-def text_of(message: MessageRecorded, holder: Event | None) -> str | None:
-    """`holder` is the event that its `said_in` names."""
+def text_of(message: MessageRecorded, history: History) -> str | None:
+    """Its own, or that of the task or the cause that its `said_in` names."""
     if message.said_in is None:
         return text(message, "text")
+    holder = history.started if message.said_in == history.id else history.causes.get(message.said_in)
     whole = holder and text(holder, "task" if holder.type == "run.started" else "summary")
     return whole[slice(*message.span)] if whole and message.span and holder and not holder.erased else whole or ERASED
 
@@ -44,19 +45,17 @@ def role_of(cause: CauseRecorded, provenance: str) -> Role | None:
 def conversation(history: History, *, shapes: bool = False) -> list[Spoken | Action]:
     """Of the run alone, without its children. With `shapes`, also the events that only keep a chat's spelling."""
     cited = {message.said_in for message in history.messages}
-    reasons = {message.originator_id: message.said_in for message in history.messages}
     found: list[Spoken | Action] = []
     awaited: dict[str, deque[int]] = defaultdict(deque)
     reasoned: dict[str | None, int] = {}
     for event in _in_order(history):
         if isinstance(event, MessageRecorded) and (shapes or not event.shaping):
-            holder = history.started if event.said_in == history.id else history.causes.get(event.said_in or "")
             calls = tuple(history.calls[one] for one in event.calls or () if one in history.calls)
             for call_id in (one for one in event.calls or () if one not in history.calls):
                 awaited[call_id].append(len(found))
             if event.role == "assistant":
-                reasoned[reasons[event.originator_id]] = len(found)
-            found.append(Spoken(event, event.role, text_of(event, holder), bool(event.thinking), calls))
+                reasoned[event.said_in] = len(found)
+            found.append(Spoken(event, event.role, text_of(event, history), bool(event.thinking), calls))
         elif isinstance(event, CauseRecorded):
             if event.originator_id not in cited and (role := role_of(event, history.started.provenance)):
                 if role == "assistant":

@@ -35,6 +35,11 @@ def text(event: Event | None, key: str) -> str | None:
     return None if value is None else str(value)
 
 
+def output_of(answer: Event) -> Any:
+    """Of one that was too large to keep, the start of its JSON text."""
+    return ERASED if answer.erased else answer.said("truncated", {}).get("head", answer.said("output"))
+
+
 def time_of(event: Event, provenance: str) -> str | None:
     return happened(event.type, event.source_time, event.timestamp, provenance)
 
@@ -132,6 +137,11 @@ class History:
     @property
     def tool_calls(self) -> list[Action]:
         return [call for call in self.calls.values() if call.started.tool_id is not None]
+
+    @property
+    def erased(self) -> bool:
+        """Any of its own content is gone."""
+        return any(event.erased for event in self.events)
 
     @property
     def standing_checks(self) -> list[CheckRecorded]:
@@ -257,13 +267,13 @@ def _gather(run: Run, events: list[Event]) -> History:
 
 
 def load(
-    store: Store, run_id: str, *, through: int | None = None, children: bool = True, content: bool = True
+    store: Store, run_id: str, *, through: int | None = None, children: bool = True, present: bool = True
 ) -> History:
-    """The run as it was known at a position, by default the newest. Without content, it all reads as erased."""
+    """The run up to a position, by default the newest. Unless it is `present`, this host's processes have no say."""
     last = store.head() if through is None else through
     members = store.family(run_id) if children else [run_id]
-    events = (event for member in members for event in store.run_events(member, content=content))
+    events = (event for member in members for event in store.run_events(member))
     if history := fold(event for event in events if (event.position or 0) <= last).get(run_id):
-        return history.as_present() if through is None else history
+        return history.as_present() if present else history
     when = "" if through is None else f" at position {through}"
     raise UnknownIdError(f"there is no run with the id {run_id!r}{when}")

@@ -22,7 +22,3 @@ def asked_of(history: History) -> str | None:
 
 def _by_text(task: str | None) -> str | None:
     return f"text {sha256(' '.join(task.split()).encode()).hexdigest()[:32]}" if task else None
-
-
-def is_erased(history: History) -> bool:
-    return any(event.erased for event in history.events)

@@ -68,6 +68,12 @@ def save(store: Store, after: int, through: int, rows: list[Row], wait: float) -
 
 
 def _start_afresh(transaction: Transaction, dialect: str) -> None:
+    # The rest takes the tables' owner, who may have built them before the first event and left them to a keeper.
+    if all(
+        _is_shaped(transaction.execute, dialect, kind) and not transaction.execute(f"SELECT 1 FROM {table} LIMIT 1")
+        for kind, table in TABLES.items()
+    ):
+        return
     position, identifier = ("INTEGER", "TEXT") if dialect == "sqlite" else ("BIGINT", "UUID")
     types = dict.fromkeys(_NUMBERS, "INTEGER") | dict.fromkeys(_IDS, identifier) | {"duration_us": position}
     for kind, table in TABLES.items():

@@ -13,12 +13,12 @@ from projections._extract import Extract, select
 from projections._history.fold import History
 from projections._learning.misses import Misses, MissFinding
 from projections._learning.patterns import Pattern, patterns_in
+from projections._learning.quoting import named, quoted
 from projections._learning.writes import differing, leaves, unnumbered
+from projections._query.arguments import bound
 from projections._query.ids import short
 from projections._query.labels import Labels
-from projections._query.numbers import whole
 from projections._query.period import Time
-from projections._query.quoting import named, quoted
 from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
@@ -72,9 +72,7 @@ def lessons(
     max_chars: int | None = None,
 ) -> Lessons:
     """Those from the most runs first. `task` is a task key, or else a piece of a task or most of its words."""
-    limit, room = (
-        one if one is None else whole(one, name, least=1) for name, one in (("limit", limit), ("max_chars", max_chars))
-    )
+    limit, room = bound(limit, "limit"), bound(max_chars, "max_chars")
     if not isinstance(task, str | None):
         raise ConfigurationError(f"task must be a key or a text, not {task!r}")
     with opened(source) as store:

@@ -2,6 +2,8 @@
 
 import re
 
+from projections._display.inert import shortened
+
 _LONGEST = 160
 _PREAMBLE = re.compile(
     r"(?:Error: )?(?:Exit code:? -?\d+|the command exited with code|Process exited with code|Wall time|Chunk ID|Output:"
@@ -30,5 +32,4 @@ def gist(message: str) -> str:
     line = next(filter(_TELLING.search, lines), lines[0] if lines else message.strip())[: 3 * _LONGEST]
     for pattern, mask in _MASKS:
         line = pattern.sub(mask, line)
-    line = line.strip().removeprefix("Error: ")
-    return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"
+    return shortened(line.strip().removeprefix("Error: "), _LONGEST)

@@ -10,9 +10,9 @@ from ledger._domain.event import Event
 from ledger._domain.run import RunStarted
 from ledger._store import Store
 from projections._history.fold import History, load
-from projections._history.tasks import is_erased, task_of
+from projections._history.tasks import task_of
+from projections._learning.quoting import named, quoted
 from projections._learning.writes import Difference, Kind, Write, differences, only_reads, write_of, writes_of
-from projections._query.quoting import named, quoted
 from projections._view import View
 
 _MOST_SIBLINGS, _MOST_FINDINGS, _MOST_ARGUMENTS = 8, 10, 5
@@ -58,16 +58,16 @@ class Misses:
             self._head = head
             self._references.cache_clear()
 
-    def findings(self, history: History, *, by_expected: bool = True) -> list[MissFinding]:
+    def findings(self, history: History) -> list[MissFinding]:
         """The likeliest first. None unless the run is known to have missed its goal."""
-        if history.achieved is not False or is_erased(history):
+        if history.achieved is not False or history.erased:
             return []
         if self._store.children(history.id) and not history.children:
             history = load(self._store, history.id, through=self._head)
-        if any(map(is_erased, history.family())):
+        if any(member.erased for member in history.family()):
             return []
         own, expected = writes_of(history), history.details.get("expected")
-        if by_expected and expected is not None:
+        if expected is not None:
             classes = {call.started.tool_id: call.started.action_class for call in history.tool_calls}
             wanted = (one for one in expected["actions"] if not only_reads(one["tool"], classes.get(one["tool"])))
             return _ranked(own, {None: [write_of(one["tool"], one.get("input")) for one in wanted]})
@@ -82,7 +82,7 @@ class Misses:
         newest_first = reversed(agents)
         for run_id in sorted(newest_first, key=lambda run_id: agents[run_id] != agent):
             sibling = load(self._store, run_id, through=self._head)
-            if sibling.achieved and not any(map(is_erased, sibling.family())):
+            if sibling.achieved and not any(member.erased for member in sibling.family()):
                 found[run_id] = writes_of(sibling)
             if len(found) == _MOST_SIBLINGS:
                 break

@@ -6,13 +6,12 @@ from typing import Any, Literal
 
 from projections._extract import Extract, select
 from projections._history.fold import History, time_of
-from projections._history.tasks import is_erased
 from projections._learning.intervals import differ
+from projections._learning.quoting import named, quoted
 from projections._learning.sightings import Key, Kind, Sighting, sightings
 from projections._query.ids import RunId
 from projections._query.labels import Labels
 from projections._query.period import Time
-from projections._query.quoting import named, quoted
 from projections._query.served import served
 from projections._query.source import Source, opened
 from projections._view import View
@@ -116,7 +115,7 @@ def patterns_in(histories: Iterable[History], tool: str | None, now: str) -> lis
     seen: dict[Key, _Seen] = defaultdict(_Seen)
     runs: list[tuple[str | None, bool | None]] = []
     for history in histories:
-        if not is_erased(history):
+        if not history.erased:
             for sighting in sightings(history, now):
                 if tool in (None, sighting.key.tool):
                     seen[sighting.key].add(len(runs), sighting, now)

@@ -3,27 +3,25 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from math import comb
 
 from ledger import _clock as clock
 from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError
 from projections._cost import Response, usage_of
-from projections._history.fold import verdict
 from projections._history.tasks import task_of
 from projections._index import Index, consult
-from projections._index.rows import CallRow, GoalRow, RunRow, UsageRow
+from projections._index.rows import RunRow
+from projections._index.runs import with_their_rows
 from projections._learning.compared import ComparedGroup, Comparison
 from projections._learning.intervals import Estimate, gain, mean, share
+from projections._metrics.statistics import LARGEST_K, chance_all_pass
+from projections._query.arguments import named
 from projections._query.labels import Labels, labelled_in, labels_in
-from projections._query.names import named
 from projections._query.period import Time, period
 from projections._query.served import served
 from projections._query.source import Source, all_opened
-from projections._runs import outcomes_of
 
-_PAGE, _LARGEST_K = 200, 10
+_PAGE = 200
 _VERSION = ("agent-version", "agent_version", "version")
 
 
@@ -79,27 +77,21 @@ def compare(
 
 def _trials(index: Index) -> Iterator[tuple[RunRow, RunStarted, _Trial]]:
     """Newest first, a child comes before its parent, to which it is added."""
-    rows, now, waiting = index.rows(RunRow), clock.now(), defaultdict[str, list[_Trial]](list)
-    while page := list(islice(rows, _PAGE)):
-        ids = [row.run_id for row in page]
-        calls, goals, usage = index.of_runs(CallRow, ids), index.of_runs(GoalRow, ids), index.of_runs(UsageRow, ids)
-        starts = {
-            one.run_id: one for one in index.store.search.events(positions=[r.position for r in page], content=True)
-        }
-        for row in page:
-            trial, own = _Trial(), [call.at(now) for call in calls[row.run_id] if not call.linked]
-            trial.denials = sum(call.status == "denied" for call in own)
-            trial.layers.update(call.layer for call in own if call.layer and call.status != "denied")
-            trial.responses = [*{one.response_id: one.response for one in usage[row.run_id]}.values()]
-            for child in waiting.pop(row.run_id, ()):
-                trial.denials, trial.layers = trial.denials + child.denials, trial.layers + child.layers
-                trial.responses += child.responses
-            if row.parent_run_id:
-                waiting[row.parent_run_id].append(trial)
-            elif isinstance(started := starts.get(row.run_id), RunStarted):
-                used, trial.achieved = usage_of(trial.responses), verdict(outcomes_of(goals[row.run_id]))
-                trial.cost = used.cost if used else None
-                yield row, started, trial
+    waiting = defaultdict[str, list[_Trial]](list)
+    for run in with_their_rows(index, index.rows(RunRow), clock.now(), _PAGE):
+        trial, own = _Trial(), [call for call in run.calls if not call.linked]
+        trial.denials = sum(call.status == "denied" for call in own)
+        trial.layers.update(call.layer for call in own if call.layer and call.status != "denied")
+        trial.responses = run.responses
+        for child in waiting.pop(run.row.run_id, ()):
+            trial.denials, trial.layers = trial.denials + child.denials, trial.layers + child.layers
+            trial.responses += child.responses
+        if run.row.parent_run_id:
+            waiting[run.row.parent_run_id].append(trial)
+        elif run.started:
+            used = usage_of(trial.responses)
+            trial.achieved, trial.cost = run.achieved, used.cost if used else None
+            yield run.row, run.started, trial
 
 
 def _group_of(by: str, started: RunStarted, trial: _Trial, labels: dict[str, str]) -> str | None:
@@ -134,7 +126,7 @@ def _compared(by: str, groups: dict[str, Tasks], ungrouped: int) -> Comparison:
                 other_runs=sum(map(len, tasks.values())) - sum(map(len, trials)),
                 success=share(verdicts) if judged else None,
                 gain=gain(verdicts, first) if judged and first is not verdicts else None,
-                pass_k={str(k): _pass_k(verdicts, k) for k in range(2, min(fewest, _LARGEST_K) + 1)},
+                pass_k={str(k): _pass_k(verdicts, k) for k in range(2, min(fewest, LARGEST_K) + 1)},
                 cost=mean(priced) if shared and all(priced) else None,
                 denials=_per_run(trials, lambda one: one.denials) if shared else None,
                 failures={layer: _per_run(trials, lambda one: one.layers[layer]) for layer in layers},  # noqa: B023
@@ -153,7 +145,7 @@ def _verdicts(trials: list[_Trial]) -> list[float]:
 
 
 def _pass_k(verdicts: list[list[float]], k: int) -> Estimate:
-    return share([[comb(int(sum(task)), k) / comb(len(task), k)] for task in verdicts])
+    return share([[chance_all_pass(len(task), int(sum(task)), k)] for task in verdicts])
 
 
 def _per_run(trials: list[list[_Trial]], count: Callable[[_Trial], int]) -> Estimate:

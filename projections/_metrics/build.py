@@ -16,15 +16,16 @@ from projections._cost import Bill, cost_of, total
 from projections._history.fold import RunStatus, verdict
 from projections._index import Index, consult
 from projections._index.rows import CallRow, GoalRow, Row, RunRow, UsageRow
+from projections._index.runs import outcomes_of
 from projections._metrics.model import ActionCounts, Breakdown, GoalCounts, ToolCounts
 from projections._metrics.statistics import Buckets, Durations, pass_k
 from projections._metrics.view import Metrics
+from projections._query.arguments import named
 from projections._query.labels import Labels, labelled_in
-from projections._query.names import named
 from projections._query.period import Period, Time, period
 from projections._query.served import served
 from projections._query.source import Source, all_opened
-from projections._runs import outcomes_of, status_of
+from projections._runs import status_of
 
 _ROWS_AT_ONCE = 2000
 _RANKED = 10

@@ -13,7 +13,7 @@ from projections._metrics.model import Latency, TimeBucket
 Unit = Literal["minute", "hour", "day", "month"]
 
 _DIGITS = 3
-_LARGEST_K = 10
+LARGEST_K = 10
 # For each unit, the longest span in hours that it is used for, and how much of a stamp names it.
 _UNITS: dict[Unit, tuple[float, int]] = {
     "minute": (3, 16),
@@ -86,11 +86,16 @@ class Buckets:
         ]
 
 
+def chance_all_pass(runs: int, passes: int, k: int) -> float:
+    """One task's pass^k: of all ways to draw k of its runs, the share in which every one passed."""
+    return comb(passes, k) / comb(runs, k)
+
+
 def pass_k(tasks: list[tuple[int, int]]) -> dict[str, Any]:
-    """From each task's runs and passes: of all ways to draw k of its runs, the share in which every one passed."""
+    """From each task's runs and passes, the mean over the tasks that were run at least k times."""
     chances = {
-        str(k): sorted(comb(passes, k) / comb(runs, k) for runs, passes in tasks if runs >= k)
-        for k in range(1, min(max((runs for runs, _ in tasks), default=0), _LARGEST_K) + 1)
+        str(k): sorted(chance_all_pass(runs, passes, k) for runs, passes in tasks if runs >= k)
+        for k in range(1, min(max((runs for runs, _ in tasks), default=0), LARGEST_K) + 1)
     }
     return {
         "pass_k": {k: round(sum(each) / len(each), 6) for k, each in chances.items()},

@@ -29,6 +29,7 @@ _TEXTS: dict[Any, Any] = {Collection[str]: str | list[str], Sequence[str] | None
 
 
 def is_remote(source: object) -> bool:
+    """An address, a `Ledger` opened at one, or a `RemoteStore`, whose class is too slow to import for this."""
     return is_served(source) or getattr(source, "_remote", None) is not None or hasattr(source, "connection")
 
 

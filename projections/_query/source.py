@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from ledger._errors import ConfigurationError
@@ -17,20 +17,26 @@ Source: TypeAlias = "Ledger | Store | RemoteStore | str | os.PathLike[str]"
 """Only what is marked `served`, or uses `reached`, takes a server."""
 
 
+class PartialStore(Store):
+    """It has its ledger's id, but only some of the events, as a bundle does."""
+
+
+def held_by(source: Source) -> object:
+    """The store of a `Ledger` or a `Bundle`. Any other source stands for itself."""
+    return getattr(source, "_store", source)
+
+
 @contextmanager
 def opened(source: Source, access: Access = "read") -> Iterator[Store]:
     """A location is opened, never created, and closed again. What was already open stays so."""
-    if isinstance(source, str | os.PathLike) and not hasattr(source, "_store"):
-        store = Store(source, access)
-        try:
+    held = held_by(source)
+    if isinstance(held, Store):
+        yield held
+    elif isinstance(held, str | os.PathLike):
+        with closing(Store(held, access)) as store:
             yield store
-        finally:
-            store.close()
-        return
-    found = getattr(source, "_store", source)
-    if not isinstance(found, Store):
+    else:
         raise ConfigurationError(f"a projection reads a Ledger, a path or a URL, not {type(source).__name__}")
-    yield found
 
 
 @contextmanager
@@ -41,9 +47,10 @@ def all_opened(sources: "Source | Sequence[Source]", access: Access = "read") ->
         stores: dict[str, Store] = {}
         for source in several:
             store = stack.enter_context(opened(source, access))
-            known = stores.setdefault(store.ledger_id, store)
-            if known is not store and (hasattr(known, "findings") or hasattr(store, "findings")):
+            if (known := stores.setdefault(store.ledger_id, store)) is store:
+                continue
+            if isinstance(known, PartialStore) or isinstance(store, PartialStore):
                 raise ConfigurationError("a bundle cannot be read together with more of its own ledger; name it alone")
-            if known is not store and store.head() > known.head():
+            if store.head() > known.head():
                 stores[store.ledger_id] = store
         yield list(stores.values())

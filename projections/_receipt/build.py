@@ -69,7 +69,7 @@ def receipt(source: Source, run: RunId) -> Receipt:
 def read_receipt(store: Store, history: History, now: str) -> Receipt:
     """With what lies outside the run: its agent's earlier tools, and the undos of its ancestors."""
     undone = undone_in(outermost(store, history), now)
-    return _build(history, now, _Shared(partial(earlier_digests, store), undone, earlier_than(history)), 0)
+    return _build(history, now, _Shared(partial(_earlier_digests, store), undone, earlier_than(history)), 0)
 
 
 def build(history: History, now: str) -> Receipt:
@@ -228,7 +228,7 @@ def _changed_tools(history: History, earlier: Digests) -> list[ChangedTool]:
     return changed
 
 
-def earlier_digests(store: Store, history: History) -> Digests:
+def _earlier_digests(store: Store, history: History) -> Digests:
     """Each tool as the agent last had it. A run that did not have the tool must not hide a change."""
     wanted, found = {name for name, _ in _own_digests(history)}, Digests()
     earlier = ids.runs_before(store, history.started.position or 0, agent=history.started.agent)

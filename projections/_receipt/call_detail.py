@@ -3,8 +3,7 @@
 from typing import Any
 
 from ledger._domain.action import Action
-from ledger._domain.event import Event
-from projections._history.fold import ERASED, text
+from projections._history.fold import ERASED, output_of, text
 from projections._receipt.calls import tool_call
 from projections._receipt.model import ToolCall
 
@@ -35,9 +34,3 @@ def input_of(call: Action) -> Any:
     if call.started.erased:
         return ERASED
     return call.started.said("input_preview") if call.arguments is None else call.arguments
-
-
-def output_of(answer: Event) -> Any:
-    if answer.erased:
-        return ERASED
-    return answer.said("truncated", {}).get("head", answer.said("output"))

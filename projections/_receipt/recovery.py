@@ -42,9 +42,7 @@ def recovery(
         return None
     safe = all(item.needs == "resume" for item in unsettled)
     counts = Counter[str](item.needs for item in unsettled)
-    open_calls = ", ".join(
-        f"{counts[need]} call{'s' * (counts[need] > 1)} {words}" for need, words in _NEEDS.items() if counts[need]
-    )
+    open_calls = ", ".join(f"{counted(counts[need], 'call')} {words}" for need, words in _NEEDS.items() if counts[need])
     summary = f"{'Safe' if safe else 'Not safe'} to resume: {open_calls or 'nothing is left to settle'}."
     if contradicted:
         summary += f" {counted(contradicted, 'resolution')} proved wrong, so check what was done on that word."

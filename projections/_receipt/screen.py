@@ -11,15 +11,10 @@ from projections._query.ids import short
 from projections._receipt.family import family
 from projections._receipt.model import ReceiptFields
 from projections._receipt.sections import Row, Section, sections
-from projections._receipt.text import draw, headline, period
-from projections._receipt.watching import watching_facts
+from projections._receipt.text import draw, head_facts, headline
 from projections._receipt.words import (
     contradiction,
-    intervention_words,
     notice_of,
-    setting_facts,
-    spelled,
-    surface_words,
     tally,
     undeclared,
 )
@@ -67,21 +62,8 @@ def _head(members: list[ReceiptFields]) -> Page:
     calls = [call for member in members for call in member.tools]
     redefined = dict.fromkeys(tool.name for member in members for tool in member.changed_tools)
     page.add(padded("Receipt", 8, "bold"), headline(receipt), cut="end")
-    facts = {
-        "Task": receipt.task.summary,
-        "Scope": spelled(receipt.task.scope),
-        "Run": receipt.run_id,
-        "Parent": receipt.parent_run_id,
-        "Started": period(receipt),
-        "Surfaces": ", ".join(surface_words(*members)),
-        **watching_facts(members),
-        **setting_facts(receipt),
-        "Ended": receipt.outcome.message,
-        "Also": ", ".join(intervention_words(*members)),
-    }
-    for label, value in facts.items():
-        if value:
-            page.add(padded(label, 8, "dim"), line(value), cut="end")
+    for label, value in head_facts(members, members).items():
+        page.add(padded(label, 8, "dim"), line(value), cut="end")
     if notice := notice_of({member.provenance for member in members}, calls):
         page.add(padded("Note", 8, "yellow"), notice)
     if redefined:

@@ -20,6 +20,7 @@ from projections._receipt.words import (
     intervention_words,
     notes,
     recovery_lines,
+    score_words,
     setting_facts,
     spelled,
     surface_words,
@@ -43,10 +44,28 @@ def headline(receipt: ReceiptFields) -> Text:
     agent, outcome = receipt.agent, receipt.outcome
     named = who(f"{agent.name} {agent.version or ''}".rstrip(), agent.authenticated)
     name, verdict = Text(line(named), "bold"), verdict_word(outcome.achieved)
-    return joined(name, marked(outcome.status), verdict and f"goal {verdict}", _score(outcome.score))
+    return joined(name, marked(outcome.status), verdict and f"goal {verdict}", score_words(outcome.score))
 
 
-def period(receipt: ReceiptFields) -> str:
+def head_facts(shown: list[ReceiptFields], whole_family: list[ReceiptFields]) -> dict[str, str]:
+    """Of the first of the runs that are `shown` together. A child, under its parent's head, has no `whole_family`."""
+    receipt = shown[0]
+    facts = {
+        "Task": receipt.task.summary,
+        "Scope": spelled(receipt.task.scope),
+        "Run": receipt.run_id,
+        "Parent": receipt.parent_run_id if whole_family else None,
+        "Started": _period(receipt),
+        "Surfaces": ", ".join(surface_words(*shown)),
+        **watching_facts(whole_family),
+        **setting_facts(receipt),
+        "Ended": receipt.outcome.message,
+        "Also": ", ".join(intervention_words(*shown)),
+    }
+    return {label: value for label, value in facts.items() if value}
+
+
+def _period(receipt: ReceiptFields) -> str:
     when = f"{clock_time(receipt.started_at)}{' UTC' * bool(receipt.started_at)}"
     if receipt.started_at and receipt.finished_at and receipt.finished_at >= receipt.started_at:
         when += f", for {span((moment(receipt.finished_at) - moment(receipt.started_at)).total_seconds() * 1000)}"
@@ -55,7 +74,7 @@ def period(receipt: ReceiptFields) -> str:
     return when
 
 
-def effect_cell(call: ToolCall, cells: int) -> Text:
+def _effect_cell(call: ToolCall, cells: int) -> Text:
     return padded(effect := effect_word(call), cells, _EFFECT_STYLES.get(effect, ""))
 
 
@@ -67,11 +86,7 @@ def scored_goals(receipt: ReceiptFields) -> list[GoalOutcome]:
 
 
 def goal_cells(achieved: bool | None, score: float | None, summary: str | None) -> tuple[Text, Text]:
-    return padded(marked(verdict_word(achieved) or "scored"), 11), joined(_score(score), line(summary))
-
-
-def _score(score: float | None) -> str | None:
-    return None if score is None else f"score {score:g}"
+    return padded(marked(verdict_word(achieved) or "scored"), 11), joined(score_words(score), line(summary))
 
 
 class _Section:
@@ -110,21 +125,8 @@ class _Section:
 
     def _head(self, receipt: ReceiptFields, title: str) -> None:
         self.add(padded(title, 8, "bold"), body=headline(receipt))
-        facts = {
-            "Task": receipt.task.summary,
-            "Scope": spelled(receipt.task.scope),
-            "Run": receipt.run_id,
-            "Parent": None if self.margin else receipt.parent_run_id,
-            "Started": period(receipt),
-            "Surfaces": ", ".join(surface_words(receipt)),
-            **({} if self.margin else watching_facts(list(family(receipt)))),
-            **setting_facts(receipt),
-            "Ended": receipt.outcome.message,
-            "Also": ", ".join(intervention_words(receipt)),
-        }
-        for label, value in facts.items():
-            if value:
-                self.add(padded(label, 8, "dim"), body=line(value))
+        for label, value in head_facts([receipt], [] if self.margin else list(family(receipt))).items():
+            self.add(padded(label, 8, "dim"), body=line(value))
         if receipt.notice:
             self.add(padded("Note", 8, "yellow"), body=receipt.notice)
         for tool in receipt.changed_tools:
@@ -150,7 +152,7 @@ class _Section:
                 "  ",
                 padded(marked(call.status), 11),
                 padded(call.decision or "", decisions, quiet) if decisions else "",
-                effect_cell(call, effects),
+                _effect_cell(call, effects),
                 body=padded(line(call.name) or "(no tool)", names),
                 rest=Text(line(call.target), "cyan"),
                 tag=short(call.action_id),

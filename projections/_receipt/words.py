@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from ledger._domain.measurement import UNDO
 from projections._cost import usage_words
@@ -198,7 +199,11 @@ def surface_words(*receipts: ReceiptFields) -> list[str]:
     return [name if name in known else f"{name} (inferred)" for name in names]
 
 
-def verdict_word(achieved: bool | None) -> str | None:
+def score_words(score: float | None) -> str | None:
+    return None if score is None else f"score {score:g}"
+
+
+def verdict_word(achieved: bool | None) -> Literal["achieved", "missed"] | None:
     return None if achieved is None else "achieved" if achieved else "missed"
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import get_args
 
 from ledger._domain.action import Action, fold_actions
-from ledger._domain.causes import CauseRecorded, GoalJudged
+from ledger._domain.causes import CauseRecorded
 from ledger._domain.conversation import MessageRecorded, Role
 from ledger._domain.event import Event
 from ledger._domain.result import Status
@@ -15,10 +15,10 @@ from ledger._store.mapper import decode
 from ledger._store.search import decoded
 from projections._extract import Extract, select
 from projections._history.conversation import role_of
-from projections._history.fold import is_main_goal, time_of, verdict
+from projections._history.fold import fold, time_of
+from projections._query.arguments import bound
 from projections._query.ids import RunId
 from projections._query.labels import Labels
-from projections._query.numbers import whole
 from projections._query.period import Time
 from projections._query.served import served
 from projections._query.source import Source, opened
@@ -87,8 +87,8 @@ def search(
     ):
         if given not in (None, *known):
             raise ConfigurationError(f"{name} is one of {', '.join(known)}, not {given!r}")
-    limit = None if limit is None else whole(limit, "limit", least=1)
-    before = None if before is None else whole(before, "before", least=1)
+    limit = bound(limit, "limit")
+    before = bound(before, "before")
     with opened(source, "write") as store:
         selection = select(store, run=run, agent=agent, tool=tool, labels=labels, since=since, until=until)
         finder = _Finder(Extract(store, selection), role, status, _OUTCOMES.get(outcome or ""))
@@ -166,13 +166,11 @@ class _Finder:
         return {message.said_in: message.role for message in messages if isinstance(message, MessageRecorded)}
 
     def _read_verdict(self, run_id: str) -> bool | None:
-        judged = self._store.search.events(filed=(run_id, 0), topics=["goal.judged"])
-        if not judged:
-            run = self._extract.run(run_id)
-            parent = self._extract.run(run.parent_run_id) if run else None
-            is_older = run and parent and (parent.position or 0) < (run.position or 0)
-            return self._verdict(parent.run_id) if parent and is_older else None
-        causes = self._store.search.events(filed=(run_id, 0), topics=["cause.recorded"])
-        goals = [cause.originator_id for cause in causes if isinstance(cause, CauseRecorded) and is_main_goal(cause)]
-        outcomes: dict[str | None, bool | None] = dict.fromkeys(goals)
-        return verdict(outcomes | {one.goal_id: one.achieved for one in judged if isinstance(one, GoalJudged)})
+        """A run that was not judged has its parent's."""
+        if (run := self._extract.run(run_id)) is None:
+            return None
+        if self._store.search.count(filed=(run_id, 0), topics=["goal.judged"]):
+            goals = self._store.search.events(filed=(run_id, 0), topics=["cause.recorded", "goal.judged"])
+            return fold([run, *goals])[run_id].achieved
+        parent = self._extract.run(run.parent_run_id)
+        return self._verdict(parent.run_id) if parent and (parent.position or 0) < (run.position or 0) else None

@@ -52,16 +52,16 @@ def content_of(row: Stored) -> Content:
 def passages(topic: str, content: Content) -> Iterator[tuple[Where, str]]:
     for key, where in SEARCHED.get(topic, {}).items():
         if (value := content.get(key)) is not None:
-            yield where, as_said(value)
+            yield where, _as_said(value)
 
 
-def as_said(value: Any) -> str:
+def _as_said(value: Any) -> str:
     """A value without JSON's quotes and escapes. Text that is itself JSON comes both ways."""
     if type(value) is str:
         if value.startswith(("{", "[")) and "\\" in value:
             with suppress(ValueError, RecursionError):
-                return f"{value}\n{as_said(orjson.loads(value))}"
+                return f"{value}\n{_as_said(orjson.loads(value))}"
         return value
     if type(value) is dict:
-        return ", ".join([f"{name}: {as_said(member)}" for name, member in value.items()])
-    return "\n".join(map(as_said, value)) if type(value) is list else orjson.dumps(value).decode()
+        return ", ".join([f"{name}: {_as_said(member)}" for name, member in value.items()])
+    return "\n".join(map(_as_said, value)) if type(value) is list else orjson.dumps(value).decode()

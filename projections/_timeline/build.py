@@ -13,7 +13,7 @@ from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._store import Store
 from projections._history.conversation import Spoken, conversation, role_of
-from projections._history.fold import History, RunStatus, fold, load, text
+from projections._history.fold import History, RunStatus, fold, load, output_of, text
 from projections._history.people import authenticated
 from projections._history.times import MADE_HERE
 from projections._query import ids
@@ -21,7 +21,7 @@ from projections._query.ids import RunId
 from projections._query.period import period
 from projections._query.served import served
 from projections._query.source import Source, opened
-from projections._receipt.call_detail import input_of, output_of
+from projections._receipt.call_detail import input_of
 from projections._receipt.calls import tool_calls
 from projections._receipt.model import ToolCall
 from projections._timeline.summaries import is_outdated, is_routine, summary

@@ -22,13 +22,13 @@ from ledger._domain.invocation import (
 )
 from ledger._domain.run import RunFinished, RunStarted
 from projections._cost import responses, usage_of, usage_words
-from projections._display.inert import span
+from projections._display.inert import shortened, span
 from projections._history.conversation import text_of
 from projections._history.fold import ERASED, History, predates_correction, text
 from projections._history.measured import relative
 from projections._history.people import actor_of, authenticated, who
 from projections._query.ids import short
-from projections._receipt.words import BETWEEN_CALLS, shared_words
+from projections._receipt.words import BETWEEN_CALLS, score_words, shared_words, verdict_word
 
 _LENGTH = 300
 _FOUND = {
@@ -70,8 +70,7 @@ def summary(event: Event, history: History) -> str:
     head, *said = _tool_words(event) if isinstance(event, ToolEvent) else _words(event, history)
     head = f"{head} (since corrected)" if is_outdated(event, history) else head
     tail = "; ".join(dict.fromkeys(" ".join(part[: 2 * _LENGTH].split()) for part in said if part))
-    line = f"{head}: {tail}" if tail else str(head)
-    return line if len(line) <= _LENGTH else f"{line[: _LENGTH - 1]}…"
+    return shortened(f"{head}: {tail}" if tail else str(head), _LENGTH)
 
 
 def _tool_words(event: ToolEvent) -> tuple[str | None, ...]:
@@ -120,10 +119,7 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
         case CauseRecorded():
             return event.kind.replace("_", " "), text(event, "summary")
         case MessageRecorded():
-            said = text_of(
-                event, history.started if event.said_in == history.id else history.causes.get(event.said_in or "")
-            )
-            return event.role + " thinks" * bool(event.thinking), said
+            return event.role + " thinks" * bool(event.thinking), text_of(event, history)
         case UsageRecorded():
             took = event.duration_us is not None and f"took {span(event.duration_us / 1000)}"
             return "usage", usage_words(usage_of(responses([event]))), took or None
@@ -133,13 +129,18 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
         case StepMoved():
             return f"plan step {event.status}", text(history.causes.get(event.originator_id), "summary")
         case GoalJudged():
-            outcome = {True: "achieved", False: "missed", None: "judged"}[event.achieved]
+            outcome = verdict_word(event.achieved) or "judged"
             goal = text(history.causes.get(event.goal_id or ""), "summary")
-            return f"{'goal' if event.goal_id else 'task'} {outcome}", goal, _score(event.score), text(event, "note")
+            return (
+                f"{'goal' if event.goal_id else 'task'} {outcome}",
+                goal,
+                score_words(event.score),
+                text(event, "note"),
+            )
         case EvaluationRecorded():
             return (
                 f"evaluated by {who(actor_of(event), authenticated(event))}",
-                _score(event.score),
+                score_words(event.score),
                 text(event, "note"),
             )
         case CheckRecorded():
@@ -168,7 +169,3 @@ def _words(event: Event, history: History) -> tuple[str | None, ...]:
 
 def _by(event: Event) -> str | None:
     return f"by {who(name, authenticated(event))}" if (name := event.said("by")) else None
-
-
-def _score(score: float | None) -> str | None:
-    return None if score is None else f"score {score:g}"

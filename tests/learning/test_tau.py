@@ -1,6 +1,7 @@
 """τ-bench's 200 airline runs. What is expected is read from its own file, without our code."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -66,7 +67,7 @@ def test_siblings_alone_name_a_write_that_the_expected_actions_show_to_be_wrong(
     misses = Misses(store, store.head())
 
     firsts = [
-        (misses.findings(load(store, episode.run_id), by_expected=False)[:1], run)
+        (misses.findings(replace(load(store, episode.run_id), details={}))[:1], run)
         for run, episode in zip(runs, episodes, strict=True)
         if not run["reward"] and run["task_id"] in solved
     ]

@@ -99,6 +99,18 @@ def test_several_ledgers_are_paged_as_one_and_none_counts_twice(ledger, location
     assert projections.metrics(both).tools.succeeded == 7
 
 
+def test_a_bundle_is_not_counted_together_with_its_own_ledger(sqlite_path, tmp_path):
+    with Ledger(sqlite_path) as ledger:
+        ledger.run(agent="a").finish()
+        projections.make_bundle(ledger, path := tmp_path / "all.bundle")
+
+    with projections.Bundle(path) as bundle:
+        for sources in ([bundle, sqlite_path], [sqlite_path, bundle]):
+            with pytest.raises(ConfigurationError, match="name it alone"):
+                projections.runs(sources)
+        assert len(projections.runs([bundle, bundle])) == 1
+
+
 def test_goals_count_as_last_judged_and_pass_k_draws_without_replacement(ledger):
     for task, outcomes in {"t1": "++-", "t2": "+-", "once": "+"}.items():
         for outcome in outcomes:

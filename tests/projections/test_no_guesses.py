@@ -47,6 +47,23 @@ def test_a_killed_run_and_its_action_read_unknown_after_a_day_of_silence(ledger,
     assert projections.runs(location)[0].status == "cancelled"
 
 
+def test_a_run_whose_process_is_gone_reads_unknown_in_every_view(sqlite_path):
+    with spawn(KILLED, sqlite_path) as process:
+        assert process.wait() == -signal.SIGKILL
+
+    compared = projections.diff(sqlite_path, "last", other="last")
+
+    assert {
+        projections.receipt(sqlite_path, "last").outcome.status,
+        projections.runs(sqlite_path)[0].status,
+        projections.timeline(sqlite_path, "last").status,
+        projections.chain(sqlite_path, "last").nodes[0].status,
+        next(projections.episodes(sqlite_path)).status,
+        compared.before.status,
+        compared.after.status,
+    } == {"unknown"}
+
+
 def test_a_run_with_no_recorded_end_does_not_pass_by_growing_old(ledger):
     ledger.run(agent="a").execute("look", X)
 

@@ -10,7 +10,6 @@ from ledger._domain.action import Action
 from ledger._domain.findings import ChangeRecorded
 from projections._history.fold import History
 from projections._history.measured import Coverage, is_command, relative, surveys
-from projections._history.tasks import is_erased
 from projections._query.globs import fits
 from projections._receipt.measuring import measurement
 from projections._receipt.words import shared_words
@@ -23,7 +22,7 @@ _CHAINED = re.compile(r"[;&|<>`\n]|\$\(")
 
 def stray_writes(history: History, globs: Sequence[str]) -> Iterator[Stray]:
     """Of what happened or may have. A command that only seems to look counts too, and nobody's changes never do."""
-    erased = is_erased(history)
+    erased = history.erased
     measured: dict[str | None, list[ChangeRecorded]] = defaultdict(list)
     for change in history.changes:
         if change.measured:
