@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from typing import Any, Unpack, overload
+from typing import Any, Generic, Unpack, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from ledger._domain.arguments import positive
 from ledger._domain.result import ActionClass
@@ -12,8 +14,12 @@ from ledger._tools.spec import ToolSpec, specify
 
 DEFAULT_TIMEOUT_MS = 30_000
 
+# With these defaults a bare `Tool` is any tool, also to a strict type checker.
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
 
-class Tool:
+
+class Tool(Generic[P, R]):
     """A function that a ledger can govern, with what was declared of it. That cannot be changed.
 
     Calling it directly runs the function, ungoverned and unrecorded.
@@ -31,16 +37,16 @@ class Tool:
     key: str | None
     isolation: str | Sandbox
     watch: tuple[str, ...]
-    function: Callable[..., Any]
+    function: Callable[P, R]
 
-    def __init__(self, function: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
+    def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
         if not callable(function):
             raise ConfigurationError(f"a tool must be a function, not {function!r}; options are keyword-only")
         self._spec = specify(function, options)
-        self.__doc__ = function.__doc__
+        self.__doc__, self.__wrapped__ = function.__doc__, function
         vars(self).update({name: getattr(self._spec, name) for name in Tool.__annotations__})
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     def __repr__(self) -> str:
@@ -62,9 +68,9 @@ class Tool:
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Declare a sync or async function as a tool. That grants nothing: only a policy does."""
     return (lambda function: Tool(function, **options)) if function is None else Tool(function, **options)
