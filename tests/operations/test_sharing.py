@@ -17,11 +17,11 @@ echo = tool(id="echo")(lambda text: text)
 
 @pytest.fixture
 def as_role(postgres_url):
-    """The URL of the test's ledger for each role of docs/operations.md."""
+    """The URL of the test's ledger for each role of docs/guides/operations.md."""
     Ledger(postgres_url).close()
     projections.rebuild(postgres_url)
     suffix = uuid.uuid4().hex
-    (script,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)
+    (script,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/guides/operations.md").read_text(), re.S)
     script = re.sub(r"ledger_(writer|reader|keeper)", rf"\1_{suffix}", script)
     with connect(postgres_url) as owner:
         owner.execute(script.replace("acme", postgres_url.partition("schema=")[2]))
@@ -49,6 +49,16 @@ def test_hosts_that_can_only_append_share_approvals_keys_and_cancellation(as_rol
         keeper.seal()
     assert verify(as_role("reader")).verdict == "intact"
     assert projections.metrics(as_role("reader")).tools == projections.metrics(as_role("keeper")).tools
+
+
+def test_the_keeper_fills_an_index_that_was_built_before_the_first_event(as_role):
+    with Ledger(as_role("writer")) as ledger:
+        run = ledger.run(agent="a")
+
+    list(projections.runs(as_role("keeper")))
+
+    with connect(as_role("reader")) as raw:
+        assert raw.execute("SELECT run_id::text FROM index_runs_2").fetchall() == [(run.id,)]
 
 
 @pytest.mark.parametrize("role", ["writer", "reader"])

@@ -5,7 +5,7 @@ from tests.support import ROOT
 
 
 def test_the_manuals_tables_of_verdicts_are_true(tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "policy.md").read_text()
+    page = (ROOT / "docs/reference/policy-format.md").read_text()
     rules = load(tmp_path, re.search(r"```toml file=policy.toml\n(.*?)```", page, re.DOTALL)[1])
     monkeypatch.chdir(tmp_path)
 
@@ -16,7 +16,7 @@ def test_the_manuals_tables_of_verdicts_are_true(tmp_path, monkeypatch):
 
 
 def test_the_manuals_table_of_deny_patterns_is_true(tmp_path):
-    page = (ROOT / "docs" / "policy.md").read_text()
+    page = (ROOT / "docs/reference/policy-format.md").read_text()
     rows = re.findall(r"^\| `([^`]*)` \| `(.*)` \| `(.*)` \|$", page, re.MULTILINE)
 
     assert len(rows) == 5

@@ -283,7 +283,7 @@ def test_a_long_here_document_is_still_parsed():
 
 
 def test_the_manuals_examples_are_recorded_as_it_says():
-    table = (ROOT / "docs/secrets.md").read_text().partition("| Given | Recorded |")[2].partition("\n\n")[0]
+    table = (ROOT / "docs/guides/secrets.md").read_text().partition("| Given | Recorded |")[2].partition("\n\n")[0]
     rows = re.findall(r"^\| `(.+?)` \| (?:`(.+)`|The same) \|$", table, re.M)
 
     assert len(rows) == 6

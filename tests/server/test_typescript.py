@@ -53,7 +53,7 @@ def npm_home():
 
 @pytest.fixture(scope="module")
 def compiled(npm_home, tmp_path_factory):
-    folder, page = tmp_path_factory.mktemp("typescript"), (ROOT / "docs/http.md").read_text()
+    folder, page = tmp_path_factory.mktemp("typescript"), (ROOT / "docs/guides/http.md").read_text()
     sources = dict(re.findall(r"^```ts file=(\S+)\n(.*?)^```", page, re.S | re.M)) | {"failing.ts": FAILING}
     for name, text in (sources | {"package.json": '{"type": "module"}'}).items():
         (folder / name).write_text(text)

@@ -204,7 +204,7 @@ def test_an_imported_run_with_no_times_is_drawn_in_order(serve, sqlite_path, tmp
 
 
 def test_the_manual_lists_every_route_that_reads_with_its_parameters():
-    rows = re.findall(r"^\|(`/.*?)\|.*\|(.*)\|$", (ROOT / "docs/viewer.md").read_text(), re.M)
+    rows = re.findall(r"^\| (`/.*?)\|.*\|(.*)\|$", (ROOT / "docs/reference/routes.md").read_text(), re.M)
 
     listed = {path: re.findall("`(.*?)`", names) for paths, names in rows for path in re.findall("`(.*?)`", paths)}
 

@@ -80,7 +80,7 @@ def policy(tmp_path):
     """The manual's own."""
     path = tmp_path / "policy.toml"
     path.write_text(
-        re.search(r"```toml file=policy.toml\n(.*?)```", (ROOT / "docs/hooks.md").read_text(), re.DOTALL)[1]
+        re.search(r"```toml file=policy.toml\n(.*?)```", (ROOT / "docs/guides/hooks.md").read_text(), re.DOTALL)[1]
     )
     return path
 

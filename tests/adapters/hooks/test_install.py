@@ -20,7 +20,7 @@ def settings(tmp_path, monkeypatch):
 
 
 def test_the_manual_installs_hooks_that_work_from_any_folder_and_fail_closed(agent):
-    lines = re.search(r"```sh\n(.*?)```", (ROOT / "docs/hooks.md").read_text(), re.DOTALL)[1].splitlines()
+    lines = re.search(r"```sh\n(.*?)```", (ROOT / "docs/guides/hooks.md").read_text(), re.DOTALL)[1].splitlines()
     given = agent.payload("PreToolUse", **agent.call("rm -r src"))
 
     for words in map(shlex.split, lines):

@@ -59,7 +59,7 @@ def test_the_git_server_gives_the_same_results_through_the_proxy(rig, mode, vers
 def test_the_filesystem_server_gives_the_same_results_under_the_manuals_recipe(rig, filesystem_server):
     share = rig.folder.resolve() / "share"
     (share / "drafts").mkdir(parents=True)
-    manual = (ROOT / "docs" / "mcp.md").read_text().replace("/srv/share", str(share))
+    manual = (ROOT / "docs/guides/mcp.md").read_text().replace("/srv/share", str(share))
     policy, settings = (re.search(rf"```{kind}\n(.*?)```", manual, re.DOTALL)[1] for kind in ("toml", "json"))
     flags = json.loads(settings)["mcpServers"]["files"]["args"]
     flags = flags[flags.index("--server") : flags.index("--")]
