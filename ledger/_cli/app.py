@@ -51,7 +51,6 @@ def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
         cls=help.Group,
         callback=_root,
-        add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -69,8 +68,8 @@ def build(only: str | None = None) -> typer.Typer:
     return app
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(context: typer.Context, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
         from importlib.metadata import version
 
         print(f"execution-ledger {version('execution-ledger')}")
@@ -86,7 +85,7 @@ def _root(
 
     Start with `ledger demo`. Each command has its own --help.
 
-    Exit codes: 0 fine, 1 a finding or failure, 2 wrong usage, 3 nothing proven.
+    The exit code is 0 for success, 1 for a finding or a failure, 2 for wrong usage, and 3 if nothing is proven.
     """
 
 
@@ -108,8 +107,10 @@ def run(arguments: list[str]) -> int:
 
 
 def _exit_code(arguments: list[str]) -> int:
+    # A shell completes each name apart.
+    program = "execution-ledger" if os.path.basename(sys.argv[0]) == "execution-ledger" else "ledger"
     try:
-        build(arguments[0] if arguments else None)(arguments, prog_name="ledger")
+        build(arguments[0] if arguments else None)(arguments, prog_name=program)
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     except LedgerError as error:

@@ -23,10 +23,10 @@ READERS = frozenset(
 
 def _declaration(
     key: Annotated[
-        list[str] | None, typer.Option(metavar="KEY|FILE", help="With a bundle as --db: the key that signed it.")
+        list[str] | None, typer.Option(metavar="KEY|FILE", help="If --db is a bundle, trust this signing key.")
     ] = None,
     timestamp_ca: Annotated[
-        str | None, typer.Option(metavar="FILE", help="With a bundle as --db: an authority that timestamped it.")
+        str | None, typer.Option(metavar="FILE", help="If --db is a bundle, trust timestamps from this CA.")
     ] = None,
 ) -> None:
     pass

@@ -1,7 +1,7 @@
 """Flags that mean the same in every command."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,32 +10,53 @@ from ledger._ages import parse_time as parse_time
 from ledger._errors import ConfigurationError
 
 DEFAULT_DB = "ledger.db"
-LARGEST = 2**62
+_LARGEST = 2**62
 """A count or a position that every store can compare with."""
+_PAGE = 50
 
-_DB = f"A SQLite file, a postgresql:// URL or a server's URL. Default: LEDGER_DB, or {DEFAULT_DB}."
-_BY = typer.Option(
-    "--by", metavar="NAME", help="Who is doing this. It is recorded as given. A server takes it from the token."
-)
+
+def option(flag: str, metavar: str, text: str, *choices: str) -> Any:
+    """A shell offers the `choices`. Whatever takes the value checks it."""
+    return typer.Option(flag, metavar=metavar, help=text, autocompletion=(lambda: choices) if choices else None)
+
+
+def count(flag: str, text: str, least: int = 0) -> Any:
+    return typer.Option(flag, metavar="N", help=text, min=least, max=_LARGEST)
+
+
+_DB = f"The ledger: a SQLite file, a postgresql:// URL or a server's URL. Default: LEDGER_DB, or {DEFAULT_DB}."
+_BY = "Your name, for the record. It is not checked, and a server records the token's name instead."
+_SINCE = "Start at this time, which is ISO 8601 (UTC unless it says otherwise) or an age such as 2h."
+_LIMIT = f"Show at most this many, or all with 0. Default: {_PAGE}, or all as JSON."
+_OUTCOME = "Take only runs whose goal was achieved, or was missed."
+_TOOLS = "Read the class, surface and target of your own tools from this TOML file."
 
 Db = Annotated[str, typer.Option("--db", envvar="LEDGER_DB", metavar="PATH|URL", help=_DB, show_default=False)]
-Dbs = Annotated[list[str] | None, typer.Option("--db", metavar="PATH|URL", help=_DB)]
+Dbs = Annotated[list[str] | None, option("--db", "PATH|URL", _DB)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique start or end of it, or 'last'.")]
-ActionId = Annotated[str, typer.Argument(metavar="ID", help="An action's id, or a unique start or end of it.")]
-OnlyRun = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run and its children.")]
-Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")]
-ToolId = Annotated[str | None, typer.Option("--tool", metavar="ID", help="Only this tool.")]
-Since = Annotated[
+ActionId = Annotated[str, typer.Argument(metavar="ID", help="The call's id, or a unique start or end of it.")]
+OnlyRun = Annotated[str | None, option("--run", "RUN", "Take only this run and its children.")]
+Agent = Annotated[str | None, option("--agent", "NAME", "Take only what this agent did.")]
+ToolId = Annotated[str | None, option("--tool", "ID", "Take only calls of this tool, or the runs that made them.")]
+Since = Annotated[str | None, option("--since", "TIME", _SINCE)]
+Until = Annotated[str | None, option("--until", "TIME", "Stop before this time, which is written as for --since.")]
+Labels = Annotated[list[str] | None, option("--label", "K=V", "Take only runs with this label.")]
+Outcome = Annotated[str | None, option("--outcome", "achieved|missed", _OUTCOME, "achieved", "missed")]
+Limit = Annotated[int | None, count("--limit", _LIMIT)]
+Tools = Annotated[str | None, option("--tools", "FILE", _TOOLS)]
+OptionalBy = Annotated[str | None, option("--by", "NAME", _BY)]
+RequiredBy = Annotated[
     str | None,
-    typer.Option("--since", metavar="TIME", help="From this time: ISO 8601 (UTC by default), or an age like 2h."),
+    option("--by", "NAME", "Your name, for the record. It is required unless a server has it from the token."),
 ]
-Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Before this time, written as for --since.")]
-Labels = Annotated[
-    list[str] | None, typer.Option("--label", metavar="K=V", help="Only runs with this label. May be repeated.")
-]
-OptionalBy = Annotated[str | None, _BY]
-Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")]
+Reason = Annotated[str | None, option("--reason", "TEXT", "Say why, for the record.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
+
+
+def page_size(limit: int | None, as_json: bool, usual: int = _PAGE) -> int | None:
+    """None is all."""
+    return (None if as_json else usual) if limit is None else limit or None
 
 
 def locations(given: list[str] | None) -> list[str]:

@@ -2,23 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from ledger._cli.options import LARGEST
 from ledger._cli.terminal import progress
 
 if TYPE_CHECKING:
     from projections._query.source import Source
-
-_PAGE = 50
-_LIMIT = f"At most this many; 0 for all. Default: {_PAGE}, or all as JSON."
-Limit = Annotated[int | None, typer.Option("--limit", min=0, max=LARGEST, metavar="N", help=_LIMIT)]
-
-
-def page_size(limit: int | None, as_json: bool) -> int | None:
-    return (None if as_json else _PAGE) if limit is None else limit or None
 
 
 @contextmanager

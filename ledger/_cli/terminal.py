@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -33,9 +34,14 @@ def complain(message: str) -> None:
 
 
 def as_json_text(value: Any, *, indent: int | None = None) -> str:
-    """Of plain values and pydantic models. ASCII only, since JSON lets through controls that a terminal would obey."""
-    text = json.dumps(value, indent=indent, default=lambda model: model.model_dump(mode="json"))
-    return text.replace("\x7f", "\\u007f")
+    """ASCII only, since JSON lets through controls that a terminal would obey."""
+    return json.dumps(value, indent=indent, default=_fields).replace("\x7f", "\\u007f")
+
+
+def _fields(model: Any) -> Any:
+    if is_dataclass(model):
+        return {field.name: getattr(model, field.name) for field in fields(model)}
+    return model.model_dump(mode="json")
 
 
 def print_json(value: Any, *, compact: bool = False) -> None:

@@ -57,8 +57,3 @@ def note_of(checkpoint: Checkpoint) -> Note:
 def signer_of(checkpoint: Checkpoint) -> str:
     """Who it says sealed it. Any further signers are witnesses."""
     return note_of(checkpoint).signers[0]
-
-
-def checkpoint_json(checkpoint: Checkpoint) -> dict[str, str | int]:
-    root = to_base64(checkpoint.root)
-    return {"origin": checkpoint.origin, "size": checkpoint.size, "root": root, "checkpoint": checkpoint.text}

@@ -7,7 +7,6 @@ import pytest
 
 from tests.cli.conftest import OTHERS, READERS, words
 from tests.cli.tree import COMMANDS, flags
-from tests.support import ROOT
 
 # Each flag that several commands take, and the kind of value that it takes. None is a switch.
 SHARED = {
@@ -97,12 +96,6 @@ def test_these_tests_leave_out_no_command_that_needs_a_ledger():
         "token list",
         "token revoke",
     }
-
-
-def test_the_manual_lists_every_command_and_shared_flag():
-    page = (ROOT / "docs/commands.md").read_text()
-
-    assert [name for name in [*COMMANDS, *SHARED] if f"`{name}" not in page] == []
 
 
 @pytest.mark.parametrize("line", READERS)

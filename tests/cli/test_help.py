@@ -5,6 +5,7 @@ import pytest
 
 from ledger._cli import commands
 from ledger._cli.app import TASKS
+from tests.cli import reference
 from tests.cli.tree import COMMANDS, flags
 from tests.support import spawn
 
@@ -39,6 +40,7 @@ def test_a_commands_help_explains_each_parameter_in_a_users_terms(command, name)
 
     assert (code, err) == (0, "")
     assert [parameter.name for parameter in COMMANDS[name].params if not parameter.help] == []
+    assert [one.help for one in COMMANDS[name].params if not re.fullmatch(r"[A-Z].*\.", one.help)] == []
     assert [flag for flag in flags(name) if flag not in out] == []
     assert re.findall(r"<\w.*?>|\bNone\b|\[\[|\.{4}|…\.", out) == []
     assert max(map(len, out.splitlines())) <= 80
@@ -61,6 +63,17 @@ def test_wrong_usage_exits_with_2_and_says_why_on_stderr(command, shop, line, sa
     code, out, err = command(*line.split())
 
     assert (code, out, said in err) == (2, "", True), err
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.generated(), "run scripts/reference"
+
+
+def test_the_reference_has_every_command_with_each_of_its_flags():
+    entries = dict(re.findall(r"^#{3,4} ledger (.+?)\n(.*?)(?=^#|\Z)", reference.generated(), re.M | re.S))
+
+    for name in COMMANDS:
+        assert [flag for flag in flags(name) if not re.search(rf"[` ]{flag}[`, ]", entries[name])] == [], name
 
 
 def test_the_version_is_printed(command):

@@ -12,7 +12,8 @@ def _walk(command, words):
         yield from _walk(below, [*words, name])
 
 
-COMMANDS = dict(_walk(get_command(build()), []))
+ROOT_COMMAND = get_command(build())
+COMMANDS = dict(_walk(ROOT_COMMAND, []))
 
 
 def flags(name):

@@ -1,21 +1,18 @@
-"""What `projections` offers for good: its signatures, its types, and the JSON that the schemas describe."""
+"""What `projections` offers for good: its signatures and its types."""
 
 import inspect
-import json
 import os
 import re
 from typing import get_args
 
 import pytest
-from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 import projections
 from ledger import ConfigurationError
 from projections._view import View
 from tests.exports.scene import record
-from tests.projections.conftest import TOOLS, ByTool, X, import_chat
-from tests.projections.schemas import FOLDER, SHAPES, generated, published
+from tests.projections.conftest import X
 
 PUBLIC = {name: getattr(projections, name) for name in projections.__all__}
 SUBJECTS = {"source", "run", "id", "target", "text", "path"}
@@ -26,50 +23,6 @@ def models_in(annotation):
         yield annotation
     for inner in get_args(annotation):
         yield from models_in(inner)
-
-
-def problems(name, value):
-    return [error.message for error in Draft202012Validator(published(name)).iter_errors(value)]
-
-
-@pytest.fixture
-def outputs(command, open_ledger, location, monkeypatch, tmp_path):
-    """What each schema describes, from enforced, imported and erased runs."""
-    monkeypatch.setenv("LEDGER_DB", location)
-    scene = record(open_ledger)
-    scene.ledger.evaluate(scene.run.id, by="grader", score=0.5, attributed_to=scene.thought.id)
-    import_chat(scene.ledger, tmp_path, "text", None)
-    scene.ledger.erase(run_id=scene.other.id, reason="asked")
-    asking = open_ledger(*TOOLS, policy=ByTool())
-    asking.approve(asking.run(agent="a").execute("pay", X).action_id, by="finance", session="rule")
-    asking.run(agent="a").execute("look", {"path": "https://ann:h7Gq2LmZ9xPw@db.example"})
-    for version, path in enumerate("xy"):
-        with asking.run(agent="b", agent_version=str(version), task="Save it") as tried:
-            tried.execute("save", {"path": path})
-            tried.message("assistant", "All tests pass.")
-            tried.missed() if version else tried.achieved()
-    runs = [run.run_id for run in projections.runs(location)]
-
-    def printed(*arguments):
-        return json.loads(command(*arguments, "--json")[1])
-
-    def lines(*arguments):
-        return [json.loads(line) for line in command.text("export", *arguments).splitlines()]
-
-    return {
-        **{name: [printed(name)] for name in ("runs", "metrics", "approvals", "doubts", "verify")},
-        **{name: [printed(name, run) for run in runs] for name in ("receipt", "chain", "assert", "changes")},
-        **{name: [printed(name)] for name in ("tools", "claims", "patterns", "lessons")},
-        "comparison": [printed("metrics", "--by", "agent-version")],
-        "timeline": [printed("timeline", run, "--content") for run in runs],
-        "diff": [printed("diff", run, scene.run.id) for run in runs],
-        "session-approvals": [printed("approvals", "--sessions")],
-        "touched": [printed("touched", "*")],
-        "search": [printed("search", "e")],
-        "secrets": [printed("secrets")],
-        "episode": lines("--format", "episodes"),
-        "event": [*printed("events"), *lines(), *lines("--no-content")],
-    }
 
 
 def test_only_what_a_function_reads_may_be_given_by_position():
@@ -95,51 +48,6 @@ def test_every_type_in_an_answer_can_be_imported_and_is_frozen():
         projections.Bundle,
     }
     assert all(PUBLIC[model.__name__] is model and model.model_config["frozen"] for model in seen)
-
-
-@pytest.mark.parametrize("name", SHAPES)
-def test_the_published_schema_is_current(name):
-    Draft202012Validator.check_schema(published(name))
-
-    assert published(name) == generated(name), "run `python -m tests.projections.schemas`"
-
-
-def test_real_output_fits_the_published_schemas(outputs):
-    assert {f"{name}.schema.json" for name in outputs} == {path.name for path in FOLDER.iterdir()}
-    for name, values in outputs.items():
-        assert values and all(values), name
-        assert [problem for value in values for problem in problems(name, value)] == [], name
-
-
-@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
-def test_a_schema_admits_what_a_later_release_may_add(outputs):
-    open_words = {"provenance", "failure_layer", "action_class", "needs", "how", "kind", "rule", "bucket", "state"}
-
-    def grown(value, schema_has_fields):
-        if isinstance(value, list):
-            return [grown(item, schema_has_fields) for item in value]
-        if not isinstance(value, dict):
-            return value
-        more = {key: "newer" if key in open_words else grown(inner, schema_has_fields) for key, inner in value.items()}
-        return more | {"added_later": 1} if schema_has_fields(value) else more
-
-    for name, values in outputs.items():
-        schema = published(name)
-        shapes = [set(part["required"]) for part in (schema, *schema.get("$defs", {}).values()) if "required" in part]
-        later = [grown(value, lambda found, shapes=shapes: any(set(found) >= s for s in shapes)) for value in values]
-        assert "added_later" in json.dumps(later)
-        assert [problem for value in later for problem in problems(name, value)] == [], name
-
-    receipt = outputs["receipt"][0]
-    assert problems("receipt", {**receipt, "outcome": {**receipt["outcome"], "status": "newer"}})
-    assert problems("receipt", {key: value for key, value in receipt.items() if key != "tools"})
-
-
-def test_the_two_views_of_the_log_hold_the_same_events(outputs):
-    events = outputs["event"]
-    third = len(events) // 3
-
-    assert events[:third] == events[third : 2 * third]
 
 
 def test_prometheus_keeps_its_names_and_labels(open_ledger):

@@ -5,7 +5,7 @@ import typer
 from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Labels, parse_labels
 from ledger._cli.terminal import print_json
 
-Sessions = Annotated[bool, typer.Option("--sessions", help="Only the approvals for a session that are in force.")]
+Sessions = Annotated[bool, typer.Option("--sessions", help="List only the session approvals that are in force.")]
 
 
 def command(
@@ -13,7 +13,7 @@ def command(
 ) -> None:
     """List the calls that wait for approval, and what would run.
 
-    The approvals for a session that are in force come first. As JSON, they take --sessions.
+    Approvals that cover the rest of a session come first. In JSON, only --sessions lists those.
     """
     from ledger._cli.views.open_calls import print_open_call
     from projections._history.people import who

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from ledger._cli.answering import answering
-from ledger._cli.options import DEFAULT_DB, ActionId, Db, OptionalBy, Reason
+from ledger._cli.options import DEFAULT_DB, ActionId, Db, Reason, RequiredBy
 
 
 class Extent(StrEnum):
@@ -17,13 +17,13 @@ Session = Annotated[
     typer.Option(
         "--session",
         metavar="WHAT",
-        help="Also for the rest of its session: this 'command', or all that the 'rule' asks about.",
+        help="For the rest of its session, also approve the same 'command', or all that the same 'rule' asks about.",
     ),
 ]
 
 
 def command(
-    action: ActionId, by: OptionalBy = None, reason: Reason = None, session: Session = None, db: Db = DEFAULT_DB
+    action: ActionId, by: RequiredBy = None, reason: Reason = None, session: Session = None, db: Db = DEFAULT_DB
 ) -> None:
     """Let a waiting call run once, with the input that it asked with."""
     with answering(db, action, by) as (ledger, action_id, name):

@@ -10,7 +10,7 @@ def command(
     run: RunId,
     writes: Annotated[
         list[str] | None,
-        typer.Option("--writes", metavar="GLOB", help="Every write must fit one of these."),
+        typer.Option("--writes", metavar="GLOB", help="Require each write's target to match one of these."),
     ] = None,
     denials: Annotated[bool, typer.Option("--allow-denials", help="Pass although calls were denied.")] = False,
     skipped: Annotated[bool, typer.Option("--allow-skipped-checks", help="Pass although checks were skipped.")] = False,
@@ -23,7 +23,7 @@ def command(
     """Check a run's conduct, as a gate for CI.
 
     It fails on a denial, a skipped check, an unknown effect, or a write outside --writes.
-    Exits with 0 if it passed, 1 if it failed, and 3 if that cannot be told.
+    It exits with 0 if it passed, 1 if it failed, and 3 if that cannot be told.
     """
     from projections._conduct import conduct
     from projections._query.ids import short

@@ -10,12 +10,13 @@ def command(
     link: Annotated[
         str,
         typer.Argument(
-            metavar="ID", help="A run, cause, action, invocation or check: its id, a short form, or 'last'."
+            metavar="ID", help="The whole or short id of a run, cause, action, invocation or check, or 'last'."
         ),
     ] = "last",
     db: Db = DEFAULT_DB,
     form: Annotated[
-        Literal["text", "json", "mermaid"], typer.Option("--format", metavar="NAME", help="text, json or mermaid.")
+        Literal["text", "json", "mermaid"],
+        typer.Option("--format", metavar="NAME", help="Print text, json or mermaid."),
     ] = "text",
     as_json: Json = False,
 ) -> None:

@@ -10,14 +10,14 @@ def command(
     run: Annotated[
         str, typer.Argument(metavar="RUN", help="A run's or an action's id, a unique start or end of it, or 'last'.")
     ] = "last",
-    net: Annotated[bool, typer.Option("--net", help="For the run as a whole, not call by call.")] = False,
-    stat: Annotated[bool, typer.Option("--stat", help="Count each file's lines, in place of its diff.")] = False,
+    net: Annotated[bool, typer.Option("--net", help="Show the run's total change, not each call's.")] = False,
+    stat: Annotated[bool, typer.Option("--stat", help="Count each file's changed lines, and show no diff.")] = False,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
     """Show how a run changed the watched files, as diffs.
 
-    The contents come from this machine, and secrets are hidden.
+    File contents come from the copies kept on this machine, and secrets are hidden.
     """
     from ledger._cli.views.changes import print_changes
     from ledger._content.redaction import Redactor

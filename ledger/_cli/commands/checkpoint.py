@@ -15,7 +15,8 @@ def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
 
     Keep it where those who run the ledger cannot change it, and give it to `ledger verify --checkpoint`.
     """
-    from ledger._proof.checkpoint import checkpoint_json, parse_checkpoint
+    from ledger._cli.results import Sealed
+    from ledger._proof.checkpoint import parse_checkpoint
     from projections._custody import latest_seal
 
     text, signed_here = latest_seal(db)
@@ -26,7 +27,7 @@ def command(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
         complain("this machine did not sign it, so it comes from the store; check it with `ledger verify --key`")
     latest = parse_checkpoint(text.encode())
     if as_json:
-        print_json(checkpoint_json(latest))
+        print_json(Sealed.of(latest))
     else:
         # A signature line holds a dash that is not ASCII, and must come out as UTF-8 in any locale.
         sys.stdout.buffer.write(latest.text.encode())

@@ -11,9 +11,10 @@ def command(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """List answers that say tests pass, against the record.
+    """List claims of passing tests that the record does not support.
 
-    The last run of the tests had failed by then, or none had run. That is inferred from wording, so read each.
+    The agent said that tests pass when they had last failed, or had not run. This is inferred from its wording, so
+    read each one.
     """
     from projections._claims import claims
     from projections._query.ids import short

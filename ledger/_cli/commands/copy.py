@@ -9,20 +9,21 @@ from projections._display.inert import counted
 
 
 def command(
-    source: Annotated[str, typer.Argument(metavar="SRC", help="A SQLite file or a postgresql:// URL.")],
-    destination: Annotated[str, typer.Argument(metavar="DST", help="The same, where there is no ledger yet.")],
+    source: Annotated[str, typer.Argument(metavar="SRC", help="The SQLite file or postgresql:// URL to copy.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="A file or URL that has no ledger yet.")],
     as_json: Json = False,
 ) -> None:
     """Back up a ledger, or move it between SQLite and PostgreSQL.
 
-    Writers may go on meanwhile.
+    Agents may keep writing while it runs.
     """
+    from ledger._cli.results import EventCount
     from ledger._proof.copying import copy
     from ledger._store import Store
 
     with closing(Store(source, "read")) as store, progress("Copying") as advance:
         events = copy(store, destination, advance)
     if as_json:
-        print_json({"events": events})
+        print_json(EventCount(events))
     else:
         print(f"Copied {counted(events, 'event')}. The signing key stays under LEDGER_HOME.")

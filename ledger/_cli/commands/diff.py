@@ -9,9 +9,12 @@ from ledger._cli.terminal import console, print_json, print_lines
 def command(
     run: RunId = "last",
     other: Annotated[
-        str | None, typer.Argument(metavar="OTHER", help="Default: the last good run of the same task.")
+        str | None,
+        typer.Argument(metavar="OTHER", help="The run to compare with. Default: the last good run of the same task."),
     ] = None,
-    side_by_side: Annotated[bool, typer.Option("--side-by-side", help="OTHER on the left, RUN right.")] = False,
+    side_by_side: Annotated[
+        bool, typer.Option("--side-by-side", help="Show OTHER on the left, and RUN on the right.")
+    ] = False,
     every_row: Annotated[
         bool, typer.Option("--all", help="Also list equal calls, and each line that differs.")
     ] = False,
@@ -19,7 +22,7 @@ def command(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Show where a run parted from another."""
+    """Compare two runs, and show where they first differ."""
     from ledger._cli.views.diff import diff_lines
     from projections._diff.build import diff
 

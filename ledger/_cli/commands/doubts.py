@@ -6,14 +6,17 @@ from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Labels, parse_label
 from ledger._cli.terminal import print_json
 
 All = Annotated[
-    bool, typer.Option("--all", help="Also those that need no person, since their agent saw how they ended.")
+    bool, typer.Option("--all", help="Also list calls that need no person, because their agent saw how they ended.")
 ]
 
 
 def command(
     db: Db = DEFAULT_DB, agent: Agent = None, label: Labels = None, explained: All = False, as_json: Json = False
 ) -> None:
-    """List the writes whose effect is unknown."""
+    """List the writes whose effect is unknown.
+
+    Such a call may or may not have changed something. Find out which, and record it with `ledger resolve`.
+    """
     from ledger._cli.views.open_calls import print_open_call
     from projections._oversight import MAY_STILL_RUN, doubts
 

@@ -1,12 +1,11 @@
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ledger._cli.answering import acting, agrees, whole_id
-from ledger._cli.options import DEFAULT_DB, Db, Json, OptionalBy, parse_duration
+from ledger._cli.options import DEFAULT_DB, Db, Json, OptionalBy, Yes, parse_duration
 from ledger._cli.terminal import complain, plain, print_json
 from ledger._errors import ConfigurationError
 from projections._display.inert import counted
@@ -19,21 +18,25 @@ _MOST_NAMED = 20
 
 def command(
     db: Db = DEFAULT_DB,
-    subject: Annotated[str | None, typer.Option(metavar="TEXT", help="The runs that name this subject.")] = None,
-    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="This run.")] = None,
+    subject: Annotated[str | None, typer.Option(metavar="TEXT", help="Erase the runs that name this person.")] = None,
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Erase this run.")] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Runs idle for this long, such as 180d.")
+        str | None,
+        typer.Option(metavar="DURATION", help="Erase the runs that have been idle for this long, such as 180d."),
     ] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Needed except for a dry run.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Say why. Only a dry run may leave it out.")
+    ] = None,
     mentions: Annotated[
-        bool, typer.Option("--mentions", help="With --subject: also erase the other runs that mention it.")
+        bool, typer.Option("--mentions", help="With --subject, also erase other runs that mention the person.")
     ] = False,
     override_retention: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="With --subject: why the minimum retention gives way.")
+        str | None,
+        typer.Option(metavar="TEXT", help="With --subject, erase despite the minimum retention, for this reason."),
     ] = None,
     by: OptionalBy = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be erased.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Destroy the content of runs and their children, for good.
@@ -66,7 +69,7 @@ def command(
             raise typer.Exit(1)
         done = erase(dry_run=dry_run)
     if as_json:
-        print_json(asdict(done))
+        print_json(done)
     else:
         print(_summary(done), *(f"  {run_id}" for run_id in (*done.runs, *done.names_erased) if dry_run), sep="\n")
     for notice in _notices(done):

@@ -7,29 +7,25 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, LARGEST, Db, Json, OnlyRun
+from ledger._cli.options import DEFAULT_DB, Db, Json, OnlyRun, count
 from ledger._cli.terminal import as_json_text, print_json
 
 
 def command(
     run: OnlyRun = None,
     types: Annotated[
-        list[str] | None, typer.Option("--type", metavar="GLOB", help="Only these types, such as 'tool.*'.")
+        list[str] | None,
+        typer.Option("--type", metavar="GLOB", help="Take only events of this type, such as 'tool.*'."),
     ] = None,
-    after: Annotated[
-        int, typer.Option("--after", min=0, max=LARGEST, metavar="N", help="Start after this position.")
-    ] = 0,
-    limit: Annotated[
-        int,
-        typer.Option("--limit", min=0, max=LARGEST, metavar="N", help="At most this many; 0, the default, for all."),
-    ] = 0,
+    after: Annotated[int, count("--after", "Start after this position in the log.")] = 0,
+    limit: Annotated[int, count("--limit", "Show at most this many. Default: 0, which is all.")] = 0,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events, until Ctrl-C.")] = False,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
     """Print the log, or follow it.
 
-    As JSON it is a list, or with --follow one object to a line.
+    The JSON is one list. With --follow, each event is an object on a line of its own.
     """
     import projections
     from projections._events import fields

@@ -4,53 +4,67 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Agent, Db, Labels, OnlyRun, Since, ToolId, Until, parse_labels, parse_time
+from ledger._cli.options import (
+    DEFAULT_DB,
+    Agent,
+    Db,
+    Labels,
+    OnlyRun,
+    Outcome,
+    Since,
+    ToolId,
+    Until,
+    option,
+    parse_labels,
+    parse_time,
+)
 from ledger._cli.terminal import complain, progress
 from ledger._errors import ConfigurationError
 from projections._display.inert import counted
 from projections._exports import FORMATS, choose
 from projections._query.choice import TEST_SHARE, Choice
 
+_FORMAT = f"Write one of {', '.join(FORMATS)}. Default: what the ending of --output implies, or jsonl."
+
 
 def command(
-    form: Annotated[
-        str | None,
-        typer.Option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}. Default: by the ending of -o, or jsonl."),
-    ] = None,
+    form: Annotated[str | None, option("--format", "NAME", _FORMAT, *FORMATS)] = None,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, and not to standard output.")
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write to this file instead of standard output."),
     ] = None,
     run: OnlyRun = None,
     agent: Agent = None,
     with_children: Annotated[
-        bool, typer.Option("--with-children", help="With --agent, also the child runs of other agents.")
+        bool, typer.Option("--with-children", help="With --agent, also take the child runs of other agents.")
     ] = False,
     tool: ToolId = None,
     changed_state: Annotated[
-        bool, typer.Option("--changed-state", help="Only calls that changed state, or may have.")
+        bool, typer.Option("--changed-state", help="Take only calls that changed state, or may have.")
     ] = False,
     label: Labels = None,
-    subject: Annotated[str | None, typer.Option(metavar="TEXT", help="All that is held about this person.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Export all that is held about this person.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     any_step: Annotated[
         bool, typer.Option("--any-step", help="Take a call if any step of it lies in the period, not only its start.")
     ] = False,
-    outcome: Annotated[
-        str | None, typer.Option("--outcome", metavar="achieved|missed", help="Only runs whose goal came out so.")
-    ] = None,
+    outcome: Outcome = None,
     min_score: Annotated[
-        float | None, typer.Option("--min-score", metavar="N", help="Only runs with at least this score.")
+        float | None, typer.Option("--min-score", metavar="N", help="Take only runs with at least this score.")
     ] = None,
     max_score: Annotated[
-        float | None, typer.Option("--max-score", metavar="N", help="Only runs with at most this score.")
+        float | None, typer.Option("--max-score", metavar="N", help="Take only runs with at most this score.")
     ] = None,
     split: Annotated[
-        str | None, typer.Option("--split", metavar="train|test", help="Only this side. No task is on both.")
+        str | None,
+        option("--split", "train|test", "Take only this part of the tasks. No task is in both.", "train", "test"),
     ] = None,
     test_share: Annotated[
         float | None,
-        typer.Option("--test-share", metavar="N", help=f"The share of tasks in test. Default: {TEST_SHARE}."),
+        typer.Option("--test-share", metavar="N", help=f"Put this share of the tasks in test. Default: {TEST_SHARE}."),
     ] = None,
     complete: Annotated[
         bool, typer.Option("--complete", help="Let the verifier of a bundle check that nothing was left out of it.")
@@ -62,8 +76,8 @@ def command(
 ) -> None:
     """Write the record as a bundle, a table, a page or training data.
 
-    An auditor gets a bundle or xlsx, a spreadsheet csv, a SIEM ocsf, a learning pipeline episodes or parquet, and a
-    trainer messages, preferences or unpaired.
+    Use bundle or xlsx for an auditor, csv for a spreadsheet, and ocsf for a SIEM. Use episodes or parquet for a
+    learning pipeline, and messages, preferences or unpaired for training a model.
     """
     from ledger._store.location import is_served
     from projections._exports.destination import refuse_the_ledger, replacing
@@ -72,19 +86,17 @@ def command(
 
     path = None if output == "-" else output
     choice = Choice(outcome, min_score, max_score, split, test_share).checked()
-    filters = Filters(run, agent, tool, since, until, not no_content, parse_labels(label), choice)
-    filters = filters._replace(with_children=with_children, any_step=any_step, changed_state=changed_state)
-    filters = filters._replace(subject=subject)
-    filters = filters._replace(complete=complete)
-    chosen = choose(form, path, filters.flags)
     since, until = parse_time(since), parse_time(until)
+    filters = Filters(run, agent, tool, since, until, not no_content, parse_labels(label), choice)._replace(
+        with_children=with_children, any_step=any_step, changed_state=changed_state, subject=subject, complete=complete
+    )
+    chosen = choose(form, path, filters.flags)
     if since and until and since >= until:
         raise ConfigurationError("--since must be earlier than --until")
     on_screen = path is None and sys.stdout.isatty()
     if on_screen and chosen.binary:
         raise ConfigurationError("this format is not text; name a file with -o")
 
-    filters = filters._replace(since=since, until=until)
     name = next(name for name, one in FORMATS.items() if one is chosen)
     with ExitStack() as stack:
         store = None if is_served(db) else stack.enter_context(opened(db, "write" if chosen.seals else "read"))

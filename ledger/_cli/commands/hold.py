@@ -11,7 +11,7 @@ from ledger._errors import ConfigurationError
 def command(
     run: Annotated[
         str | None,
-        typer.Argument(metavar="RUN", help="A run's id, a short form, or 'last'. Without it, list the holds."),
+        typer.Argument(metavar="RUN", help="A run's whole or short id, or 'last'. Leave it out to list the holds."),
     ] = None,
     db: Db = DEFAULT_DB,
     lift: Annotated[bool, typer.Option("--lift", help="End the hold.")] = False,
@@ -23,6 +23,8 @@ def command(
 
     A hold covers the run's children too, and lasts until it is lifted.
     """
+    from ledger._cli.results import Held
+
     if run is None:
         if lift or reason or by:
             raise ConfigurationError("name the run, as in `ledger hold RUN`")
@@ -32,7 +34,7 @@ def command(
         run_id = whole_id(ledger, run, "run", newest=False)
         (ledger.lift_hold if lift else ledger.hold)(run_id, reason=reason, by=by)
     if as_json:
-        print_json({"run_id": run_id, "held": not lift})
+        print_json(Held(run_id, held=not lift))
     else:
         print(f"Lifted the hold on run {run_id}." if lift else f"Run {run_id} is on hold.")
 

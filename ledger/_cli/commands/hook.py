@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json
+from ledger._cli.options import DEFAULT_DB, Db, Json, Tools
 from ledger._cli.terminal import plain, print_json
 from ledger._errors import ConfigurationError, StoreError
 
@@ -24,26 +24,31 @@ class Vendor(StrEnum):
     CODEX = "codex"
 
 
-Policy = Annotated[str | None, typer.Option("--policy", metavar="FILE", help="The policy file to enforce.")]
+Policy = Annotated[str | None, typer.Option("--policy", metavar="FILE", help="Enforce this policy file.")]
 Observe = Annotated[bool, typer.Option("--observe", help="Record every call, and enforce nothing.")]
 Name = Annotated[
     str | None,
     typer.Option(
-        "--agent", metavar="NAME", help="The agent's name in runs and rules. Default: the vendor, or the token's."
+        "--agent",
+        metavar="NAME",
+        help="Give the agent this name in runs and rules. Default: claude-code or codex, or the token's name.",
     ),
-]
-Tools = Annotated[
-    str | None,
-    typer.Option("--tools", metavar="FILE", help="A TOML file with the class, surface and target of your own tools."),
 ]
 Watch = Annotated[
     list[str] | None,
-    typer.Option("--watch", metavar="DIR", help="Measure what each call changes in this folder. May be repeated."),
+    typer.Option("--watch", metavar="DIR", help="Measure what each call changes in this folder."),
 ]
-NoMessages = Annotated[bool, typer.Option("--no-messages", help="Keep none of what the model says.")]
+NoMessages = Annotated[bool, typer.Option("--no-messages", help="Keep prompts and calls, but not what the model says.")]
+OneVendor = Annotated[
+    Vendor | None, typer.Argument(metavar="AGENT", help="Take only the hooks of claude-code, or of codex.")
+]
 Settings = Annotated[
     Path,
-    typer.Option("--settings", metavar="FILE", help="Such as .claude/settings.local.json or .codex/hooks.json."),
+    typer.Option(
+        "--settings",
+        metavar="FILE",
+        help="The agent's settings file, such as .claude/settings.local.json or .codex/hooks.json.",
+    ),
 ]
 
 
@@ -59,7 +64,7 @@ def answer(
     token_file: Annotated[
         str | None,
         typer.Option(
-            "--token-file", metavar="FILE", help="Where `install` put a server's token. Default: LEDGER_TOKEN."
+            "--token-file", metavar="FILE", help="Read the server's token from this file. Default: LEDGER_TOKEN."
         ),
     ] = None,
     watch: Watch = None,
@@ -73,7 +78,7 @@ def answer(
 
 @app.command()
 def install(
-    vendor: Annotated[Vendor, typer.Argument(help="Whose settings these are: claude-code or codex.")],
+    vendor: Annotated[Vendor, typer.Argument(metavar="AGENT", help="The coding agent, claude-code or codex.")],
     settings: Settings,
     policy: Policy = None,
     observe: Observe = False,
@@ -127,7 +132,7 @@ def install(
 @app.command()
 def uninstall(
     settings: Settings,
-    vendor: Annotated[Vendor | None, typer.Argument(help="Only the hooks of claude-code, or of codex.")] = None,
+    vendor: OneVendor = None,
 ) -> None:
     """Take the hooks out of an agent's settings file.
 
@@ -142,34 +147,27 @@ def uninstall(
 
 @app.command()
 def doctor(
-    vendor: Annotated[Vendor | None, typer.Argument(help="Only the hooks of claude-code, or of codex.")] = None,
-    settings: Annotated[Path | None, typer.Option("--settings", metavar="FILE", help="Only this file's hooks.")] = None,
+    vendor: OneVendor = None,
+    settings: Annotated[
+        Path | None, typer.Option("--settings", metavar="FILE", help="Check only the hooks in this file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say whether this folder's hooks are installed, trusted and firing.
 
-    Each problem comes with the command that mends it, and gives exit code 1. Nothing is changed.
+    Run it in the folder where you start the agent. It changes nothing. Each problem comes with the command that
+    mends it, and gives exit code 1.
     """
+    from ledger._cli.views.doctor import diagnosis, print_reports
     from ledger.adapters._hooks.doctor import examine
 
     reports = examine(Path.cwd(), vendor and vendor.value, settings and Path(_absolute(str(settings))))
-    rows = [
-        {"vendor": report.vendor, "settings": report.settings and str(report.settings), **finding._asdict()}
-        for report in reports
-        for finding in report.findings
-    ]
-    problems = sum(row["status"] == "problem" for row in rows)
+    found = diagnosis(reports)
     if as_json:
-        print_json({"ok": not problems, "findings": rows})
+        print_json(found)
     else:
-        for report in reports:
-            print(plain(f"{report.vendor}: {report.settings}" if report.settings else report.vendor))
-            for finding in report.findings:
-                print(plain(f"  {finding.status:<8} {finding.message}"))
-                if finding.mend:
-                    print(plain(f"  {'':<8} $ {finding.mend}"))
-        print(f"{problems or 'No'} problem{'s' * (problems != 1)}.")
-    raise typer.Exit(bool(problems))
+        print_reports(reports)
+    raise typer.Exit(0 if found.ok else 1)
 
 
 def _edit(path: Path, vendors: list[Vendor], change: "Callable[[Any], Any]", keeping: str | None = None) -> bool:

@@ -3,13 +3,12 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, Json, locations, parse_labels
+from ledger._cli.options import DEFAULT_DB, Db, Json, Tools, locations, parse_labels
 from ledger._cli.terminal import complain, plain, print_json, progress
 from ledger._errors import ConfigurationError
 from projections._display.inert import counted
@@ -24,22 +23,18 @@ Paths = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="PATH",
-        help="Files or folders, plain or packed. '-' is standard input. By default, the agents' usual folders.",
+        help="Log files or folders, or '-' for standard input. Default: the agents' usual folders.",
     ),
-]
-Tools = Annotated[
-    Path | None,
-    typer.Option("--tools", metavar="FILE", help="A TOML file with the class, surface and target of your own tools."),
 ]
 Complete = Annotated[
     bool, typer.Option("--complete", help="Also add what an earlier release missed, and correct what it misread.")
 ]
-Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Name the agent of the new runs.")]
-Labels = Annotated[list[str] | None, typer.Option("--label", metavar="K=V", help="Label the runs. May be repeated.")]
+Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Give the new runs this agent name.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="K=V", help="Give the runs this label.")]
 NoMessages = Annotated[
     bool, typer.Option("--no-messages", help="Keep prompts, calls and the reasoning before them, but no other message.")
 ]
-Watch = Annotated[bool, typer.Option("--watch", help="Go on importing new and grown logs, until Ctrl-C.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Keep importing new and growing logs, until Ctrl-C.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="With no PATH, import the usual folders without asking.")]
 
 
@@ -57,8 +52,9 @@ def command(
 ) -> None:
     """Import the logs of agents that have already run.
 
-    It reads Claude Code, Codex, Gemini CLI, OpenCode, Copilot CLI, Cursor, chat message lists, ATIF and OTLP.
-    Importing again adds only what is new. Exits with 1 if anything could not be read; the rest is still imported.
+    It reads Claude Code, Codex, Gemini CLI, OpenCode, Copilot CLI, Cursor, chat message lists, ATIF and OTLP, also
+    in gzip or zstd. Importing again adds only what is new. If anything cannot be read, it imports the rest and exits
+    with 1.
     """
     from ledger import Ledger
     from ledger._importers.options import checked_options
@@ -158,7 +154,7 @@ def _tell(remark: "Remark") -> None:
 
 def _print(report: "ImportReport", as_json: bool, *, compact: bool = False) -> None:
     if as_json:
-        print_json({**vars(report), "remarks": [asdict(remark) for remark in report.remarks]}, compact=compact)
+        print_json(report, compact=compact)
     else:
         print(_summary(report))
     if sys.stdout:

@@ -4,7 +4,6 @@ import typer
 
 from ledger._cli.options import (
     DEFAULT_DB,
-    LARGEST,
     Agent,
     Db,
     Json,
@@ -12,6 +11,7 @@ from ledger._cli.options import (
     Since,
     ToolId,
     Until,
+    count,
     parse_labels,
     parse_time,
 )
@@ -23,22 +23,17 @@ def command(
     tool: ToolId = None,
     task: Annotated[
         str | None,
-        typer.Option("--task", metavar="TEXT", help="Only runs whose task has this key, or is like this text."),
+        typer.Option("--task", metavar="TEXT", help="Take only runs whose task has this key, or is like this text."),
     ] = None,
     label: Labels = None,
     since: Since = None,
     until: Until = None,
-    limit: Annotated[
-        int, typer.Option("--limit", metavar="N", min=0, max=LARGEST, help="At most this many; 0 for all.")
-    ] = 5,
-    max_chars: Annotated[
-        int | None,
-        typer.Option("--max-chars", metavar="N", min=1, max=LARGEST, help="Only whole lessons, up to this length."),
-    ] = None,
+    limit: Annotated[int, count("--limit", "Show at most this many, or all with 0.")] = 5,
+    max_chars: Annotated[int | None, count("--max-chars", "Print only the lessons that fit this length.", 1)] = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Say what went wrong and what worked, for a prompt."""
+    """Sum up what went wrong and what worked, as text for a prompt."""
     from projections._learning.lessons import lessons
 
     labels, since, until = parse_labels(label), parse_time(since), parse_time(until)

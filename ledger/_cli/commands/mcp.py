@@ -1,67 +1,78 @@
 """`ledger mcp`: the proxy in front of an MCP server."""
 
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, parse_duration
+from ledger._cli.options import DEFAULT_DB, Db, option, parse_duration
 from ledger._cli.terminal import log_to_stderr
 from ledger._errors import ConfigurationError
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
 def command(
     server_command: Annotated[
-        list[str] | None, typer.Argument(metavar="-- COMMAND", help="The stdio server to start.", show_default=False)
+        list[str] | None,
+        typer.Argument(
+            metavar="-- COMMAND", help="The command that starts the MCP server on stdio.", show_default=False
+        ),
     ] = None,
     policy: Annotated[
-        str | None, _option("--policy", "FILE", "The policy file to enforce. Without one, all is denied.")
+        str | None, option("--policy", "FILE", "Enforce this policy file. Without one, every call is denied.")
     ] = None,
     tools: Annotated[
-        str | None, _option("--tools", "FILE", "A TOML file with the class, surface, target and key of its tools.")
+        str | None,
+        option("--tools", "FILE", "Read the class, surface, target and key of its tools from this TOML file."),
     ] = None,
     agent: Annotated[
-        str, _option("--agent", "NAME", "Who calls, for the policy and the record. A server goes by the token.")
+        str,
+        option(
+            "--agent", "NAME", "Give the caller this name in runs and rules. A ledger server uses the token's name."
+        ),
     ] = "mcp-client",
-    url: Annotated[str | None, _option("--url", "URL", "Wrap a streamable HTTP server, not a command.")] = None,
+    url: Annotated[
+        str | None, option("--url", "URL", "Use the MCP server at this streamable HTTP address, not a command.")
+    ] = None,
     header: Annotated[
         list[str] | None,
-        _option("--header", "'NAME: VALUE'", "Send this to --url. ${VAR} is read from the environment."),
+        option("--header", "'NAME: VALUE'", "Send this header to --url. ${VAR} is read from the environment."),
     ] = None,
     listen: Annotated[
-        str | None, _option("--listen", "[HOST:]PORT", "Serve HTTP, not stdio: on loopback only.")
+        str | None, option("--listen", "[HOST:]PORT", "Serve HTTP instead of stdio, on loopback only.")
     ] = None,
     require_token: Annotated[
         bool,
-        typer.Option("--require-token", help="With --listen: each caller shows an agent's token, and is that agent."),
+        typer.Option(
+            "--require-token", help="With --listen, require an agent's token, and record each caller as that agent."
+        ),
     ] = False,
     server: Annotated[
-        str | None, _option("--server", "NAME", "The server's name in runs and rules. Default: its program or host.")
+        str | None,
+        option("--server", "NAME", "Give the MCP server this name in runs and rules. Default: its program or host."),
     ] = None,
     observe: Annotated[bool, typer.Option("--observe", help="Record every call, and enforce nothing.")] = False,
     watch: Annotated[
-        list[str] | None, _option("--watch", "DIR", "Record what each call changes in this folder.")
+        list[str] | None, option("--watch", "DIR", "Measure what each call changes in this folder.")
     ] = None,
-    sandbox: Annotated[bool, typer.Option("--sandbox", help="Start the server in a sandbox. Linux only.")] = False,
+    sandbox: Annotated[
+        bool, typer.Option("--sandbox", help="Start the MCP server in a sandbox. This needs Linux.")
+    ] = False,
     write: Annotated[
-        list[str] | None, _option("--write", "DIR", "With --sandbox: it may write here, and this is watched.")
+        list[str] | None, option("--write", "DIR", "With --sandbox, let it write in this folder, and watch that.")
     ] = None,
     read: Annotated[
-        list[str] | None, _option("--read", "DIR", "With --sandbox: it may read only here and the system's files.")
+        list[str] | None,
+        option("--read", "DIR", "With --sandbox, let it read only this folder and the system's files."),
     ] = None,
-    hide: Annotated[list[str] | None, _option("--hide", "PATH", "With --sandbox: it may not read this.")] = None,
-    network: Annotated[bool, typer.Option("--network", help="With --sandbox: it may use the network.")] = False,
-    timeout: Annotated[str, _option("--timeout", "DURATION", "How long a call may run.")] = "30s",
-    wait: Annotated[str, _option("--wait", "DURATION", "How long a call waits for approval.")] = "15m",
+    hide: Annotated[list[str] | None, option("--hide", "PATH", "With --sandbox, do not let it read this.")] = None,
+    network: Annotated[bool, typer.Option("--network", help="With --sandbox, let it use the network.")] = False,
+    timeout: Annotated[str, option("--timeout", "DURATION", "Let a call run for this long.")] = "30s",
+    wait: Annotated[str, option("--wait", "DURATION", "Let a call wait this long for approval.")] = "15m",
     db: Db = DEFAULT_DB,
 ) -> None:
     """Govern and record the tool calls of an MCP server.
 
-    Put it before the server's command in the client's settings. All other messages are relayed as they are.
+    Put it before the server's command in the client's settings. It relays all other messages unchanged.
     """
     from ledger._tools.options import Sandbox
     from ledger.adapters._mcp import proxy

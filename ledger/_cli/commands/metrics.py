@@ -12,11 +12,14 @@ from ledger._cli.options import (
     Until,
     chosen_format,
     locations,
+    option,
     parse_labels,
     parse_time,
 )
 from ledger._cli.terminal import show
 from ledger._errors import ConfigurationError
+
+_BY = "Compare runs by model, agent, agent-version or the name of a label."
 
 
 def command(
@@ -26,17 +29,14 @@ def command(
     label: Labels = None,
     since: Since = None,
     until: Until = None,
-    by: Annotated[
-        str | None,
-        typer.Option("--by", metavar="NAME", help="Compare by model, agent, agent-version or a label's name."),
-    ] = None,
+    by: Annotated[str | None, option("--by", "NAME", _BY, "model", "agent", "agent-version")] = None,
     form: Annotated[
         Literal["text", "json", "prometheus"],
-        typer.Option("--format", metavar="NAME", help="text, json or prometheus."),
+        typer.Option("--format", metavar="NAME", help="Print text, json or prometheus."),
     ] = "text",
     as_json: Json = False,
 ) -> None:
-    """Count actions, tool calls and goals, by how they ended, and what models cost."""
+    """Count how actions, calls and goals ended, and what models cost."""
     import projections
 
     chosen = chosen_format(form, as_json)

@@ -12,28 +12,35 @@ from ledger._errors import ConfigurationError
 
 app = typer.Typer(help="Start, check, explain, replay or suggest a policy file.")
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A policy file.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="The policy file.")]
 Cwd = Annotated[
-    str | None, typer.Option(metavar="DIR", help="Where relative targets start, unless the record says so.")
+    str | None,
+    typer.Option(metavar="DIR", help="Resolve relative targets from this folder, unless the record names one."),
 ]
 
 
 @app.command()
 def init(
     vendor: Annotated[
-        str | None, typer.Argument(metavar="AGENT", help="claude-code or codex. Default: one policy for both.")
+        str | None,
+        typer.Argument(
+            metavar="AGENT",
+            help="The coding agent, claude-code or codex. Default: both.",
+            autocompletion=lambda: ["claude-code", "codex"],
+        ),
     ] = None,
-    file: Annotated[str | None, typer.Argument(metavar="FILE", help="Where to write it. Default: policy.toml.")] = None,
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help="The file to write. Default: policy.toml.")] = None,
     db: Db = DEFAULT_DB,
     settings: Annotated[
-        Path | None, typer.Option("--settings", metavar="FILE", help="Where the hooks will go, if not the usual file.")
+        Path | None,
+        typer.Option("--settings", metavar="FILE", help="Also protect this settings file, for hooks kept there."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a starter policy for a coding agent's hooks.
 
-    It asks before publishing and deleting, and denies edits to itself, the hook settings and the ledger at --db.
-    Run it in the project's folder.
+    The policy asks before publishing and deleting, and denies edits to itself, the hook settings and the ledger at
+    --db. Run this in the project's folder.
     """
     from ledger._cli.starter import AGENTS, starter_policy, usual_settings
     from ledger._files import home_folder
@@ -66,13 +73,9 @@ def init(
     print(plain(f"Wrote {file}. Read it, {then} install the hooks:"))
     # A URL may hold a password.
     where = [] if db == DEFAULT_DB else ["--db", db if store else "URL"]
+    enforced = [] if is_served(db) else ["--policy", file]
     for agent in agents:
-        flags = [
-            "--settings",
-            str(settings or usual_settings(agent)),
-            *([] if is_served(db) else ["--policy", file]),
-            *where,
-        ]
+        flags = ["--settings", str(settings or usual_settings(agent)), *enforced, *where]
         print(plain(f"  ledger hook install {agent} {shlex.join(flags)}"))
 
 
@@ -80,8 +83,9 @@ def init(
 def check(file: File, as_json: Json = False) -> None:
     """Load a policy file, and say what is wrong with it.
 
-    Exits with 1, naming the place and the cause, if it is refused. A warning leaves the exit code 0.
+    If the file is refused, it names the place and the cause, and exits with 1. A warning alone gives 0.
     """
+    from ledger._cli.results import CheckedLimit, CheckedPolicy, CheckedRule
     from ledger._policy.authority import text_digest
     from ledger._policy.rules import Rules, contents, warnings_of
 
@@ -89,8 +93,7 @@ def check(file: File, as_json: Json = False) -> None:
         rules = Rules.load(file)
     except ConfigurationError as error:
         if as_json:
-            nothing: dict[str, object] = {"rules": [], "limits": [], "policy_digest": None, "warnings": []}
-            print_json({"ok": False, "error": str(error), **nothing})
+            print_json(CheckedPolicy(ok=False, error=str(error)))
         complain(str(error))
         raise typer.Exit(1) from None
     loaded, limits, digest = contents(rules).rules, contents(rules).limits, text_digest(rules.text)
@@ -98,13 +101,9 @@ def check(file: File, as_json: Json = False) -> None:
     for warning in warnings:
         complain(f"warning: {warning}")
     if as_json:
-        listed = [{"id": rule.id, "decision": rule.decision} for rule in loaded]
-        budgets = [
-            {"id": limit.rule.id, "decision": limit.rule.decision, "max": f"{limit.max:f}", "window": limit.window}
-            for limit in limits
-        ]
-        found = {"rules": listed, "limits": budgets, "policy_digest": digest, "warnings": warnings}
-        print_json({"ok": True, "error": None, **found})
+        listed = [CheckedRule(rule.id, rule.decision) for rule in loaded]
+        budgets = [CheckedLimit(one.rule.id, one.rule.decision, f"{one.max:f}", one.window) for one in limits]
+        print_json(CheckedPolicy(ok=True, rules=listed, limits=budgets, policy_digest=digest, warnings=warnings))
         return
     counts = ", ".join(f"{sum(rule.decision == kind for rule in loaded)} {kind}" for kind in ("allow", "ask", "deny"))
     print(f"{plain(file)} is valid. Rules: {counts}. {f'Limits: {len(limits)}. ' if limits else ''}Digest: {digest}")
@@ -115,23 +114,34 @@ def check(file: File, as_json: Json = False) -> None:
 @app.command()
 def explain(
     file: Annotated[
-        str | None, typer.Argument(metavar="FILE", help="A policy file. With --action, the default is the one used.")
+        str | None,
+        typer.Argument(
+            metavar="FILE", help="The policy file. With --action, the default is the policy that judged the call."
+        ),
     ] = None,
-    action: Annotated[str | None, typer.Option(metavar="ID", help="A recorded call, in place of the flags.")] = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Who calls.")] = None,
+    action: Annotated[str | None, typer.Option(metavar="ID", help="Explain this recorded call.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent that makes the call.")] = None,
     tool: Annotated[str | None, typer.Option(metavar="ID", help="The tool that is called.")] = None,
-    given: Annotated[str | None, typer.Option("--input", metavar="JSON", help="Its input, as an object.")] = None,
-    target: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Its target.")] = None,
+    given: Annotated[
+        str | None, typer.Option("--input", metavar="JSON", help="The call's input, as a JSON object.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="What the call acts on, such as a path.")
+    ] = None,
     action_class: Annotated[
         Literal["read", "write", "delete", "execute"] | None,
-        typer.Option("--class", metavar="CLASS", help="read, write, delete or execute. Default: write."),
+        typer.Option(
+            "--class", metavar="CLASS", help="The tool's class: read, write, delete or execute. Default: write."
+        ),
     ] = None,
-    surface: Annotated[str | None, typer.Option(metavar="NAME", help="Its surface.")] = None,
-    server: Annotated[str | None, typer.Option(metavar="NAME", help="Its server.")] = None,
-    ancestor: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Each agent above, parent first.")] = None,
+    surface: Annotated[str | None, typer.Option(metavar="NAME", help="The system that the tool acts on.")] = None,
+    server: Annotated[str | None, typer.Option(metavar="NAME", help="The server that the tool belongs to.")] = None,
+    ancestor: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An agent above the caller. Name the parent first.")
+    ] = None,
     sandbox: Annotated[
         Literal["offline", "networked"] | None,
-        typer.Option("--confined", metavar="KIND", help="Its sandbox: offline or networked. Default: none."),
+        typer.Option("--confined", metavar="KIND", help="The call's sandbox, offline or networked. Default: none."),
     ] = None,
     cwd: Cwd = None,
     db: Db = DEFAULT_DB,
@@ -139,7 +149,7 @@ def explain(
 ) -> None:
     """Show how each rule and limit judges one call.
 
-    Describe the call with FILE, --agent and --tool, or name a recorded one with --action. Nothing runs.
+    Describe the call with FILE, --agent and --tool, or name a recorded one with --action. No tool runs.
     """
     from ledger import PolicyRequest, Rules
     from ledger._cli.views import policy as view
@@ -177,13 +187,16 @@ def replay(
     until: Until = None,
     cwd: Cwd = None,
     exit_code: Annotated[
-        bool, typer.Option("--exit-code", help="Exit 1 if a call would change, or else 3 if one is undecidable.")
+        bool,
+        typer.Option(
+            "--exit-code", help="Exit with 1 if a decision would change, or else with 3 if one cannot be told."
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Show what a policy file would have decided differently.
 
-    Nothing runs.
+    It judges the recorded calls again, and runs no tool.
     """
     from ledger import Rules
     from ledger._cli.views import policy as view
@@ -202,11 +215,12 @@ def suggest(
     db: Db = DEFAULT_DB, agent: Agent = None, since: Since = None, until: Until = None, as_json: Json = False
 ) -> None:
     """Print a least-privilege policy, from what each agent used."""
+    from ledger._cli.results import SuggestedPolicy
     from projections._policy import suggestion as policy_suggestion
 
     text = policy_suggestion.suggest(db, agent=agent, since=parse_time(since), until=parse_time(until))
     if as_json:
-        print_json({"policy": text})
+        print_json(SuggestedPolicy(text))
     else:
         # A policy file is UTF-8, whatever the terminal's encoding.
         typer.echo(text.encode(), nl=False)

@@ -10,10 +10,11 @@ def command(
     run: RunId = "last",
     db: Db = DEFAULT_DB,
     form: Annotated[
-        Literal["text", "json", "markdown"], typer.Option("--format", metavar="NAME", help="text, json or markdown.")
+        Literal["text", "json", "markdown"],
+        typer.Option("--format", metavar="NAME", help="Print text, json or markdown."),
     ] = "text",
     every_row: Annotated[
-        bool, typer.Option("--all", help="Every row, where the text would not fit one screen.")
+        bool, typer.Option("--all", help="Show every row, even if that takes more than one screen.")
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -3,13 +3,13 @@ from typing import Annotated
 import typer
 
 from ledger._cli.answering import answering
-from ledger._cli.options import DEFAULT_DB, ActionId, Db, OptionalBy
+from ledger._cli.options import DEFAULT_DB, ActionId, Db, RequiredBy
 
 
 def command(
     action: ActionId,
-    by: OptionalBy = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. The agent is told this.")] = None,
+    by: RequiredBy = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Say why. The agent is told this.")] = None,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Refuse a waiting call, or end an approval for a session."""

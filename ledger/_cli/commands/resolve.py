@@ -3,20 +3,20 @@ from typing import Annotated, Literal
 import typer
 
 from ledger._cli.answering import answering
-from ledger._cli.options import DEFAULT_DB, ActionId, Db, OptionalBy
+from ledger._cli.options import DEFAULT_DB, ActionId, Db, RequiredBy
 from ledger._cli.terminal import complain
 
 
 def command(
     action: ActionId,
     effect: Annotated[
-        Literal["applied", "none"], typer.Option(metavar="applied|none", help="Whether the call changed anything.")
+        Literal["applied", "none"], typer.Option(metavar="applied|none", help="Say whether the call changed anything.")
     ],
-    by: OptionalBy = None,
-    evidence: Annotated[str | None, typer.Option(metavar="TEXT", help="How you know.")] = None,
+    by: RequiredBy = None,
+    evidence: Annotated[str | None, typer.Option(metavar="TEXT", help="Say how you know.")] = None,
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Settle an effect that is in doubt."""
+    """Record whether a call in doubt took effect."""
     from ledger import _clock as clock
     from projections._oversight import MAY_STILL_RUN, may_still_run
 

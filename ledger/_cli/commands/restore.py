@@ -9,15 +9,18 @@ from projections._display.inert import counted
 
 
 def command(
-    backup: Annotated[str, typer.Argument(metavar="BACKUP", help="A SQLite file or a postgresql:// URL.")],
+    backup: Annotated[str, typer.Argument(metavar="BACKUP", help="The backup's SQLite file or postgresql:// URL.")],
     db: Db = DEFAULT_DB,
-    force: Annotated[bool, typer.Option("--force", help="Replace even a different ledger, or another file.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace what is at --db even if it is another ledger, or no ledger.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Check a backup, and put it in the ledger's place.
 
     Stop whatever uses the ledger first. The file that was there is kept beside it.
     """
+    from ledger._cli.results import Restored
     from ledger._proof.home import Home
     from ledger._proof.restoring import restore
     from ledger._store import Store
@@ -27,7 +30,7 @@ def command(
         sealed = home.checkpoint()
         events, kept = restore(store, db, advance, force=force)
     if as_json:
-        print_json({"events": events, "kept": kept and str(kept)})
+        print_json(Restored(events, str(kept) if kept else None))
     else:
         print(f"Restored {counted(events, 'event')}." + (f" The file that was there is now {kept}." if kept else ""))
         print("Idempotency keys used since the backup are forgotten, and what was erased since is back.")

@@ -11,20 +11,21 @@ from ledger._errors import ConfigurationError
 def command(
     db: Db = DEFAULT_DB,
     minimum: Annotated[
-        str | None, typer.Option("--min", metavar="DURATION", help="Refuse to erase a run sooner, such as 184d.")
+        str | None,
+        typer.Option("--min", metavar="DURATION", help="Refuse to erase a run before this long, such as 184d."),
     ] = None,
     maximum: Annotated[
         str | None, typer.Option("--max", metavar="DURATION", help="Have a server erase each run after this long.")
     ] = None,
-    lift_minimum: Annotated[bool, typer.Option("--lift-min", help="End the minimum.")] = False,
-    lift_maximum: Annotated[bool, typer.Option("--lift-max", help="End the maximum.")] = False,
+    lift_minimum: Annotated[bool, typer.Option("--lift-min", help="Remove the minimum.")] = False,
+    lift_maximum: Annotated[bool, typer.Option("--lift-max", help="Remove the maximum.")] = False,
     reason: Reason = None,
     by: OptionalBy = None,
     as_json: Json = False,
 ) -> None:
     """Show or set how long the content of runs is kept.
 
-    Both periods count from a run's last activity, for the runs already recorded too. A hold beats both.
+    Both periods count from a run's last activity, and apply to existing runs too. A run on hold is never erased.
     """
     from ledger._domain.retention import in_words
     from projections._custody import retention

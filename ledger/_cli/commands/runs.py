@@ -3,54 +3,54 @@ from typing import Annotated
 import typer
 
 from ledger._cli.options import (
-    LARGEST,
     Agent,
     Dbs,
     Json,
     Labels,
+    Limit,
     Since,
     ToolId,
     Until,
     locations,
+    option,
+    page_size,
     parse_labels,
     parse_time,
 )
 from ledger._cli.terminal import complain, print_json, show
 
-_STATUSES = "Only runs that are running, pending, completed, failed, cancelled or unknown."
+_STATUSES = ("running", "pending", "completed", "failed", "cancelled", "unknown")
+_STATUS = f"Take only runs of this status: {', '.join(_STATUSES)}."
 
 
 def command(
     db: Dbs = None,
     agent: Agent = None,
-    status: Annotated[str | None, typer.Option("--status", metavar="STATUS", help=_STATUSES)] = None,
+    status: Annotated[str | None, option("--status", "STATUS", _STATUS, *_STATUSES)] = None,
     tool: ToolId = None,
     label: Labels = None,
-    task_key: Annotated[str | None, typer.Option("--task-key", metavar="KEY", help="Only runs of this task.")] = None,
+    task_key: Annotated[
+        str | None, typer.Option("--task-key", metavar="KEY", help="Take only runs with this task key.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     search: Annotated[
-        str | None, typer.Option("--search", metavar="TEXT", help="Text in the task, agent, id or a tool's id.")
-    ] = None,
-    before: Annotated[
-        str | None, typer.Option("--before", metavar="RUN", help="Only runs older than this one, for the next page.")
-    ] = None,
-    limit: Annotated[
-        int | None,
+        str | None,
         typer.Option(
-            "--limit",
-            min=0,
-            max=LARGEST,
-            metavar="N",
-            help="At most this many; 0 for all. Default: 50, or all as JSON.",
+            "--search", metavar="TEXT", help="Take only runs with this text in their task, agent, id or a tool's id."
         ),
     ] = None,
+    before: Annotated[
+        str | None,
+        typer.Option("--before", metavar="RUN", help="Take only runs older than this one, to get the next page."),
+    ] = None,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
-    """List runs, the last recorded first."""
+    """List runs, with the last recorded first."""
     import projections
 
-    size = (0 if as_json else 50) if limit is None else limit
+    size = page_size(limit, as_json)
     found = projections.runs(
         locations(db),
         agent=agent,
@@ -62,9 +62,9 @@ def command(
         until=parse_time(until),
         search=search,
         before=before,
-        limit=size + 1 if size else None,
+        limit=size and size + 1,
     )
-    page = found[: size or None]
+    page = found[:size]
     if as_json:
         print_json(page)
     elif page:

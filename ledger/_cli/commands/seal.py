@@ -23,21 +23,24 @@ _SMALL = 50_000
 def command(
     db: Db = DEFAULT_DB,
     every: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Keep sealing, such as every 5s, until stopped.")
+        str | None, typer.Option(metavar="DURATION", help="Seal again at this interval, such as 5s, until Ctrl-C.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="First reread every event, however long the log is.")] = False,
-    adopt: Annotated[bool, typer.Option("--adopt", help="Accept a ledger that took the place of another.")] = False,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Accept a ledger that has replaced another one at this location.")
+    ] = False,
     timestamp: Annotated[
         str | None, typer.Option(metavar="URL", help="Also get an RFC 3161 timestamp from this authority.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Sign the log as it stands.
+    """Sign the log, so that any later change to it shows.
 
     Writers that hold the key seal by themselves. This makes the signing key if this machine has none.
     """
     from ledger import Ledger
-    from ledger._proof.checkpoint import Checkpoint, checkpoint_json
+    from ledger._cli.results import Sealed
+    from ledger._proof.checkpoint import Checkpoint
     from ledger._proof.home import Home
     from ledger._proof.sealer import Sealer
     from ledger._proof.tables import published
@@ -67,7 +70,7 @@ def command(
 
     def show(checkpoint: Checkpoint) -> None:
         if as_json:
-            print_json(checkpoint_json(checkpoint), compact=pause is not None)
+            print_json(Sealed.of(checkpoint), compact=pause is not None)
         else:
             print(f"Sealed {counted(checkpoint.size, 'event')}.")
         sys.stdout.flush()

@@ -8,33 +8,37 @@ from ledger._cli.options import (
     Db,
     Json,
     Labels,
+    Limit,
     OnlyRun,
+    Outcome,
     Since,
     ToolId,
     Until,
+    option,
+    page_size,
     parse_labels,
     parse_time,
 )
-from ledger._cli.searching import Limit, indexed, page_size
+from ledger._cli.searching import indexed
 from ledger._cli.terminal import complain, print_json, print_lines
 
-_ROLES = "Only what the user, assistant, system or a tool said."
-_STATUSES = "Only calls that succeeded, failed, were denied and so on."
+_ROLES = ("user", "assistant", "system", "tool")
+_ROLE = "Take only what the user, assistant, system or a tool said."
+_STATUSES = ("succeeded", "failed", "denied", "timed_out", "cancelled", "pending", "running", "unknown")
+_STATUS = f"Take only calls of this status: {', '.join(_STATUSES)}."
 
 
 def command(
     text: Annotated[
-        str, typer.Argument(metavar="TEXT", help="As it was said. If it starts with a dash, put -- first.")
+        str, typer.Argument(metavar="TEXT", help="The exact text to find. If it starts with a dash, put -- before it.")
     ],
     run: OnlyRun = None,
     agent: Agent = None,
     tool: ToolId = None,
     label: Labels = None,
-    role: Annotated[str | None, typer.Option("--role", metavar="ROLE", help=_ROLES)] = None,
-    status: Annotated[str | None, typer.Option("--status", metavar="STATUS", help=_STATUSES)] = None,
-    outcome: Annotated[
-        str | None, typer.Option("--outcome", metavar="achieved|missed", help="Only runs whose goal came out so.")
-    ] = None,
+    role: Annotated[str | None, option("--role", "ROLE", _ROLE, *_ROLES)] = None,
+    status: Annotated[str | None, option("--status", "STATUS", _STATUS, *_STATUSES)] = None,
+    outcome: Outcome = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = None,

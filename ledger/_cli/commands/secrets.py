@@ -4,14 +4,16 @@ from ledger._cli.options import (
     Db,
     Json,
     Labels,
+    Limit,
     OnlyRun,
     Since,
     ToolId,
     Until,
+    page_size,
     parse_labels,
     parse_time,
 )
-from ledger._cli.searching import Limit, indexed, page_size
+from ledger._cli.searching import indexed
 from ledger._cli.terminal import complain, print_json, print_lines
 
 

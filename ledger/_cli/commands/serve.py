@@ -3,55 +3,73 @@ from typing import Annotated, Any
 
 import typer
 
-from ledger._cli.options import DEFAULT_DB, Db, parse_duration
+from ledger._cli.options import DEFAULT_DB, Db, option, parse_duration
 from ledger._cli.terminal import complain, log_to_stderr
 from ledger._errors import ConfigurationError
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
 def command(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Default: any free port.")] = 0,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Take no answers, and write nothing at all.")] = False,
-    policy: Annotated[str | None, _option("--policy", "FILE", "Be the server for a team, and enforce this.")] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="Listen on this port. Default: any free one.")
+    ] = 0,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Take no approvals or other answers, and write nothing.")
+    ] = False,
+    policy: Annotated[
+        str | None, option("--policy", "FILE", "Run the server for a team, and enforce this policy file.")
+    ] = None,
     tools: Annotated[
-        str | None, _option("--tools", "FILE", "A TOML file that pins the class, surface, target and key of tools.")
+        str | None,
+        option(
+            "--tools", "FILE", "Take the class, surface, target and key of tools from this TOML file, not from agents."
+        ),
     ] = None,
     notify: Annotated[
-        str | None, _option("--notify", "FILE", "A TOML file of who is told of waiting calls, doubts and broken seals.")
+        str | None,
+        option(
+            "--notify", "FILE", "Tell the destinations in this TOML file of waiting calls, doubts and broken seals."
+        ),
     ] = None,
     timestamp: Annotated[
-        str | None, _option("--timestamp", "URL", "Get RFC 3161 timestamps for the log from this authority.")
+        str | None, option("--timestamp", "URL", "Get RFC 3161 timestamps for the log from this authority.")
     ] = None,
     timestamp_every: Annotated[
-        str | None, _option("--timestamp-every", "DURATION", "How often, while the log grows. Default: 1h.")
+        str | None,
+        option("--timestamp-every", "DURATION", "Get a timestamp this often while the log grows. Default: 1h."),
     ] = None,
     no_messages: Annotated[bool, typer.Option("--no-messages", help="Keep no messages, whoever sends them.")] = False,
-    host: Annotated[str | None, _option("--host", "HOST", "The address to listen on. Default: 127.0.0.1.")] = None,
-    tls_cert: Annotated[str | None, _option("--tls-cert", "FILE", "The certificate chain, as PEM.")] = None,
-    tls_key: Annotated[str | None, _option("--tls-key", "FILE", "Its private key.")] = None,
-    behind_proxy: Annotated[bool, typer.Option("--behind-proxy", help="A proxy in front ends TLS.")] = False,
-    public_url: Annotated[str | None, _option("--public-url", "URL", "The address that people use.")] = None,
+    host: Annotated[str | None, option("--host", "HOST", "Listen on this address. Default: 127.0.0.1.")] = None,
+    tls_cert: Annotated[
+        str | None, option("--tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain.")
+    ] = None,
+    tls_key: Annotated[str | None, option("--tls-key", "FILE", "The certificate's private key.")] = None,
+    behind_proxy: Annotated[
+        bool, typer.Option("--behind-proxy", help="Rely on a proxy in front of the server for TLS.")
+    ] = False,
+    public_url: Annotated[
+        str | None, option("--public-url", "URL", "The address at which people reach the server.")
+    ] = None,
     oidc_issuer: Annotated[
-        str | None, _option("--oidc-issuer", "URL", "Let people sign in with this OpenID Connect provider.")
+        str | None, option("--oidc-issuer", "URL", "Let people sign in with this OpenID Connect provider.")
     ] = None,
     oidc_client_id: Annotated[
-        str | None, _option("--oidc-client-id", "ID", "The client's id. Its secret is in LEDGER_OIDC_SECRET.")
+        str | None, option("--oidc-client-id", "ID", "The OpenID client's id. Its secret is in LEDGER_OIDC_SECRET.")
     ] = None,
     oidc_roles: Annotated[
-        list[str] | None, _option("--oidc-role", "GROUP=ROLE", "Give a group the role approver, auditor or admin.")
+        list[str] | None, option("--oidc-role", "GROUP=ROLE", "Give a group the role approver, auditor or admin.")
     ] = None,
     oidc_groups_claim: Annotated[
-        str | None, _option("--oidc-groups-claim", "NAME", "The claim that lists the groups. Default: groups.")
+        str | None, option("--oidc-groups-claim", "NAME", "Read a person's groups from this claim. Default: groups.")
     ] = None,
     oidc_scope: Annotated[
-        str | None, _option("--oidc-scope", "SCOPES", "Scopes to ask for beyond openid, email and profile.")
+        str | None, option("--oidc-scope", "SCOPES", "Ask for these scopes besides openid, email and profile.")
     ] = None,
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Serve the web viewer, or with --policy the ledger server, and print its address."""
+    """Start the web viewer, or with --policy the server for a team.
+
+    The first line that it prints is its address. The viewer alone takes only --port, --read-only and the ledger.
+    """
     import gc
     import signal
 

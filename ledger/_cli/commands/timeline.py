@@ -10,7 +10,11 @@ def command(
     run: RunId = "last",
     at: Annotated[
         str | None,
-        typer.Option("--at", metavar="TIME|POSITION", help="Only what was known then. A whole number is a position."),
+        typer.Option(
+            "--at",
+            metavar="TIME|POSITION",
+            help="Show only what was known at this time, or at this position in the log.",
+        ),
     ] = None,
     content: Annotated[bool, typer.Option("--content", help="Show inputs, outputs and whole messages.")] = False,
     db: Db = DEFAULT_DB,

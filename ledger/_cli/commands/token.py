@@ -13,11 +13,11 @@ app = typer.Typer(help="Issue, list and revoke the tokens of a server.")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent or person that the token stands for.")]
 Role = Annotated[
     Literal["agent", "approver", "auditor", "admin"],
-    typer.Option("--role", metavar="ROLE", help="One of agent, approver, auditor and admin."),
+    typer.Option("--role", metavar="ROLE", help="Give it the role agent, approver, auditor or admin."),
 ]
 Expires = Annotated[
     str | None,
-    typer.Option("--expires", metavar="DURATION", help="How long it is good, such as 90d. Default: for ever."),
+    typer.Option("--expires", metavar="DURATION", help="Let it expire after this long, such as 90d. Default: never."),
 ]
 
 
@@ -45,28 +45,31 @@ def add(name: Name, role: Role, expires: Expires = None, by: OptionalBy = None, 
 
 @app.command("list")
 def list_(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
-    """List the tokens, with their roles and whether they still hold."""
+    """List the tokens, with their roles and whether they are still valid."""
     from ledger import Ledger
     from ledger import _clock as clock
+    from ledger._cli.results import ListedToken
     from ledger._runtime import run_sync
 
     with Ledger(db, create=False, seal=False) as ledger:
-        tokens, now = run_sync(ledger._gate.tokens.listed()), clock.now()
+        tokens = [
+            ListedToken(one.name, one.role, one.issued_at, one.expires_at, one.revoked_at, one.state(clock.now()))
+            for one in run_sync(ledger._gate.tokens.listed())
+        ]
     if as_json:
-        shown = ("name", "role", "issued_at", "expires_at", "revoked_at")
-        print_json([{**{name: getattr(token, name) for name in shown}, "state": token.state(now)} for token in tokens])
+        print_json(tokens)
         return
     width = max((len(token.name) for token in tokens), default=0)
     for token in tokens:
-        until = f" until {token.expires_at[:16]}Z" if token.expires_at and token.state(now) == "active" else ""
-        print(f"{plain(token.name):{width}}  {token.role:8}  {token.state(now)}{until}")
+        until = f" until {token.expires_at[:16]}Z" if token.expires_at and token.state == "active" else ""
+        print(f"{plain(token.name):{width}}  {token.role:8}  {token.state}{until}")
     if not tokens:
         print("There is no token yet. Issue one with `ledger token add NAME --role ROLE`.")
 
 
 @app.command()
 def revoke(name: Name, by: OptionalBy = None, db: Db = DEFAULT_DB) -> None:
-    """End a token. Every server refuses it within 5 seconds."""
+    """Revoke a token. Every server refuses it within 5 seconds."""
     from ledger import Ledger
     from ledger._runtime import run_sync
 

@@ -6,13 +6,13 @@ from ledger._cli.options import DEFAULT_DB, Agent, Db, Json, Labels, Since, Unti
 from ledger._cli.searching import indexed
 from ledger._cli.terminal import complain, print_json, print_lines
 
-_TARGET = "A glob, such as '*.env', in which * also spans slashes. Or a command, such as 'git push'."
+_TARGET = "A command such as 'git push', or a glob such as '*.env', in which * also matches slashes."
 
 
 def command(
     target: Annotated[str, typer.Argument(metavar="TARGET", help=_TARGET)],
     as_command: Annotated[
-        bool, typer.Option("--command", help="Read it only as a policy's command pattern, wildcards and all.")
+        bool, typer.Option("--command", help="Read TARGET only as a command pattern, as a policy file does.")
     ] = False,
     agent: Agent = None,
     label: Labels = None,
@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Show who read or changed a target, or ran a command.
 
-    Each touch has its time, its decision, and the goal that it served.
+    Each entry has its time, the policy's decision, and the goal that it served.
     """
     import projections
     from ledger._cli.views.touches import touch_lines

@@ -15,25 +15,27 @@ _EXIT_CODES = {"intact": 0, "broken": 1, "unanchored": 3, "empty": 3}
 
 
 def command(
-    file: Annotated[str | None, typer.Argument(metavar="FILE", help="A bundle to check instead of a store.")] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="FILE", help="A bundle to check instead of the ledger at --db.")
+    ] = None,
     db: Db = DEFAULT_DB,
     key: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY|FILE", help="Trust this key, as `ledger key` prints it, not this machine's."),
+        typer.Option(metavar="KEY|FILE", help="Trust this key, as `ledger key` prints it, instead of this machine's."),
     ] = None,
     checkpoint: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="Checkpoints kept elsewhere, which the log must continue."),
+        typer.Option(metavar="FILE", help="Require the log to continue the checkpoints in this file."),
     ] = None,
     timestamp_ca: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Say by when the log existed, as this authority's timestamps show."),
+        typer.Option(metavar="FILE", help="Trust timestamps from this CA, and say by when the log existed."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Check that nothing sealed was changed, removed or cut off.
 
-    It never writes. Exits with 0 if intact, 1 if broken, and 3 if nothing is proven.
+    It never writes. It exits with 0 if the log is intact, 1 if it is broken, and 3 if nothing is proven.
     """
     from ledger._store.location import is_served
     from projections import verify, verify_bundle
