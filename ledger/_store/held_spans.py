@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ledger._store.database import Database
+from ledger._store.rights import grant_to_erasers
 
 _TABLE = "held_spans"
 _CREATE = (
@@ -42,11 +43,17 @@ class HeldSpans:
     def exists(self) -> bool:
         return self._database.has_table(_TABLE)
 
+    def prepare(self) -> None:
+        """On PostgreSQL, a server's role may be unable to make the table, so `ledger rebuild` does that for it."""
+        with self._database.transaction(_TABLE) as transaction:
+            for statement in () if self.exists else _CREATE:
+                transaction.execute(statement)
+            if self._database.dialect == "postgres":
+                grant_to_erasers(transaction, [_TABLE])
+
     def add(self, agent: str, now: str, rows: Iterable[Held]) -> None:
         if not self.exists:
-            with self._database.transaction(_TABLE) as transaction:
-                for statement in _CREATE:
-                    transaction.execute(statement)
+            self.prepare()
         self._write(_ADD, [(*row[:3], int(row.ended), row.body, agent, now) for row in rows])
 
     def rooted(self, traces: Collection[str]) -> list[str]:

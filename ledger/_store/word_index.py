@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ledger._errors import ConflictError
 from ledger._store.database import Database, Transaction
+from ledger._store.rights import grant_to_erasers
 
 SHELF = 65_536
 """Positions to a shelf."""
@@ -23,11 +24,6 @@ Terms = Sequence[Collection[str]]
 
 _LINE = 1800
 """Characters to a row of words. It then fits a page, and is not compressed."""
-_ERASERS_WITHOUT_RIGHTS = f"""
-SELECT grantee::regrole::text FROM pg_class, aclexplode(relacl)
-WHERE pg_class.oid = 'contents'::regclass AND privilege_type = 'DELETE'
-AND CASE WHEN grantee <> 0 THEN NOT has_table_privilege(grantee, '{SHELVES}', 'TRUNCATE') END
-AND pg_has_role((SELECT relowner FROM pg_class WHERE oid = '{SHELVES}'::regclass), 'USAGE')"""
 
 
 class Shelf(NamedTuple):
@@ -104,9 +100,7 @@ class WordIndex:
             )
             self.empty(transaction, range(DRAWERS))
         if not self._sqlite:
-            tables = ", ".join((SHELVES, *map(_terms, range(DRAWERS)), *map(_words, range(DRAWERS))))
-            for (role,) in transaction.execute(_ERASERS_WITHOUT_RIGHTS):
-                transaction.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON {tables} TO {role}")
+            grant_to_erasers(transaction, [SHELVES, *map(_terms, range(DRAWERS)), *map(_words, range(DRAWERS))])
 
     def add(
         self, transaction: Transaction, was: Shelf, now: Shelf, entries: Sequence[tuple[int, str]], words: Iterable[str]
