@@ -47,54 +47,16 @@ from ledger._policy.caution import UNKNOWN_FOLDER
 from ledger._policy.folders import places_of
 from ledger._proof.checkpoint import Checkpoint, parse_checkpoint
 from ledger._remote import wire
-from ledger._remote.connection import Connection
-from ledger._remote.leases import Leases
-from ledger._remote.outbox import Outbox
+from ledger._remote.line import Line
 from ledger._remote.store import RemoteStore
-from ledger._remote.watching import Watcher
 from ledger._runtime import processes
 from ledger._runtime.callers import caller, log
 
 if TYPE_CHECKING:
     from ledger._proof.erasure import Erasure
 
-_GREETING_SECONDS, _PARTING_SECONDS, _LONG_WORK_SECONDS = 3, 3, 3600
+_LONG_WORK_SECONDS = 3600
 _ANSWERS = (Started, Result, Deferred, Doubtful, Unclear, Lapsed, wire.Unresolved)
-
-
-class Line:
-    """One client's traffic with its server."""
-
-    def __init__(self, url: str, token: str | None, observers: Observers) -> None:
-        self.connection, self._observers = Connection(url, token), observers
-        self.welcome = wire.read(wire.Welcome, self.connection.send("hello", {}, patience=_GREETING_SECONDS)["value"])
-        self.outbox, self.watcher = Outbox(self.connection, self.welcome), Watcher(self.connection)
-        self.leases = Leases(self.connection)
-        self._catch_up({})
-
-    async def ask(self, operation: str, /, **arguments: Any) -> Any:
-        return (await self.send(operation, wire.plain(arguments)))["value"]
-
-    async def send(self, operation: str, arguments: dict[str, Any], **how: Any) -> dict[str, Any]:
-        outcome = arguments if operation in ("settle", "measured") else {}
-        how |= {"observed": bool(self._observers), "before": partial(self._catch_up, outcome)}
-        answer = await caller().blocking(partial(self.connection.send, operation, arguments, **how))
-        for fields in answer["events"]:
-            self._observers.tell(fields["type"], partial(wire.event_of, fields))
-        return answer
-
-    def _catch_up(self, outcome: dict[str, Any]) -> None:
-        """What waits goes first, so that the server decides on all that has happened. Only outcomes must keep order."""
-        if self.outbox.waiting:
-            answered = self.outbox.deliver()
-            if self.outbox.waiting:
-                self.outbox.deliver_soon()
-            if outcome and (not answered or self.outbox.holds_back(outcome)):
-                raise UnreachableError(f"the server at {self.connection.url} has not taken earlier outcomes yet")
-
-    async def keep(self, operation: str, arguments: dict[str, Any], trouble: BaseException) -> None:
-        await caller().blocking(partial(self.outbox.keep, operation, arguments))
-        log.warning("%s; what it must be told is kept, and will be sent later", trouble)
 
 
 class RemoteGate:
@@ -190,15 +152,7 @@ class RemoteGate:
         return command._replace(outcome=outcome, output=output, secrets=(), reports=reports, cleaned=content or None)
 
     async def measured(self, command: Measure) -> None:
-        """Like an outcome, it is kept for a server that does not take it at once."""
-        told = wire.plain({"command": self.records.measure(command)})
-        try:
-            await self._line.send("measured", told, patience=0)
-        except StoreError as trouble:
-            try:
-                await self._line.keep("measured", told, trouble)
-            except OSError:
-                raise trouble from None
+        await self._line.tell("measured", command=self.records.measure(command))
 
     async def erasures(self, after: int | None) -> Erasures:
         return wire.read(Erasures, await self._line.ask("erasures", after=after))
@@ -246,10 +200,7 @@ class RemoteGate:
         return parse_checkpoint(answer["value"].encode())
 
     def close(self) -> None:
-        self._line.leases.release()
-        if self._line.outbox.waiting:
-            self._line.outbox.deliver(_PARTING_SECONDS)
-        self._line.connection.close()
+        self._line.close()
 
 
 def _with_places(command: Begin, targets: tuple[str, ...]) -> Begin:
@@ -286,14 +237,7 @@ class RemoteRuns:
 
     async def finish(self, run_id: str, status: RunEnding, message: str | None = None) -> None:
         self._line.leases.release(run_id)
-        told = wire.plain({"run_id": run_id, "status": status, **_storable(message=message and message[:65536])})
-        try:
-            await self._line.send("finish", told, patience=0)
-        except StoreError as trouble:
-            try:
-                await self._line.keep("finish", told, trouble)
-            except OSError:
-                raise trouble from None
+        await self._line.tell("finish", run_id=run_id, status=status, **_storable(message=message and message[:65536]))
 
     def seems_cancelled(self, run_id: str) -> bool:
         return self._line.watcher.seen(("run", run_id))

@@ -1,1 +1,1 @@
-"""The viewer: pages and JSON over HTTP, and the answers that a person gives there."""
+"""All that is served over HTTP: the viewer (`server`), and the gate for a team with that viewer beside it (`team`)."""

@@ -13,7 +13,8 @@ from ledger._domain.timestamps import TIMESTAMPS
 from ledger._errors import ConfigurationError
 from ledger._proof.errors import NoKeyError
 from ledger._proof.sealer import Sealer
-from ledger._server.routing import EXPORTERS, Endpoint, given
+from ledger._server.roles import AUDITORS
+from ledger._server.routing import Endpoint, given
 from ledger._server.site import respond_slowly, site_of
 from projections._custody import holds, public_keys, retention
 from projections._exports.exporting import Filters, export
@@ -71,9 +72,9 @@ def _named(name: str) -> dict[str, str]:
 
 
 ROUTES = [
-    Endpoint("/audit", audit, roles=EXPORTERS),
-    Endpoint("/audit/download", of_period, "format", "agent", "since", "until", "complete", roles=EXPORTERS),
-    Endpoint("/runs/{run}/bundle", of_run, roles=EXPORTERS),
-    Endpoint("/runs/{run}/html", of_run, roles=EXPORTERS),
+    Endpoint("/audit", audit, roles=AUDITORS),
+    Endpoint("/audit/download", of_period, "format", "agent", "since", "until", "complete", roles=AUDITORS),
+    Endpoint("/runs/{run}/bundle", of_run, roles=AUDITORS),
+    Endpoint("/runs/{run}/html", of_run, roles=AUDITORS),
     Endpoint("/key", key),
 ]

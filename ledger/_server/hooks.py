@@ -25,7 +25,8 @@ from ledger._policy.protocol import Policy
 from ledger._policy.rules import Rules, contents
 from ledger._runtime import run_sync
 from ledger._runtime.callers import caller
-from ledger._server.operations import AGENTS, operation
+from ledger._server.operations import operation
+from ledger._server.roles import AGENTS
 from ledger._server.visit import Visit
 from ledger._tools.tool import DEFAULT_TIMEOUT_MS, Registry
 from ledger.adapters._hooks import events, payload, unreported

@@ -14,7 +14,8 @@ from ledger import _clock as clock
 from ledger._domain.actors import By, is_among
 from ledger._errors import ConfigurationError, IllegalTransitionError
 from ledger._runtime import run_sync
-from ledger._server.routing import ANSWERERS, Endpoint, form_of, given, number
+from ledger._server.roles import APPROVERS
+from ledger._server.routing import Endpoint, form_of, given, number
 from ledger._server.site import check_form, live, respond, site_of
 from ledger._store import Store
 from projections._html.paging import page_of
@@ -143,7 +144,7 @@ def _repeats(ledger: Ledger, last: Answer, kind: str, by: By, fields: dict[str, 
 ROUTES = [
     Endpoint("/inbox", inbox, "only", "answered", *_CHOICES, *_PAGERS.values()),
     *(
-        Endpoint(f"/inbox/{{action}}/{kind}", partial(_answer, kind), method="POST", roles=ANSWERERS)
+        Endpoint(f"/inbox/{{action}}/{kind}", partial(_answer, kind), method="POST", roles=APPROVERS)
         for kind in ("approve", "reject", "resolve")
     ),
 ]

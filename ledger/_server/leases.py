@@ -3,18 +3,20 @@
 import threading
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from ledger import _clock as clock
 from ledger._domain import lease
 from ledger._domain.event import Event
-from ledger._domain.lease import LeaseLapsed, lease_id
+from ledger._domain.lease import lease_id
 from ledger._domain.run import RunFinished, RunStarted
-from ledger._domain.times import moment, shifted, stamp
-from ledger._errors import ConflictError
+from ledger._domain.times import moment, stamp
+from ledger._gate import leases
+from ledger._gate.journal import Journal
+from ledger._runtime import run_sync
+from ledger._runtime.callers import caller
 from ledger._store import Store
-from ledger._store.marks import Marks
+from ledger._store.tracking import Marks
 
 _CURSOR = "cursor"
 _SWEEPS_PER_LEASE = 30
@@ -28,24 +30,25 @@ class Leases:
     store gives every client time to come back, and the clocks of two servers need not agree.
     """
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._marks = store, Marks(store.database, "lease:")
+    def __init__(self, store: Store, journal: Journal) -> None:
+        self._store, self._journal, self._marks = store, journal, Marks(store.database, "lease:")
         self._lock, self._heard = threading.Lock(), dict[str, int]()
         self._silences: dict[str, tuple[int, float]] = {}
         """For each run, its mark and for how many seconds that has been seen to stand still."""
         self._read, self._swept = 0, time.monotonic()
         self.pause = lease.LEASE_SECONDS / _SWEEPS_PER_LEASE
 
-    def renew(self, run_ids: Collection[str], take: bool) -> list[str]:
+    async def renew(self, run_ids: Collection[str], take: bool) -> list[str]:
         """Those that now have a lease. A run that never had one gets it only with `take`."""
         streams = [*run_ids, *map(lease_id, run_ids)]
-        latest = {event.originator_id: event for event in self._store.search.events(streams=streams)}
+        events = await caller().blocking(lambda: self._store.search.events(streams=streams))
+        latest = {event.originator_id: event for event in events}
         held, now = [], clock.now()
         for run_id in dict.fromkeys(run_ids):
             started, last = latest.get(run_id), latest.get(lease_id(run_id))
             if isinstance(started, RunStarted) and started.authenticated and (started.leased or last or take):
-                if isinstance(last, LeaseLapsed) or not (started.leased or last):
-                    self._record(lease.take(run_id, last, now))
+                if not leases.is_held(started.leased, last):
+                    await leases.take(self._store, self._journal, run_id)
                 held.append(run_id)
         with self._lock:
             self._heard.update(dict.fromkeys(held, _number(now)))
@@ -84,22 +87,7 @@ class Leases:
         return marks | heard
 
     def _end(self, run_id: str, mark: int) -> bool:
-        """False if the run has shown life in another way."""
-        store, now = self._store, clock.now()
-        last, news = store.latest(lease_id(run_id)), store.newest(run_id, lease.NEWS)
-        if news is None or isinstance(news, LeaseLapsed) or store.run(run_id).finished:
-            return True
-        if now < shifted(news.timestamp, lease.LEASE_SECONDS):
-            return False
-        heard_at = max(news.timestamp, stamp(_EPOCH + mark * _MICROSECOND))
-        return self._record(lease.lapse(run_id, last, now, heard_at))
-
-    def _record(self, event: Event) -> bool:
-        """False if another server was first, or the run has just finished."""
-        with suppress(ConflictError):
-            self._store.append([event], ((event.run_id or "", 2),))
-            return True
-        return False
+        return run_sync(leases.lapse(self._store, self._journal, run_id, stamp(_EPOCH + mark * _MICROSECOND)))
 
 
 def _begins_a_lease(event: Event) -> bool:

@@ -42,16 +42,11 @@ from ledger._proof.erasure import Erasure
 from ledger._remote.wire import LONGEST_WAIT_SECONDS, MOST_LISTED, News, Unresolved, Welcome
 from ledger._runtime.callers import caller
 from ledger._server import vetting
+from ledger._server.roles import ADMINS, AGENTS, ANYONE, APPROVERS, Roles
 from ledger._server.visit import Visit
 from ledger._server.waiting import at_most
 from ledger._store.search import decoded
 from ledger._watch.telling import with_kept_files
-
-AGENTS: tuple[Role, ...] = ("agent",)
-APPROVERS: tuple[Role, ...] = ("approver", "admin")
-PEOPLE: tuple[Role, ...] = ("approver", "auditor", "admin")
-ADMINS: tuple[Role, ...] = ("admin",)
-ANYONE = (*AGENTS, *PEOPLE)
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
@@ -60,7 +55,7 @@ Ids = Annotated[tuple[Id, ...], Field(max_length=MOST_LISTED)]
 
 
 class Operation:
-    def __init__(self, function: Callable[..., Awaitable[Any]], roles: tuple[Role, ...], once: bool) -> None:
+    def __init__(self, function: Callable[..., Awaitable[Any]], roles: Roles, once: bool) -> None:
         self.function, self.roles, self._once = function, roles, once
 
     @cached_property
@@ -105,7 +100,7 @@ class Operation:
 OPERATIONS: dict[str, Operation] = {}
 
 
-def operation(roles: tuple[Role, ...], *, once: bool = False) -> Callable[[F], F]:
+def operation(roles: Roles, *, once: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         OPERATIONS[function.__name__] = Operation(function, roles, once)
         return function
@@ -260,7 +255,7 @@ async def renew(at: Visit, runs: Ids, take: bool = False) -> list[str]:
     for run_id in runs:
         with suppress(UnknownIdError):
             own.append((await at.run(run_id)).run_id)
-    return await caller().blocking(partial(at.service.leases.renew, own, take))
+    return await at.service.leases.renew(own, take)
 
 
 @operation(AGENTS)

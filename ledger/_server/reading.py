@@ -13,7 +13,8 @@ import projections
 from ledger._errors import ConfigurationError
 from ledger._proof.sealer import Sealer
 from ledger._remote.reading import READ
-from ledger._server.routing import EXPORTERS, READERS, Endpoint, Roles, body_of
+from ledger._server.roles import AUDITORS, PEOPLE, Roles
+from ledger._server.routing import Endpoint, body_of
 from ledger._server.site import check_form, site_of
 from ledger._server.streaming import Outlet, Streamed
 from ledger._store import Store
@@ -26,7 +27,7 @@ from projections._query import log
 from projections._query.served import hints_of
 
 _OFFERED: dict[Roles, tuple[Callable[..., Any], ...]] = {
-    READERS: (
+    PEOPLE: (
         *(projections.runs, projections.receipt, projections.chain, projections.metrics, projections.timeline),
         *(
             projections.touched,
@@ -42,7 +43,7 @@ _OFFERED: dict[Roles, tuple[Callable[..., Any], ...]] = {
         *(_custody.holds, _custody.retention, _custody.latest_seal, _custody.public_keys),
         *(explanation.policy_text, explanation.budget_used),
     ),
-    EXPORTERS: (export, projections.episodes, _verify.verify_with),
+    AUDITORS: (export, projections.episodes, _verify.verify_with),
 }
 
 

@@ -10,13 +10,9 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from ledger._ages import parse_time
-from ledger._domain.actors import Actor, Role
+from ledger._domain.actors import Actor
 from ledger._errors import ConfigurationError, NotPermittedError
-
-Roles = tuple[Role, ...]
-READERS: Roles = ("approver", "auditor", "admin")
-ANSWERERS: Roles = ("approver", "admin")
-EXPORTERS: Roles = ("auditor", "admin")
+from ledger._server.roles import PEOPLE, Roles
 
 RUN_FILTERS = ("search", "agent", "status", "tool", "task_key", "since", "until")
 METRIC_FILTERS = ("agent", "tool", "since", "until")
@@ -35,7 +31,7 @@ class Endpoint(Route):
         handler: Callable[..., Any],
         *parameters: str,
         method: str = "GET",
-        roles: Roles | None = READERS,
+        roles: Roles | None = PEOPLE,
     ) -> None:
         super().__init__(path, handler, methods=[method])
         self.parameters, self.roles = parameters, roles

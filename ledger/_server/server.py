@@ -5,12 +5,10 @@ import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
+from typing import Any
 
 from ledger import Ledger
-from ledger._errors import (
-    LedgerError,
-    MissingExtraError,
-)
+from ledger._errors import LedgerError, MissingExtraError
 from ledger._remote.wire import refusal_of
 
 try:
@@ -33,6 +31,14 @@ from projections._html.rendering import STATIC
 from projections._query.source import opened
 
 ROUTES = (*finding.ROUTES, *pages.ROUTES, *figures.ROUTES, *evidence.ROUTES, *inbox.ROUTES, *api.ROUTES)
+# An access log could hold a token.
+UVICORN: dict[str, Any] = {
+    "access_log": False,
+    "log_config": None,
+    "lifespan": "off",
+    "ws": "none",
+    "server_header": False,
+}
 
 
 def serve(location: str, *, port: int, read_only: bool, announce: Callable[[str], object]) -> None:
@@ -50,17 +56,7 @@ def prepared(location: str, *, port: int, read_only: bool) -> Iterator[tuple[str
         listener = stack.enter_context(listen(port))
         keys = Keys(listener.getsockname()[1])
         app = application(ROUTES, Site(store, ledger if store.database.may_append() else None))
-        # An access log would hold the token.
-        config = uvicorn.Config(
-            LoopbackGuard(app, keys),
-            access_log=False,
-            log_config=None,
-            lifespan="off",
-            ws="none",
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=2,
-        )
+        config = uvicorn.Config(LoopbackGuard(app, keys), proxy_headers=False, timeout_graceful_shutdown=2, **UVICORN)
         yield f"http://127.0.0.1:{keys.port}/?token={keys.token}", uvicorn.Server(config), listener
 
 

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from ledger._api.ledger import Ledger
@@ -15,7 +14,6 @@ from ledger._errors import LedgerError, StoreBusyError
 from ledger._gate.gate import Gate
 from ledger._policy.authority import Authority
 from ledger._policy.protocol import Policy
-from ledger._policy.rules import Rules, warnings_for_a_server, warnings_of
 from ledger._proof.home import Home
 from ledger._proof.tables import published
 from ledger._runtime.callers import log
@@ -26,7 +24,6 @@ from ledger._server.waiting import Waiting
 from ledger._tools.tool_map import ToolMap
 from projections._index.reading import Index
 
-RELOADING = "reloading the policy"
 _PAUSE_SECONDS = 1.0
 
 
@@ -43,7 +40,7 @@ class Service:
         self.ledger, self.store = ledger, ledger._store
         ledger._local.journal.numbered = True
         self.credentials, self.failures, self.waiting = Credentials(self.store), Failures(), Waiting(self.store)
-        self.leases = Leases(self.store)
+        self.leases = Leases(self.store, ledger._local.journal)
         self.enforce(policy, tools or ToolMap())
         self.public_url: str | None = None
         """From `--public-url`: the address that people use, with no slash at its end."""
@@ -122,39 +119,3 @@ class Service:
         self.stopping.set()
         for thread in self._threads:
             thread.join(2)
-
-
-class Files:
-    """The policy file and the tool map. A change takes force once it has held still, and only if both can be read."""
-
-    def __init__(self, policy: str, tools: str | None) -> None:
-        self._paths = policy, tools
-        self._seen = self._loaded = self._bytes()
-
-    def load(self) -> tuple[Rules, ToolMap]:
-        rules = Rules.load(self._paths[0])
-        for warning in (*warnings_of(rules), *warnings_for_a_server(rules)):
-            log.warning("%s", warning)
-        return rules, ToolMap(self._paths[1])
-
-    def reload(self, service: Service) -> None:
-        # A file that is half written can be a valid policy, less its deny rules.
-        before, self._seen = self._seen, self._bytes()
-        if self._seen == before and self._seen != self._loaded:
-            try:
-                loaded = self.load()
-            except (LedgerError, OSError) as error:
-                raise LedgerError(f"{error}; the earlier policy stays in force") from None
-            if self._bytes() == self._seen:
-                service.enforce(*loaded)
-                self._loaded = self._seen
-                log.info("the changed policy is in force")
-
-    def _bytes(self) -> list[bytes | None]:
-        found: list[bytes | None] = []
-        for path in filter(None, self._paths):
-            try:
-                found.append(Path(path).expanduser().read_bytes())
-            except OSError:
-                found.append(None)
-        return found

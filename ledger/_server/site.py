@@ -13,7 +13,8 @@ from ledger import Ledger
 from ledger import _clock as clock
 from ledger._server.guard import same
 from ledger._server.recent_runs import RecentRuns
-from ledger._server.routing import ANSWERERS, EXPORTERS, METRIC_FILTERS, may
+from ledger._server.roles import APPROVERS, AUDITORS
+from ledger._server.routing import METRIC_FILTERS, may
 from ledger._server.slow import SlowAnswers
 from ledger._store import Store
 from projections._bundle.unpacking import BundleStore
@@ -79,8 +80,8 @@ def respond(request: Request, template: str, *, status: int = 200, **context: An
 
     context.update(
         exported=False,
-        read_only=site.ledger is None or not may(actor, ANSWERERS),
-        may_export=may(actor, EXPORTERS),
+        read_only=site.ledger is None or not may(actor, APPROVERS),
+        may_export=may(actor, AUDITORS),
         actor=actor,
         csrf=request.state.csrf,
         head=getattr(request.state, "head", None) if status == 200 else None,

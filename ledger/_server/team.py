@@ -15,6 +15,7 @@ from ledger._errors import ConfigurationError, MissingExtraError
 
 try:
     import fastapi  # noqa: F401
+    import google.rpc  # noqa: F401
     import httptools  # noqa: F401 - Uvicorn would fall back to a slower parser, and say nothing.
     import opentelemetry.proto  # noqa: F401
     import uvicorn
@@ -26,8 +27,9 @@ from ledger._proof.timestamps import Authority
 from ledger._remote.connection import is_loopback
 from ledger._server import notifying, openid, signing_in, v1
 from ledger._server.door import Door
-from ledger._server.server import listen
-from ledger._server.service import RELOADING, Files, Service
+from ledger._server.policy_files import RELOADING, PolicyFiles
+from ledger._server.server import UVICORN, listen
+from ledger._server.service import Service
 
 MOST_CONNECTIONS = 8000
 _RELOAD_SECONDS = 0.5
@@ -108,7 +110,7 @@ def serve(
 ) -> None:
     """Serve until interrupted. All that was given is checked before a ledger is made."""
     address.check()
-    files = Files(policy, tools)
+    files = PolicyFiles(policy, tools)
     loaded = files.load()
     destinations = [] if notify is None else notifying.load(notify)
     if timestamps:
@@ -133,22 +135,17 @@ def prepared(service: Service, address: Address) -> Iterator[Server]:
         viewer = signing_in.viewer(service, secure=address.secure, oidc=address.oidc)
         service.start()
         door = Door(service, v1.app(service), viewer, v1.largest_body)
-        # An access log could hold a token.
         config = uvicorn.Config(
             _behind_proxy(door) if address.behind_proxy else door,
-            access_log=False,
-            log_config=None,
-            lifespan="off",
-            ws="none",
             http="httptools",
             proxy_headers=address.behind_proxy,
             forwarded_allow_ips="*" if address.behind_proxy else None,
-            server_header=False,
             limit_concurrency=MOST_CONNECTIONS,
             timeout_keep_alive=30,
             timeout_graceful_shutdown=5,
             ssl_certfile=address.certificate,
             ssl_keyfile=address.key,
+            **UVICORN,
         )
         yield Server(config, service)
 

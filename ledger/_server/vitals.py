@@ -2,7 +2,8 @@
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from ledger._server.service import RELOADING, Service
+from ledger._server.policy_files import RELOADING
+from ledger._server.service import Service
 
 
 def vitals(service: Service) -> str:

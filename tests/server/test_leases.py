@@ -13,6 +13,7 @@ from ledger import Ledger, Rules
 from ledger import _clock as clock
 from ledger._domain import lease
 from ledger._gate.commands import StartRun
+from ledger._gate.journal import Journal
 from ledger._runtime import processes, run_sync
 from ledger._server.leases import Leases
 from ledger._store import Store
@@ -167,12 +168,12 @@ def test_a_plain_client_takes_a_lease_on_its_own_runs_and_any_record_revives_one
 def test_a_server_counts_only_the_silence_that_it_listened_to(sqlite_path):
     with InThread(sqlite_path, None) as server:
         run_id = server.ledger("support").run(agent="support").id
-    leases = Leases(store := Store(sqlite_path))
+    leases = Leases(store := Store(sqlite_path), journal := Journal(store, ()))
     leases.sweep()
 
     time.sleep(1.2 * SECONDS)
     leases.sweep()
-    Leases(store).sweep()
+    Leases(store, journal).sweep()
 
     assert status(store, run_id) == "running"
     eventually(lambda: leases.sweep() or lease_events(store))

@@ -16,7 +16,7 @@ import projections
 from ledger import ConfigurationError, Grants, Ledger, NotPermittedError, StoreError
 from ledger import _clock as clock
 from ledger._server import credentials, door
-from ledger._server.service import Files
+from ledger._server.policy_files import PolicyFiles
 from projections._index.writing import cursor_of
 from tests.server.conftest import POLICY
 from tests.support import ROOT, cli, eventually
@@ -162,7 +162,7 @@ def test_a_policy_that_would_mean_the_servers_own_folders_is_refused_or_warned_o
     def load(line):
         policy_file.write_text(f'[[rule]]\nid = "keys"\ndecision = "deny"\n{line}\n')
         caplog.clear()
-        Files(str(policy_file), None).load()
+        PolicyFiles(str(policy_file), None).load()
         return caplog.text
 
     with pytest.raises(ConfigurationError, match=r"rule 'keys': '~/\.ssh' would be in the server's home"):

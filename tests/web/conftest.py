@@ -1,3 +1,4 @@
+import re
 import shutil
 import threading
 from contextlib import ExitStack, contextmanager
@@ -27,6 +28,10 @@ class Viewer:
         return self.stranger(
             path, method, headers={"Authorization": f"Bearer {self.token}", **(headers or {})}, **options
         )
+
+    @property
+    def csrf(self):
+        return re.search(r'name="csrf" value="([^"]+)"', self.get("/inbox").text)[1]
 
 
 @contextmanager

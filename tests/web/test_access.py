@@ -17,10 +17,6 @@ from tests.web.conftest import Viewer
 from tests.web.scenes import support
 
 
-def csrf_of(viewer):
-    return re.search(r'name="csrf" value="([^"]+)"', viewer.get("/inbox").text)[1]
-
-
 def test_only_static_assets_answer_without_the_token(viewer, scene):
     routes = [re.sub(r"\{\w+\}", "last", route.path) for route in ROUTES]
 
@@ -68,7 +64,7 @@ def test_every_answer_has_a_strict_policy(viewer):
 
 
 def test_an_answer_needs_the_forms_secret_a_name_and_a_waiting_call(viewer, scene, ledger):
-    path, form, head = f"/inbox/{scene.asked}/approve", {"csrf": csrf_of(viewer), "by": "dana"}, ledger._store.head()
+    path, form, head = f"/inbox/{scene.asked}/approve", {"csrf": viewer.csrf, "by": "dana"}, ledger._store.head()
 
     refusals = [
         viewer.get(path, "POST", data={"by": "dana"}),
@@ -91,7 +87,7 @@ def test_answers_are_recorded_on_either_store(serve, desk, location):
     with desk.open(location) as ledger:
         scene, viewer = support(ledger), serve(location)
 
-        viewer.get(f"/inbox/{scene.asked}/approve", "POST", data={"csrf": csrf_of(viewer), "by": "dana"})
+        viewer.get(f"/inbox/{scene.asked}/approve", "POST", data={"csrf": viewer.csrf, "by": "dana"})
 
         assert ledger.resume(scene.asked).output == "refunded 400"
         for path in ("/", f"/runs/{scene.run}", f"/runs/{scene.run}/diff", f"/calls/{scene.asked}", "/metrics"):
@@ -162,12 +158,22 @@ def test_the_command_says_why_it_cannot_start(ledger, sqlite_path, tmp_path):
     )
 
 
-@pytest.mark.parametrize("arguments", [["serve"], ["export", "--format", "html", "--run", "last"]])
-def test_without_the_extra_it_is_named(scene, sqlite_path, arguments):
-    program = "import sys, ledger._cli; sys.modules.update(jinja2=None, markupsafe=None); sys.exit(ledger._cli.main())"
+@pytest.mark.parametrize(
+    ("line", "absent", "extra"),
+    [
+        ("serve", "jinja2 markupsafe", "web"),
+        ("serve", "starlette uvicorn", "web"),
+        ("export --format html --run last", "jinja2 markupsafe", "web"),
+        ("serve --policy policy.toml", "fastapi", "server"),
+        ("serve --policy policy.toml", "google.rpc", "server"),
+    ],
+)
+def test_without_the_extra_it_is_named_with_the_command_that_adds_it(scene, sqlite_path, line, absent, extra):
+    program = f"import sys, ledger._cli; sys.modules.update(dict.fromkeys({absent.split()})); ledger._cli.main()"
 
     done = subprocess.run(
-        [sys.executable, "-c", program, *arguments, "--db", sqlite_path], capture_output=True, text=True
+        [sys.executable, "-c", program, *line.split(), "--db", sqlite_path], capture_output=True, text=True
     )
 
-    assert (done.returncode, "needs the 'web' extra" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert f"needs the '{extra}' extra" in done.stderr and "pip install" in done.stderr

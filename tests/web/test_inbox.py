@@ -22,10 +22,6 @@ def ask(run, count, start=0):
     return [run.execute("refund", {"order": f"order-{number}", "amount": 500}).action_id for number in orders]
 
 
-def csrf_of(viewer):
-    return re.search(r'name="csrf" value="([^"]+)"', viewer.get("/inbox").text)[1]
-
-
 def listed(viewer, query=""):
     return re.findall(r'id="card-([^"]+)"', viewer.get(f"/inbox?{query}").text)
 
@@ -112,7 +108,7 @@ def test_the_commands_warn_of_a_call_that_may_still_be_running(sqlite_path, desk
 def test_a_repeated_answer_succeeds_and_a_rivals_is_told_who_came_first(serve, desk, location, inbox):
     with desk.open(location) as ledger:
         scene, viewer = support(ledger), serve(location)
-        page, form = inbox(viewer), {"csrf": csrf_of(viewer), "by": "dana", "reason": "the parcel is lost"}
+        page, form = inbox(viewer), {"csrf": viewer.csrf, "by": "dana", "reason": "the parcel is lost"}
 
         def answer(kind="approve", action=scene.asked, **changes):
             return viewer.get(f"/inbox/{action}/{kind}", "POST", data=form | changes).status_code
@@ -184,7 +180,7 @@ def test_filters_and_the_way_back(viewer, scene, ledger):
     assert listed(viewer, "q=parcel&kind=waiting") == [scene.asked]
     assert listed(viewer, "sort=agent&kind=waiting") == [*own, *below, scene.asked]
     assert [viewer.get(f"/inbox?{query}").status_code for query in ("kind=x", "sort=x", "run=x")] == [400, 400, 404]
-    form = {"csrf": csrf_of(viewer), "by": "dana", "back": "//example.com/?next=x&q=a%0D%0Ab"}
+    form = {"csrf": viewer.csrf, "by": "dana", "back": "//example.com/?next=x&q=a%0D%0Ab"}
     answer = viewer.get(f"/inbox/{own[0]}/reject", "POST", data=form)
     assert answer.headers["location"] == f"/inbox?q=a%0D%0Ab&answered={own[0]}"
 

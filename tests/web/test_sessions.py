@@ -37,7 +37,7 @@ def test_a_page_says_what_is_inferred_corrected_and_linked(viewer, ledger):
 def test_the_inbox_approves_for_a_session_and_ends_that(viewer, ledger):
     run, refund = ledger.run(agent="support"), {"order": "1", "amount": 500}
     asked = run.execute("refund", refund).action_id
-    form = {"csrf": re.search(r'name="csrf" value="([^"]+)"', viewer.get("/inbox").text)[1], "by": "finance"}
+    form = {"csrf": viewer.csrf, "by": "finance"}
     assert viewer.get(f"/inbox/{asked}/approve", "POST", data={**form, "session": "ever"}).status_code == 400
 
     viewer.get(f"/inbox/{asked}/approve", "POST", data={**form, "session": "command"})

@@ -6,7 +6,7 @@ from fastapi import Query, Response
 
 from ledger._domain.approvals import Extent
 from ledger._runtime.callers import caller
-from ledger._server.operations import PEOPLE
+from ledger._server.roles import PEOPLE
 from ledger._server.v1.routes import At, Id, Reply, RequestId, Shape, perform, reply, roles_of, route
 from ledger._server.v1.runs import Reason
 from ledger._server.v1.standing import Call, standing

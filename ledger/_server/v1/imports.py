@@ -13,7 +13,7 @@ from fastapi import Request, Response
 from ledger._errors import StoreBusyError
 from ledger._importers import packed
 from ledger._server.door import RefusalError
-from ledger._server.operations import AGENTS
+from ledger._server.roles import AGENTS
 from ledger._server.v1.routes import At, as_bytes, route
 from ledger._server.v1.turns import Turns
 from ledger._server.visit import Visit

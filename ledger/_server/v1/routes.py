@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
-from ledger._domain.actors import Role
 from ledger._errors import ConfigurationError
 from ledger._gate.journal import Errand
 from ledger._importers.exact import DECODER, escaped
@@ -22,6 +21,7 @@ from ledger._remote import wire
 from ledger._runtime import run_async
 from ledger._server.door import LARGE, RefusalError, body_of, off_the_loop
 from ledger._server.operations import OPERATIONS, Operation
+from ledger._server.roles import Roles
 from ledger._server.visit import Visit
 
 SMALL_BODY = 1024**2
@@ -61,7 +61,7 @@ class Refusal(Reply):
 class Route(NamedTuple):
     method: str
     path: str
-    roles: tuple[Role, ...]
+    roles: Roles
     largest_body: int
     endpoint: Callable[..., Awaitable[Response]]
     options: dict[str, Any]
@@ -73,7 +73,7 @@ ROUTES: list[Route] = []
 
 
 def route(
-    method: str, path: str, roles: tuple[Role, ...], largest: int = SMALL_BODY, forgiving: bool = False, **more: Any
+    method: str, path: str, roles: Roles, largest: int = SMALL_BODY, forgiving: bool = False, **more: Any
 ) -> Callable[[F], F]:
     """`more` is for FastAPI. A route that declares no body reads its own."""
 
@@ -84,7 +84,7 @@ def route(
     return register
 
 
-def roles_of(operation: str) -> tuple[Role, ...]:
+def roles_of(operation: str) -> Roles:
     return OPERATIONS[operation].roles
 
 

@@ -27,7 +27,7 @@ from ledger._importers.formats.spans import Span
 from ledger._importers.records import Record
 from ledger._remote import wire
 from ledger._server.door import RefusalError, body_of
-from ledger._server.operations import AGENTS
+from ledger._server.roles import AGENTS
 from ledger._server.service import Service
 from ledger._server.v1.routes import At, Refusal, as_bytes, route
 from ledger._server.v1.turns import Turns
