@@ -89,18 +89,26 @@ def _parents_first(paths: list[Path]) -> list[Path]:
     children: dict[str, str] = {}
     for path in paths:
         for value in _first_values(path):
-            if claude_code.is_child(value) or claude_code.origin_of(value) or codex.is_child(value):
-                children.setdefault(os.path.realpath(path), time_of(mapping(value).get("timestamp")) or "0")
-            elif opencode.is_child(value):
-                children[os.path.realpath(path)] = (
-                    time_of(mapping(mapping(value)["info"].get("time")).get("created")) or "0"
-                )
-            elif gemini.is_child(value):
-                children[os.path.realpath(path)] = time_of(mapping(value).get("startTime")) or "0"
-            elif any(kind.recognises(value) for kind in (codex_exec.CodexExec, GeminiStream, cursor.Cursor)):
-                children[os.path.realpath(path)] = "lesser" + " child" * cursor.is_child(path)
+            if rank := _rank(value, path):
+                children[os.path.realpath(path)] = rank
             children.update((os.path.realpath(child), "0") for child in atif.referred_files(value, path))
     return sorted(paths, key=lambda path: children.get(os.path.realpath(path), ""))
+
+
+def _rank(first: object, path: Path) -> str | None:
+    """What a log sorts by, as its first record shows. None for one that waits for no other."""
+    record = mapping(first)
+    if claude_code.is_child(record) or claude_code.origin_of(record) or codex.is_child(record):
+        began = record.get("timestamp")
+    elif opencode.is_child(record):
+        began = mapping(record["info"].get("time")).get("created")
+    elif gemini.is_child(record):
+        began = record.get("startTime")
+    elif any(kind.recognises(record) for kind in (codex_exec.CodexExec, GeminiStream, cursor.Cursor)):
+        return "lesser child" if cursor.is_child(path) else "lesser"
+    else:
+        return None
+    return time_of(began) or "0"
 
 
 def _is_preamble(value: object) -> bool:

@@ -1,5 +1,6 @@
 """What an import must remember while it reads, kept on disk so that memory does not grow with the log."""
 
+import pickle
 import sqlite3
 from collections.abc import Iterator
 from typing import Any
@@ -27,7 +28,7 @@ class Scratch:
     def __init__(self) -> None:
         self._connection = sqlite3.connect("", isolation_level=None)
         self._connection.executescript(_SCHEMA)
-        self._memos: dict[str, Any] = {}
+        self._memos: dict[str, bytes] = {}
         """The latest. Most logs have no more."""
         self._bytes, self._spilled = 0, False
 
@@ -47,13 +48,14 @@ class Scratch:
         return next(self.rows(statement, *parameters), (None,))[0]
 
     def get(self, *key: object) -> Any:
-        if (name := ascii(key)) in self._memos or not self._spilled:
-            return self._memos.get(name)
-        return self.one("SELECT value FROM memos WHERE key = ?", name)
+        """A copy of what was put under this key, or None."""
+        if (kept := self._memos.get(name := ascii(key))) is None and self._spilled:
+            kept = self.one("SELECT value FROM memos WHERE key = ?", name)
+        return None if kept is None else pickle.loads(kept)
 
-    def put(self, *key: object, value: str | int | bytes) -> None:
-        self._memos[name := ascii(key)] = value
-        self._bytes += 100 + len(name) + (0 if isinstance(value, int) else len(value))
+    def put(self, *key: object, value: object) -> None:
+        self._memos[name := ascii(key)] = kept = pickle.dumps(value)
+        self._bytes += 100 + len(name) + len(kept)
         if self._bytes > _MOST_BYTES:
             for memo in self._memos.items():
                 self.rows("INSERT OR REPLACE INTO memos VALUES (?, ?)", *memo)

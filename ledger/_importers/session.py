@@ -6,7 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import get_args
 
@@ -78,7 +78,7 @@ class Import:
                     if source := self.open(path, stack):
                         self._total += source.size - size
                         size = source.size
-                        self._import(path, source)
+                        self.record(source.name, partial(Attempt.run, path=path, source=source))
             self._done += size
             self.progress(0)
         return self.report
@@ -91,9 +91,6 @@ class Import:
             cause = error.strerror if isinstance(error, OSError) else None
             self.remark(Remark("stdin" if path == STDIN else str(path), None, cause or str(error), True))
             return None
-
-    def _import(self, path: Path, source: Source) -> None:
-        self.record(source.name, lambda attempt: attempt.run(path, source))
 
     def record(self, name: str, feed: Callable[["Attempt"], None]) -> None:
         """`feed` tells an attempt all of one log, as often as it is asked to."""

@@ -5,7 +5,7 @@ import pytest
 from ledger import import_logs
 from ledger._importers.facts import Asked, Launched, LoggedRun
 from ledger._importers.formats.anthropic import refusal
-from ledger._importers.formats.claude_code import is_notification
+from ledger._importers.formats.claude_prompts import is_notification
 from tests.importers.reading import told, turned_out
 from tests.importers.samples import NOON, calls, entry, events, result, save, statuses, use
 from tests.importers.test_coding_agents import family, streamed

@@ -68,6 +68,9 @@ class Atif(Reader):
         marked = marked or ("schema_version" in document and {"session_id", "agent"} <= document.keys())
         return marked and isinstance(document.get("steps"), list)
 
+    def continues(self, value: Any) -> bool:
+        return False
+
     def read(self, record: Record) -> Iterator[Fact]:
         yield from self._trajectory(record.value, record.line, 0, None)
 

@@ -23,9 +23,9 @@ from ledger._importers.facts import (
 )
 from ledger._importers.formats import anthropic, claude_prompts, responses
 from ledger._importers.formats.chat_shapes import Shapes
-from ledger._importers.formats.counts import miscounted
+from ledger._importers.formats.counts import miscounted, tokens_of
 from ledger._importers.formats.fields import flags_error, items, mapping, name, reads_as_error, text, time_of
-from ledger._importers.formats.offers import offered, tokens_of
+from ledger._importers.formats.offers import offered
 from ledger._importers.formats.reader import Reader
 from ledger._importers.formats.wrappers import HOLDERS, expected_of, is_message, messages_in, score_of
 from ledger._importers.identity import digest

@@ -1,7 +1,6 @@
 """Claude Code: transcripts, and what `--output-format stream-json` prints."""
 
 import os
-import pickle
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,10 +21,9 @@ from ledger._importers.facts import (
     damaged,
 )
 from ledger._importers.formats import anthropic, claude_prompts, claude_tasks
-from ledger._importers.formats.claude_prompts import is_notification as is_notification
-from ledger._importers.formats.counts import microseconds, miscounted
+from ledger._importers.formats.counts import microseconds, miscounted, tokens_of
 from ledger._importers.formats.fields import items, mapping, name, text, texts, time_of
-from ledger._importers.formats.offers import offered, tokens_of
+from ledger._importers.formats.offers import offered
 from ledger._importers.formats.reader import Reader
 from ledger._importers.identity import digest
 from ledger._importers.records import Record
@@ -45,6 +43,10 @@ def is_child(value: Any) -> bool:
 
 def _is_queued(entry: dict[str, Any]) -> bool:
     return entry.get("type") == "attachment" and mapping(entry.get("attachment")).get("type") == "queued_command"
+
+
+def _follows(entry: dict[str, Any], prompt: dict[str, Any]) -> bool:
+    return bool(entry.get("parentUuid")) and entry["parentUuid"] == prompt.get("uuid") and not is_child(entry)
 
 
 def origin_of(value: Any) -> str | None:
@@ -84,9 +86,6 @@ class ClaudeCode(Reader):
         marked = "sessionId" in record or "leafUuid" in record or kind == "file-history-snapshot"
         return isinstance(kind, str) and marked and "role" not in record
 
-    def continues(self, value: Any) -> bool:
-        return isinstance(mapping(value).get("type"), str)
-
     def read(self, record: Record) -> Iterator[Fact]:
         entry, line = record.value, record.line
         progress = mapping(entry.get("data"))
@@ -96,29 +95,19 @@ class ClaudeCode(Reader):
             return
         first = self._latest is None
         session = self._enter(entry, line)
-        if self._opening:
+        if self._opening and _follows(entry, self._opening[0]):
             # When a plan is accepted with a clear context, the prompt still has the id of the session before.
-            (opening, before), self._opening = self._opening, None
-            follows = entry.get("parentUuid") and entry["parentUuid"] == opening.get("uuid") and not is_child(entry)
-            owner = replace(session, time=before.time, line=before.line) if follows else before
-            yield owner
-            yield from self._describe(owner, name(opening.get("cwd"), self._cwd), name(opening.get("gitBranch")))
-            yield from self._user(opening, owner)
+            prompt, before = self._opening
+            self._opening = prompt, replace(session, time=before.time, line=before.line)
+        yield from self._opened()
         cwd, branch = name(entry.get("cwd"), self._cwd), name(entry.get("gitBranch"))
         self._has_own_records |= not is_child(entry)
         if nested:
             launcher = name(entry.get("parentToolUseID"))
             session = self._child(session, name(progress.get("agentId"), launcher) or "", launcher)
             entry = mapping(progress.get("message"))
-        elif launcher := name(entry.get("parent_tool_use_id")):
-            self.scratch.put("streamed", launcher, value=1)
-            agent_id, task = pickle.loads(self.scratch.get("agent", launcher) or pickle.dumps((None, None)))
-            session = self._child(session, launcher, launcher)
-            session = replace(session, task=task, hooked_as=(session.key[1], agent_id) if agent_id else None)
-        elif is_child(entry):
-            prompt = digest(text(mapping(entry.get("message")).get("content")))
-            launcher = self.scratch.get("prompt", self._session, prompt)
-            session = self._child(session, self._sidechain(entry), launcher and launcher.decode(errors="surrogatepass"))
+        else:
+            session = self._owner(entry, session)
         if _is_queued(entry):
             yield session
             yield from self._queued(entry, session)
@@ -151,6 +140,18 @@ class ClaudeCode(Reader):
             line=line,
         )
         return self._latest
+
+    def _owner(self, entry: dict[str, Any], session: LoggedRun) -> LoggedRun:
+        """The session itself, or the sub-agent whose record this is."""
+        if launcher := name(entry.get("parent_tool_use_id")):
+            self.scratch.put("streamed", launcher, value=True)
+            agent_id, task = self.scratch.get("agent", launcher) or (None, None)
+            child = self._child(session, launcher, launcher)
+            return replace(child, task=task, hooked_as=(session.key[1], agent_id) if agent_id else None)
+        if is_child(entry):
+            prompt = digest(text(mapping(entry.get("message")).get("content")))
+            return self._child(session, self._sidechain(entry), self.scratch.get("prompt", self._session, prompt))
+        return session
 
     def _opened(self) -> Iterator[Fact]:
         if self._opening:
@@ -209,7 +210,7 @@ class ClaudeCode(Reader):
         return replace(parent, key=key, parent=parent.key, launched_by=launcher, hooked_as=hooked_as, task=None)
 
     def _name_agent(self, launcher: str | None, agent_id: str | None, prompt: Any) -> None:
-        self.scratch.put("agent", launcher, value=pickle.dumps((agent_id, text(prompt) or None)))
+        self.scratch.put("agent", launcher, value=(agent_id, text(prompt) or None))
 
     def _sidechain(self, entry: dict[str, Any]) -> str:
         """Early versions wrote sub-agents into the parent's file with no id, each as a chain of its own."""
@@ -243,10 +244,10 @@ class ClaudeCode(Reader):
                 call = anthropic.called(block, session.line, time=time, turn=turn, identity=identity, cwd=cwd)
                 if call.tool in _LAUNCHERS:
                     prompt = digest(text(mapping(call.arguments).get("prompt")))
-                    self.scratch.put("prompt", self._session, prompt, value=call.ref.encode(errors="surrogatepass"))
+                    self.scratch.put("prompt", self._session, prompt, value=call.ref)
                 # A result is read in the light of its tool, and of few of the arguments.
                 brief = call if call.tool in _CONSULTED else replace(call, arguments=None)
-                self.scratch.put("used", call.ref, value=pickle.dumps(brief))
+                self.scratch.put("used", call.ref, value=brief)
                 yield call
                 if early := self._early.pop((*session.key, call.ref), None):
                     yield from self._result(*early)
@@ -273,7 +274,8 @@ class ClaudeCode(Reader):
                 yield session
         yield from self._notified(content, session)
         if entry.get("isMeta") or entry.get("isCompactSummary"):
-            if (words := text(content)) and not (is_notification(words) or claude_tasks.NOTIFICATION.match(words)):
+            words = text(content)
+            if words and not (claude_prompts.is_notification(words) or claude_tasks.NOTIFICATION.match(words)):
                 yield Instructed(words, time, name(entry.get("uuid")))
             return
         # A sub-agent's prompt is told up to three times, in records with different ids.
@@ -324,8 +326,7 @@ class ClaudeCode(Reader):
         accepted = mapping(entry.get("permissionDecision")).get("decision") == "accept"
         if accepted and not stopped_by and result.status == "denied":
             result = replace(result, status="failed", effect=None)  # It ran, so the words are the tool's own.
-        used = self.scratch.get("used", ref)
-        call = pickle.loads(used) if used else Called(ref=ref, tool="", arguments=None, line=session.line)
+        call = self.scratch.get("used", ref) or Called(ref=ref, tool="", arguments=None, line=session.line)
         if agent_id := name(details.get("agentId")):
             if "tool_use_result" in entry and details.get("status") == "async_launched":
                 self._name_agent(ref, agent_id, details.get("prompt"))  # Its messages are still to come.

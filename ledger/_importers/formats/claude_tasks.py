@@ -1,6 +1,5 @@
 """Claude Code's calls that go on in the background, and the later records that tell how they ended."""
 
-import pickle
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -60,11 +59,11 @@ class Tasks:
             yield result
         elif task := _launched(call, result, details):
             yield Launched(call.ref, result.time)
-            self._scratch.put("task", task, value=pickle.dumps((run, call.ref)))
+            self._scratch.put("task", task, value=(run, call.ref))
             # A quick task is reported done before its launch is.
             if early := self._scratch.get("task ended", task):
-                yield from self._end(task, pickle.loads(early))
-                self._scratch.put("task ended", task, value=b"")
+                yield from self._end(task, early)
+                self._scratch.put("task ended", task, value=False)
         else:
             yield result
             yield from self._asked_about(call, replace(result, ref=""), details)
@@ -99,10 +98,10 @@ class Tasks:
         """An end is told several times. The first counts."""
         launch = self._scratch.get("task", task)
         if launch is None:
-            self._scratch.put("task ended", task, value=pickle.dumps(end))
+            self._scratch.put("task ended", task, value=end)
         elif launch:
-            run, ref = pickle.loads(launch)
+            run, ref = launch
             if end.ref in ("", ref):
-                self._scratch.put("task", task, value=b"")
+                self._scratch.put("task", task, value=False)
                 yield run
                 yield replace(end, ref=ref)

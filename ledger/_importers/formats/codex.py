@@ -77,9 +77,6 @@ class Codex(Reader):
         enveloped = record.get("type") in _ENVELOPES and "payload" in record
         return enveloped or record.get("record_type") == "state" or _is_flat_header(record)
 
-    def continues(self, value: Any) -> bool:
-        return isinstance(mapping(value).get("type"), str)
-
     def read(self, record: Record) -> Iterator[Fact]:
         for fact in self._facts(record):
             self._calls.add(fact)
@@ -196,7 +193,7 @@ class Codex(Reader):
                 if fact.tool == "spawn_agent":
                     task = text(mapping(fact.arguments).get("message"))
                     task = text(fact.arguments.get("task_name")) if task.startswith(_ENCRYPTED) else task
-                    self.scratch.put("spawn", fact.ref, value=task.encode(errors="surrogatepass"))
+                    self.scratch.put("spawn", fact.ref, value=task)
             elif isinstance(fact, Answered):
                 child = name(mapping(unpacked(text(fact.output))).get("agent_id"))
                 yield from self._spawned(fact.ref, child, line, time)
@@ -209,7 +206,7 @@ class Codex(Reader):
                 key=(self.name, child),
                 agent=self.name,
                 version=session.version,
-                task=task.decode(errors="surrogatepass"),
+                task=task,
                 parent=session.key,
                 launched_by=ref,
                 hooked_as=session.hooked_as and (session.hooked_as[0], child),

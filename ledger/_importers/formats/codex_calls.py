@@ -73,7 +73,7 @@ class CodexCalls:
         self._scratch.put("state", call.ref, value="open")
         if call.tool in _POLLS:
             polled = name(mapping(call.arguments).get(_POLLS[call.tool]))
-            self._scratch.put("polls", call.ref, value=ascii((call.tool == "wait", polled)))
+            self._scratch.put("polls", call.ref, value=(call.tool == "wait", polled))
         self._held.append(call)
 
     def _answer(self, result: Answered) -> None:
@@ -104,20 +104,19 @@ class CodexCalls:
 
     def _remember(self, running: str | None, ref: str, *, is_script: bool) -> None:
         if running:
-            self._scratch.put("running", ascii((is_script, running)), value=ref.encode(errors="surrogatepass"))
+            self._scratch.put("running", (is_script, running), value=ref)
 
     def _end(self, result: Answered) -> None:
         self._noted.pop(result.ref, None)
         self._scratch.put("state", result.ref, value="ended")
         self._held.append(result)
 
-    def _poll(self, result: Answered, polled: str, *, over: bool) -> Answered:
+    def _poll(self, result: Answered, polled: tuple[bool, str | None], *, over: bool) -> Answered:
         """The end that a poll tells of is that of the call that it asked about. The poll itself went well."""
-        launcher = self._scratch.get("running", polled)
+        ref = self._scratch.get("running", polled)
         tells = responses.exit_code(result.message) or result.message.startswith("Script ")
-        if launcher is None or not tells:
+        if ref is None or not tells:
             return result
-        ref = launcher.decode(errors="surrogatepass")
         if script := self._script(ref):
             self._tell(script, result)
         elif over and self._scratch.get("state", ref) == "launched":

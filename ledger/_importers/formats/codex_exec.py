@@ -7,16 +7,14 @@ from typing import Any
 
 from ledger._importers.facts import Described, Ended, Fact, LoggedRun, Noted, Said, Used, damaged
 from ledger._importers.formats import codex_items
+from ledger._importers.formats.codex_turns import COUNTS
 from ledger._importers.formats.counts import counts, miscounted, tokens_within
-from ledger._importers.formats.fields import items, mapping, name, text
-from ledger._importers.formats.kept import Kept
-from ledger._importers.formats.keywords import keyword
-from ledger._importers.formats.reader import Reader
+from ledger._importers.formats.fields import items, keyword, mapping, name, text
+from ledger._importers.formats.reader import Kept, Reader
 from ledger._importers.records import Record
 
 _ITEM_EVENTS = ("item.started", "item.updated", "item.completed")
 _NO_CALLS = ("agent_message", "assistant_message", "reasoning", "plan", "todo_list", "error")
-_USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 
 
 class CodexExec(Reader):
@@ -36,9 +34,6 @@ class CodexExec(Reader):
     @classmethod
     def opens(cls, value: Any) -> bool:
         return cls.recognises(value) and value["type"] == "thread.started"
-
-    def continues(self, value: Any) -> bool:
-        return isinstance(mapping(value).get("type"), str)
 
     def read(self, record: Record) -> Iterator[Fact]:
         event, line = record.value, record.line
@@ -71,7 +66,7 @@ class CodexExec(Reader):
                     # It is the thread's total so far, also after a resume.
                     identity = self._thread and f"codex-exec {self._thread}"
                     yield from miscounted(usage, line)
-                    yield Used(identity=identity, tokens=tokens_within(*counts(usage, *_USAGE)), summed=True)
+                    yield Used(identity=identity, tokens=tokens_within(*counts(usage, *COUNTS)), summed=True)
                 yield Ended("completed")
             case kind if kind in _ITEM_EVENTS:
                 yield from self._item(mapping(event.get("item")), kind == "item.completed", line)

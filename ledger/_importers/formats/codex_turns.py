@@ -8,7 +8,7 @@ from ledger._importers.facts import Used
 from ledger._importers.formats.counts import counts, microseconds, tokens_within
 from ledger._importers.formats.fields import mapping, name
 
-_COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 _SHORTEST_ID = 20
 """Early versions numbered their turns, and began again with each resume."""
 
@@ -38,7 +38,7 @@ class Turns:
     def counted(self, event: dict[str, Any], time: str | None) -> Iterator[Used]:
         """A count is a running total. It is told again whenever the rate limits change."""
         info = mapping(event.get("info"))
-        total, last = (counts(info.get(key), *_COUNTS) for key in ("total_token_usage", "last_token_usage"))
+        total, last = (counts(info.get(key), *COUNTS) for key in ("total_token_usage", "last_token_usage"))
         if not any(total) or total == self._total:
             return
         grown = [now - then for now, then in zip(total, self._total or total, strict=True)]

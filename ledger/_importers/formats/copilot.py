@@ -35,9 +35,6 @@ class Copilot(Reader):
         event = mapping(value)
         return event.get("type") == "session.start" and "sessionId" in mapping(event.get("data"))
 
-    def continues(self, value: Any) -> bool:
-        return isinstance(mapping(value).get("type"), str)
-
     def read(self, record: Record) -> Iterator[Fact]:
         event, line = record.value, record.line
         kind, data, time = event["type"], mapping(event.get("data")), time_of(event.get("timestamp"))
@@ -47,10 +44,8 @@ class Copilot(Reader):
         match kind:
             case "session.start" | "session.resume" | "session.context_changed":
                 context = mapping(data.get("context", data))
-                self._cwd, self._model = (
-                    name(context.get("cwd"), self._cwd),
-                    name(data.get("selectedModel"), self._model),
-                )
+                self._cwd = name(context.get("cwd"), self._cwd)
+                self._model = name(data.get("selectedModel"), self._model)
                 yield Described(cwd=self._cwd, branch=name(context.get("branch")))
             case "session.model_change":
                 self._model = name(data.get("newModel"))
@@ -61,9 +56,8 @@ class Copilot(Reader):
                 self._prompt = Asked(request, time, own) if request else None
             case "user.message":
                 self._prompt = None
-                injected = data.get("isAutopilotContinuation") or str(data.get("source")).startswith(
-                    ("skill", "system")
-                )
+                source = str(data.get("source"))
+                injected = data.get("isAutopilotContinuation") or source.startswith(("skill", "system"))
                 if not injected and (request := text(data.get("content"))):
                     yield Asked(request, time, own)
             case "assistant.message":
@@ -104,13 +98,13 @@ class Copilot(Reader):
         about_one = event["type"] in ("subagent.started", "subagent.completed", "subagent.failed")
         call = name(data.get("toolCallId" if about_one else "parentToolCallId"))
         if agent and call:
-            self.scratch.put("copilot agent", agent, value=call.encode(errors="surrogatepass"))
-        elif agent and (known := self.scratch.get("copilot agent", agent)):
-            call = known.decode(errors="surrogatepass")
+            self.scratch.put("copilot agent", agent, value=call)
+        elif agent:
+            call = self.scratch.get("copilot agent", agent)
         run = root
         if call := call or agent:
             above = self.scratch.get("copilot caller", call)
-            parent = (*root.key, above.decode(errors="surrogatepass")) if above else root.key
+            parent = (*root.key, above) if above else root.key
             run = replace(root, key=(*root.key, call), parent=parent, launched_by=call, time=time, line=line)
         if run.key != self._current.key:
             self._current = run
@@ -135,16 +129,13 @@ class Copilot(Reader):
     def _call(
         self, request: dict[str, Any], calls: CopilotCalls, turn: str | None, line: int, time: str | None
     ) -> Iterator[Fact]:
-        own, tool, arguments = (
-            name(request.get("toolCallId")),
-            name(request.get("name")) or "",
-            unpacked(request.get("arguments")),
-        )
+        own, tool = name(request.get("toolCallId")), name(request.get("name")) or ""
+        arguments = unpacked(request.get("arguments"))
         if (server := name(request.get("mcpServerName"))) and (served := name(request.get("mcpToolName"))):
             tool = f"mcp__{server}__{served}"
         if calls.open(own or "", tool, arguments):
             if caller := self._current.launched_by:
-                self.scratch.put("copilot caller", own, value=caller.encode(errors="surrogatepass"))
+                self.scratch.put("copilot caller", own, value=caller)
             yield Called(
                 ref=own or "",
                 call_id=own,

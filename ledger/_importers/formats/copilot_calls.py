@@ -31,10 +31,10 @@ class CopilotCalls:
         self._scratch, self._run = scratch, run
 
     def _get(self, *key: str | None) -> str:
-        return bytes(self._scratch.get("copilot", self._run, *key) or b"").decode(errors="surrogatepass")
+        return self._scratch.get("copilot", self._run, *key) or ""
 
     def _put(self, *key: str | None, value: str) -> None:
-        self._scratch.put("copilot", self._run, *key, value=value.encode(errors="surrogatepass"))
+        self._scratch.put("copilot", self._run, *key, value=value)
 
     def open(self, ref: str, tool: str, arguments: Any) -> bool:
         """Whether it is news: a call is told when the model asks for it, and again when it starts."""

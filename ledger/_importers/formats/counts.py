@@ -44,6 +44,23 @@ def tokens_within(prompt: int, output: int, cache_read: int, cache_write: int = 
     return Tokens(max(0, prompt - cache_read - cache_write), output, cache_read, cache_write)
 
 
+def tokens_of(usage: Any) -> Tokens | None:
+    """OpenAI's count of the prompt includes what was cached, and Anthropic's does not."""
+    usage = mapping(usage)
+    if "prompt_tokens" in usage or "completion_tokens" in usage:
+        prompt, output, written = counts(usage, "prompt_tokens", "completion_tokens", "cache_creation_input_tokens")
+        (read,) = counts(usage.get("prompt_tokens_details"), "cached_tokens")
+        return tokens_within(prompt, output, read, written)
+    if "input_tokens_details" in usage:
+        prompt, output = counts(usage, "input_tokens", "output_tokens")
+        return tokens_within(prompt, output, *counts(usage["input_tokens_details"], "cached_tokens"))
+    if "input_tokens" not in usage and "output_tokens" not in usage:
+        return None
+    told = counts(usage, "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    (for_an_hour,) = counts(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+    return Tokens(*told)._replace(cache_write_1h=min(told[3], for_an_hour))
+
+
 def microseconds(milliseconds: Any, since: Any = 0) -> int | None:
     end, start = _number(milliseconds, 10**14), _number(since, 10**14)
     return round((end - start) * 1000) if end is not None and start is not None and end >= start else None

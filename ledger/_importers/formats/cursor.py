@@ -8,8 +8,7 @@ from typing import Any
 from ledger._importers.facts import Asked, Described, Ended, Fact, Instructed, LoggedRun, Said
 from ledger._importers.formats import anthropic
 from ledger._importers.formats.fields import items, mapping, name, text
-from ledger._importers.formats.kept import Kept
-from ledger._importers.formats.reader import Reader
+from ledger._importers.formats.reader import Kept, Reader
 from ledger._importers.records import Record
 
 _SESSION = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\.|\Z)")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ledger._domain.conversation import Tokens
 from ledger._domain.result import Ending
+from ledger._domain.speech import Tokens
 from ledger._importers.exact import unpacked
 from ledger._importers.facts import Answered, Asked, Called, Described, Ended, Fact, Launched, LoggedRun, Said, Used
 from ledger._importers.formats.counts import counts, microseconds, miscounted
@@ -58,9 +58,6 @@ class CursorStream(Reader):
     @classmethod
     def opens(cls, value: Any) -> bool:
         return cls.recognises(value) and value["type"] == "system"
-
-    def continues(self, value: Any) -> bool:
-        return isinstance(mapping(value).get("type"), str)
 
     def read(self, record: Record) -> Iterator[Fact]:
         event, line = record.value, record.line

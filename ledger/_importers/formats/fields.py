@@ -1,6 +1,7 @@
 """Reading a log's fields, any of which may be absent or of another type than its format promises."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -41,6 +42,11 @@ def name(*values: Any) -> str | None:
         if isinstance(value, str | int | float) and not isinstance(value, bool) and value != "":
             return str(value)
     return None
+
+
+def keyword(value: Any) -> str:
+    """A word of a closed set, such as a role or a status, in a log that may have been edited."""
+    return unicodedata.normalize("NFKC", value).strip().removesuffix(".").lower() if isinstance(value, str) else ""
 
 
 def texts(content: Any) -> list[str]:

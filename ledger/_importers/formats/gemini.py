@@ -8,8 +8,7 @@ from typing import Any
 from ledger._importers.facts import Answered, Asked, Called, Described, Ended, Fact, Launched, LoggedRun, Said, Used
 from ledger._importers.formats import gemini_results
 from ledger._importers.formats.counts import counts, miscounted, tokens_within
-from ledger._importers.formats.fields import items, mapping, name, text, texts, time_of
-from ledger._importers.formats.keywords import keyword
+from ledger._importers.formats.fields import items, keyword, mapping, name, text, texts, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.identity import digest
 from ledger._importers.records import Record, line_of

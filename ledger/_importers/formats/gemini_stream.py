@@ -19,8 +19,7 @@ from ledger._importers.facts import (
 )
 from ledger._importers.formats import gemini_results
 from ledger._importers.formats.counts import counts, microseconds, miscounted, tokens_within
-from ledger._importers.formats.fields import mapping, name, text, time_of
-from ledger._importers.formats.keywords import keyword
+from ledger._importers.formats.fields import keyword, mapping, name, text, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.records import Record
 from ledger._importers.scratch import Scratch
@@ -43,9 +42,6 @@ class GeminiStream(Reader):
     def recognises(value: Any) -> bool:
         event = mapping(value)
         return event.get("type") == "init" and "session_id" in event and ("model" in event or "timestamp" in event)
-
-    def continues(self, value: Any) -> bool:
-        return isinstance(mapping(value).get("type"), str)
 
     def read(self, record: Record) -> Iterator[Fact]:
         event, line = record.value, record.line

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ledger._domain.conversation import Tokens
 from ledger._domain.result import Effect, Ending
+from ledger._domain.speech import Tokens
 from ledger._importers.facts import (
     Answered,
     Asked,
@@ -21,8 +21,7 @@ from ledger._importers.facts import (
     Used,
 )
 from ledger._importers.formats.counts import counts, microseconds, miscounted
-from ledger._importers.formats.fields import items, mapping, name, text, time_of
-from ledger._importers.formats.keywords import keyword
+from ledger._importers.formats.fields import items, keyword, mapping, name, text, time_of
 from ledger._importers.formats.reader import Reader
 from ledger._importers.records import Record, line_of
 
