@@ -30,7 +30,7 @@ ALWAYS_UNPACKED = 256 * 1024**2
 LARGEST_RATIO = 250
 
 _PACKING = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
-_OTHER_PACKING = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
+_OTHER_PACKING = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
 
 
 class UnreadableError(Exception):
@@ -120,10 +120,6 @@ def _decoder(head: bytes) -> io.IncrementalNewlineDecoder:
         if head.startswith(mark):
             raise UnreadableError(f"it is packed with {packing}; unpack it first")
     encoding = wide_encoding(head)
-    if encoding is None:
-        # JSON starts with ASCII, so the zero bytes give a wide encoding away.
-        zeros = "".join("x" if byte else "0" for byte in head[:4])
-        encoding = {"x0x0": "utf-16-le", "0x0x": "utf-16-be", "x000": "utf-32-le", "000x": "utf-32-be"}.get(zeros)
     inner = codecs.getincrementaldecoder(encoding or "utf-8")("surrogatepass" if encoding else "surrogateescape")
     return io.IncrementalNewlineDecoder(inner, translate=True)
 

@@ -56,6 +56,14 @@ def test_what_is_no_log_is_refused_by_name(ledger, log, monkeypatch, data, cause
     assert remark.problem and cause in remark.cause
 
 
+def test_a_log_that_was_emptied_while_open_is_read_after_its_zeros(ledger, log):
+    log.write_bytes(bytes(50) + lines([use("1"), use("2"), result("2", "ok")]).encode())
+
+    report = import_logs(ledger, log)
+
+    assert ([remark.line for remark in report.remarks], statuses(ledger)) == ([1], ["succeeded"])
+
+
 def test_references_neither_leave_the_folder_nor_go_round(ledger, tmp_path):
     def referring(session, *paths):
         references = [{"trajectory_path": path} for path in paths]
