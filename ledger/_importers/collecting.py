@@ -86,7 +86,7 @@ class Traces:
         cleaned["tools"] = redactor.value(snapshot(escaped(span.tools, set()), max_bytes=2**31), set())[0]
         cleaned |= {name: redactor.text(text, secrets) for name in _TEXTS if (text := getattr(span, name))}
         if not self._ledger._local.conversing.keeps_messages:
-            cleaned["instructions"] = ""
+            cleaned |= {"instructions": "", "thinking": "", "reply": ""}
         return span._replace(**cleaned)
 
     def _record(self, wanted: Mapping[str, Collection[str]]) -> None:

@@ -21,7 +21,7 @@ class Messages:
         self._batch, self._scratch, self._contents, self._runs, self._keeps = batch, scratch, contents, runs, keeps
 
     def hear(self, run: OpenRun, fact: Said | Instructed | Shaped) -> None:
-        if not (self._keeps or isinstance(fact, Said)):
+        if not self._keeps:
             return
         key = identity.of_message(run.session.key, fact)
         repeat = 0 if fact.identity else self._scratch.count(self._contents.file["sha256"], key)
@@ -74,8 +74,6 @@ class Messages:
         action_id: str | None = None,
     ) -> None:
         """`cause` is one that was just made of these texts, and `whole` its summary."""
-        if not self._keeps:
-            return
         self._runs.start(run)
         known = {key: place for key, one in waiting.items() if (place := self._known(run, key, one))}
         is_fresh = cause is not None

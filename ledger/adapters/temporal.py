@@ -74,10 +74,8 @@ class _Activities:
     def _run(self) -> Run:
         info = activity.info()
         execution = _execution(info)
-        run_id, task = (
-            self._store.derive("temporal", self._agent, *execution),
-            f"{info.workflow_type} {info.workflow_id}",
-        )
+        run_id = self._store.derive("temporal", self._agent, *execution)
+        task = f"{info.workflow_type} {info.workflow_id}"
         scope = dict(zip(("namespace", "workflow_id", "workflow_run_id"), execution, strict=True))
         return self._runs.find(run_id, None) or self._runs.start(
             None, None, self._tools.values(), run_id, task=task, scope=scope

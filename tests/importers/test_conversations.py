@@ -101,6 +101,17 @@ def test_with_messages_off_only_usage_and_details_are_kept(sqlite_path, log):
 
         (run,) = runs(ledger)
     assert (run.messages, used(run), run.details["branch"]) == ([], USED, "main")
+    kept = str([event.content for event in run.events])
+    assert [text in kept for text in ("Fix it", "Try", "I will look", "It is fixed")] == [True, False, False, False]
+
+
+def test_a_later_import_adds_the_messages_that_were_left_out(sqlite_path, log):
+    for messages in (False, True):
+        with Ledger(sqlite_path, messages=messages) as ledger:
+            import_logs(ledger, save(log, transcript()))
+
+            (run,) = runs(ledger)
+    assert (spoken(run), used(run)) == (STORY, USED)
 
 
 def test_what_is_new_in_an_erased_run_has_no_content(ledger, log):

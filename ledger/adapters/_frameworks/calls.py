@@ -119,10 +119,10 @@ class Governor:
     ) -> tuple[str, Callable[[], Coroutine[Any, Any, Result]]]:
         (intent, origin), tool = self._intent(call), call.tool and call.tool._replace(function=function)
         if known := self.earlier(call):
-            return known.id, lambda: call.run._executor.resume(known.id, intent.tool, origin, tool)
+            return known.id, lambda: self._executor.resume(known.id, intent.tool, origin, tool)
         if tool is None:
             return intent.id, lambda: self._refuse(call, unknown_tool(call.name))
-        return intent.id, lambda: call.run._executor.execute(call.run.id, intent, origin, tool)
+        return intent.id, lambda: self._executor.execute(call.run.id, intent, origin, tool)
 
     def refuse(self, call: ModelCall, failure: Failure) -> None:
         """Record a call that the framework turned away before it reached us."""

@@ -11,6 +11,7 @@ from ledger._domain.text import label
 from ledger._errors import ConfigurationError, UnknownIdError
 from ledger._gate.commands import Converse, RecordCause, StartRun
 from ledger._runtime import processes, run_sync
+from ledger._store.location import is_served
 from ledger._tools.spec import ToolSpec
 
 _lent: ContextVar[Run | None] = ContextVar("ledger_lent_run", default=None)
@@ -46,16 +47,19 @@ class Runs:
     def __init__(self, ledger: Ledger, agent: str | None, agent_version: str | None) -> None:
         if not isinstance(ledger, Ledger):
             raise ConfigurationError(f"an adapter takes a Ledger, not {ledger!r}")
-        self.executor, self._gate = ledger._executor, ledger._gate
+        self.executor = ledger._executor
+        self._gate = self.executor.gate
         self._agent = None if agent is None else required_text(agent, "agent")
-        self._version, self._served = agent_version, ledger._served
+        self._version, self._served = agent_version, is_served(self._gate.store.location)
 
     def lent(self) -> Run | None:
         """The run of an enclosing `using`, under this ledger's policy."""
-        run = _lent.get()
-        if run and run._executor.gate.store.ledger_id != self._gate.store.ledger_id:
-            raise ConfigurationError(f"run {run.id}, given to using, belongs to another ledger")
-        return run and Run(self.executor, self._gate.store.run(run.id).started, attached=True)
+        if (run := _lent.get()) is None:
+            return None
+        try:
+            return Run(self.executor, self._gate.store.run(run.id).started, attached=True)
+        except UnknownIdError:
+            raise ConfigurationError(f"run {run.id}, given to using, belongs to another ledger") from None
 
     def name(self, own: str | None) -> str:
         """Policies go by this name, so none is made up."""
@@ -120,7 +124,7 @@ class Runs:
         """
         goals = (run_sync(self._gate.runs.goal(run.id, prompt)),) if prompt and prompt.strip() else ()
         summary = "\n\n".join(filter(str.strip, said))
-        if not summary:
+        if not (summary and self._gate.conversing.keeps_messages):
             return goals
         cause_id = self._gate.store.blind("reasoning", run.id, turn)
         run_sync(self._gate.runs.cause(RecordCause(run.id, "reasoning", summary, goals, cause_id=cause_id)))

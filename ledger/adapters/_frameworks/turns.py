@@ -34,7 +34,7 @@ def record_turn(runs: Runs, run: Run, turn: Turn) -> None:
     """Repeating it adds nothing. What the model said before calls is their reasoning, which its messages only cite."""
     gate, said = runs.executor.gate, [(text, thinking) for text, thinking in turn.said if text.strip()]
     causes = runs.explain(run, turn.id, turn.prompt, (text for text, _ in said) if turn.calls else ())
-    cause, blind = causes[0] if turn.calls and said else None, gate.store.blind
+    cause, blind = causes[0] if turn.calls and said and causes else None, gate.store.blind
     messages = [Message(blind("system", run.id), "system", turn.system, follows=run.id)] if turn.system else []
     if len(turn.calls) > 1 and (not said or said[-1][1]):
         said.append(("", False))  # It shows that they were made together.

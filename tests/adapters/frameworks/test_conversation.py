@@ -38,7 +38,8 @@ def test_they_can_be_turned_off(kind, sqlite_path):
     with Ledger(sqlite_path, policy=AllowAll(), messages=False) as ledger:
         run_id = kind(ledger, scenario.functions([]), [READS]).start().run_id
 
-        assert "Done." not in str([event.content for event in ledger._store.run_events(run_id)])
+        kept = str([event.content for event in ledger._store.run_events(run_id)])
+    assert [text in kept for text in (scenario.TASK, "Step 1.", "Done.")] == [True, False, False]
 
 
 def with_pydantic_ai(ledger):

@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 import projections
-from ledger import OutcomeNotRecorded, Retry, StoreError, ToolError
+from ledger import ConfigurationError, Ledger, OutcomeNotRecorded, Retry, StoreError, ToolError
 from ledger.adapters import using
 from tests.adapters import scenario
 from tests.adapters.frameworks.drivers import ByName, LangChainAsync, OpenAIAgents, PydanticAI, calls, events, rows
@@ -85,6 +85,16 @@ def test_a_lent_run_does_not_bring_its_own_ledgers_policy(driver, open_ledger):
         agent.start()
 
     assert (ran, agent.heard[0][:28]) == ([], "Error (authorization_denied)")
+
+
+def test_a_run_of_another_ledger_cannot_be_lent(driver, open_ledger, tmp_path):
+    agent = driver(open_ledger(), scenario.functions([]), [[PUBLISH]])
+
+    with Ledger(tmp_path / "other.db") as other:
+        run = other.run(agent=scenario.AGENT)
+
+        with using(run), pytest.raises(ConfigurationError, match="belongs to another ledger"):
+            agent.start()
 
 
 def test_a_call_that_a_cancelled_run_ended_is_not_revived_by_resuming_again(driver, open_ledger):
