@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ledger.adapters._hooks import places, switches
-from ledger.adapters._hooks.settings import EVENTS
+from ledger.adapters._hooks.settings import EVENTS, our_hooks
 from tests.agents.programs import ClaudeCode, Codex, step
 
 pytestmark = pytest.mark.timeout(900)
@@ -76,7 +76,7 @@ def test_we_find_the_hooks_that_codex_finds_with_the_same_keys_and_digests(codex
     found = [
         switches.codex_identity(place.path, hook)
         for place in places.places("codex", (codex.project / cwd).resolve())
-        for hook in places.our_hooks("codex", places.read(place.path))
+        for hook in our_hooks("codex", places.read(place.path))
     ]
 
     assert len(found) > len(EVENTS["codex"])

@@ -23,11 +23,11 @@ from ledger._store.location import file_of
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._hooks import flags, places, switches
 from ledger.adapters._hooks.last_prompt import Prompt, changed_at, last_prompt
-from ledger.adapters._hooks.places import Hook, Place
+from ledger.adapters._hooks.places import Place
 from ledger.adapters._hooks.served import granting, spool
 from ledger.adapters._hooks.served.troubles import HookError
 from ledger.adapters._hooks.session import last_record
-from ledger.adapters._hooks.settings import EVENTS, _program, install
+from ledger.adapters._hooks.settings import EVENTS, Hook, install, our_hooks, program
 
 Check = Literal["installed", "complete", "enabled", "trusted", "program", "policy", "tools", "ledger", "firing"]
 Status = Literal["ok", "note", "problem"]
@@ -97,7 +97,7 @@ def _reports(vendor: str, folder: Path, only: Path | None) -> Iterator[Report]:
     chosen = [place for place in loaded if not only or os.path.realpath(place.path) == os.path.realpath(only)]
     for place in chosen or ([Place(only)] if only else []):
         try:
-            hooks = list(places.our_hooks(vendor, places.read(place.path)))
+            hooks = list(our_hooks(vendor, places.read(place.path)))
             if not hooks:
                 continue
             installation = _understood(vendor, place, hooks, folder)
@@ -158,7 +158,7 @@ def _installed(ours: _Installation, loaded: list[Place]) -> Finding:
 
 
 def _complete(ours: _Installation, folder: Path) -> Iterator[Finding]:
-    wanted = {hook.event: hook for hook in places.our_hooks(ours.vendor, install({}, ours.flags))}
+    wanted = {hook.event: hook for hook in our_hooks(ours.vendor, install({}, ours.flags))}
     guards = [hook for hook in ours.hooks if hook.event in wanted and _guards(wanted[hook.event])]
     usual = [*ours.program, "hook", *ours.flags.words()]
     faults = {
@@ -222,7 +222,7 @@ def _trusted(ours: _Installation) -> Iterator[Finding]:
 
 
 def _program_works(ours: _Installation) -> Finding:
-    named, (own, *arguments) = shlex.join(ours.program), _program(ours.flags)
+    named, (own, *arguments) = shlex.join(ours.program), program(ours.flags)
     path = shutil.which(ours.program[0])
     scripts = [word for word in ours.program[1:] if word.endswith(".py")]
     if not (path and _interpreter_exists(path) and all(map(os.path.isfile, scripts))):

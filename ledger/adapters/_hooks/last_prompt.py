@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ledger._domain.times import stamp
-from ledger.adapters._hooks.places import home, table
+from ledger.adapters._hooks.places import home
+from ledger.adapters._hooks.settings import table
 
 _LONGEST_FOLDER_NAME = 200
 """Claude Code cuts a longer name of a project's logs, and adds a hash."""

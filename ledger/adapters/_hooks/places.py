@@ -1,13 +1,13 @@
-"""The settings files that an agent loads in a folder, and our hooks in them. Hooks use this, so it loads little."""
+"""The settings files that an agent loads in a folder. Hooks use this, so it loads little."""
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ledger.adapters._hooks.settings import EVENTS, Settings, _is_ours
+from ledger.adapters._hooks.settings import EVENTS, Hook, Settings, our_hooks
 
 _HOMES = {"claude-code": ("CLAUDE_CONFIG_DIR", "~/.claude"), "codex": ("CODEX_HOME", "~/.codex")}
 
@@ -16,14 +16,6 @@ class Place(NamedTuple):
     path: Path
     folder: Path | None = None
     """The project folder that the file is loaded for. The user's own files have none."""
-
-
-class Hook(NamedTuple):
-    event: str
-    position: tuple[int, int]
-    """Which of the event's groups it is in, and which of that group's handlers it is."""
-    matcher: Any
-    handler: Settings
 
 
 class Checkout(NamedTuple):
@@ -108,19 +100,3 @@ def read(path: Path) -> Settings:
     if not isinstance(settings, dict):
         raise ValueError("it must hold a JSON object")
     return settings
-
-
-def table(settings: Settings, *keys: str) -> Settings:
-    """The table under these keys. Anything else there counts as an empty one."""
-    for key in keys:
-        settings = inner if isinstance(inner := settings.get(key), dict) else {}
-    return settings
-
-
-def our_hooks(vendor: str, settings: Settings) -> Iterator[Hook]:
-    for event, groups in table(settings, "hooks").items():
-        for group_index, group in enumerate(groups if isinstance(groups, list) else ()):
-            handlers = group.get("hooks") if isinstance(group, dict) else None
-            for index, handler in enumerate(handlers if isinstance(handlers, list) else ()):
-                if _is_ours(handler, [vendor]):
-                    yield Hook(event, (group_index, index), group.get("matcher"), handler)

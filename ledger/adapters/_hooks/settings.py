@@ -1,13 +1,13 @@
-"""Adding our hooks to an agent's settings, and taking them out. These functions only change the parsed JSON."""
+"""Our hooks in an agent's parsed settings: finding them, adding them and taking them out."""
 
 import os
 import shlex
 import sys
 import sysconfig
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from ledger.adapters._hooks.flags import Flags, UsageError, parse
 from ledger.adapters._hooks.payload import AFTER_CALL, BEFORE_CALL, PATIENCE_SECONDS
@@ -25,6 +25,14 @@ _CODEX_LIMITS = {"SessionEnd": 3, "Interrupt": 3}
 """Codex warns at each start if these are given longer."""
 
 Settings = dict[str, Any]
+
+
+class Hook(NamedTuple):
+    event: str
+    position: tuple[int, int]
+    """Which of the event's groups it is in, and which of that group's handlers it is."""
+    matcher: Any
+    handler: Settings
 
 
 def install(settings: Settings, flags: Flags) -> Settings:
@@ -58,20 +66,32 @@ def uninstall(settings: Settings, vendors: Collection[str]) -> Settings:
 def flags_in(settings: Settings, vendors: Collection[str]) -> set[Flags]:
     """Those of our hooks, as far as they are as `install` writes them."""
     found = set()
-    for groups in (settings.get("hooks") or {}).values():
-        for group in groups if isinstance(groups, list) else ():
-            handlers = group.get("hooks") if isinstance(group, dict) else None
-            for handler in handlers if isinstance(handlers, list) else ():
-                if _is_ours(handler, vendors):
-                    words = list(takewhile(lambda word: word != "||", shlex.split(handler["command"])))
-                    with suppress(UsageError):
-                        found.add(parse(words[words.index("hook") + 1 :]))
+    for hook in (hook for vendor in vendors for hook in our_hooks(vendor, settings)):
+        words = list(takewhile(lambda word: word != "||", shlex.split(hook.handler["command"])))
+        with suppress(UsageError):
+            found.add(parse(words[words.index("hook") + 1 :]))
     return found
+
+
+def table(settings: Settings, *keys: str) -> Settings:
+    """The table under these keys. Anything else there counts as an empty one."""
+    for key in keys:
+        settings = inner if isinstance(inner := settings.get(key), dict) else {}
+    return settings
+
+
+def our_hooks(vendor: str, settings: Settings) -> Iterator[Hook]:
+    for event, groups in table(settings, "hooks").items():
+        for group_index, group in enumerate(groups if isinstance(groups, list) else ()):
+            handlers = group.get("hooks") if isinstance(group, dict) else None
+            for index, handler in enumerate(handlers if isinstance(handlers, list) else ()):
+                if _is_ours(handler, [vendor]):
+                    yield Hook(event, (group_index, index), group.get("matcher"), handler)
 
 
 def _group(event: str, flags: Flags) -> Settings:
     timeout = _CODEX_LIMITS.get(event, _TIMEOUT_SECONDS) if flags.vendor == "codex" else _TIMEOUT_SECONDS
-    handler = {"type": "command", "command": shlex.join([*_program(flags), "hook", *flags.words()]), "timeout": timeout}
+    handler = {"type": "command", "command": shlex.join([*program(flags), "hook", *flags.words()]), "timeout": timeout}
     if event in BEFORE_CALL and not flags.observe:
         # If our program is gone or cannot start, only the shell is left to block the call.
         handler["command"] = f"{handler['command']} || exit 2"
@@ -83,7 +103,7 @@ def _group(event: str, flags: Flags) -> Settings:
     return {"matcher": "*", "hooks": [handler]} if event in (*BEFORE_CALL, *AFTER_CALL) else {"hooks": [handler]}
 
 
-def _program(flags: Flags) -> list[str]:
+def program(flags: Flags) -> list[str]:
     if flags.token_file and not flags.watch:
         return [sys.executable, *_BARE, os.path.join(os.path.dirname(os.path.abspath(__file__)), "quick.py")]
     # The long name, because `ledger` is also an accounting program.

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ledger.adapters._hooks import places
-from ledger.adapters._hooks.places import Hook, table
-from ledger.adapters._hooks.settings import Settings
+from ledger.adapters._hooks.settings import Hook, Settings, table
 
 Trust = Literal["trusted", "untrusted", "disabled"]
 

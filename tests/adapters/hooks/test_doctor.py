@@ -12,6 +12,7 @@ import pytest
 
 from ledger._cli import app
 from ledger.adapters._hooks import places, switches
+from ledger.adapters._hooks.settings import our_hooks
 
 FILES = {"claude-code": ".claude/settings.local.json", "codex": ".codex/hooks.json"}
 both = pytest.mark.parametrize("vendor", FILES)
@@ -34,7 +35,7 @@ class Project:
 
     def trust(self, path):
         lines = ["", f'[projects."{self.folder}"]', 'trust_level = "trusted"']
-        for hook in places.our_hooks("codex", places.read(path)):
+        for hook in our_hooks("codex", places.read(path)):
             key, digest = switches.codex_identity(path, hook)
             lines += [f'[hooks.state."{key}"]', f'trusted_hash = "{digest}"']
         write(self.home / ".codex/config.toml", "\n".join(lines))

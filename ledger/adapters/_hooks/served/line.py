@@ -69,12 +69,11 @@ class Line:
             f"Content-Type: application/octet-stream\r\n\r\n"
         )
         left, self.used = memoryview(head.encode() + body), True
+        send = self._stream.send if self._stream is self._socket else self._stream.write
         while left:
             self._socket.settimeout(self._left())
             try:
-                left = left[
-                    (self._stream.send if self._stream is self._socket else self._stream.write)(left[:_PIECE]) :
-                ]
+                left = left[send(left[:_PIECE]) :]
             except OSError:
                 break  # A refusal may have come before all was sent.
         return self._answer()
