@@ -1,4 +1,4 @@
 """The MCP proxy behind `ledger mcp`. It relays raw JSON-RPC, and hands each `tools/call` to the pipeline.
 
-client → `stdio_front` or `http_front` → `session` → (`calls` →) `link` → `process` or `remote` → server
+client → `stdio_front` or `http_front` → `conversation` → (`calls` →) `link` → `process` or `remote` → server
 """

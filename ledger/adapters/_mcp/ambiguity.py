@@ -8,6 +8,7 @@ from ledger.adapters._mcp.wire import CALL, Message, Repeating, is_id, part
 
 _ENVELOPE = ("jsonrpc", "id", "method", "params", "result", "error")
 _CALL_PARAMS = ("name", "arguments", "_meta", "task", "requestState", "inputResponses")
+_ITEMS = ("items", "prefixItems")
 
 
 def _folded(text: str) -> str:
@@ -73,6 +74,3 @@ def misspelled_argument(arguments: Any, schema: dict[str, Any]) -> str | None:
                 inner = [part(shape, "properties").get(key, shape.get("additionalProperties")) for shape in shapes]
                 pending.append((item, inner))
     return None
-
-
-_ITEMS = ("items", "prefixItems")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Protocol
 
 from ledger import _clock as clock
-from ledger._api.ledger import Ledger
 from ledger._errors import NotPermittedError
 from ledger._gate.tokens import digest_of
 from ledger._runtime import run_sync
@@ -28,8 +27,8 @@ class Issuer(Protocol):
 class OwnTokens:
     """Those of the store that the proxy has open."""
 
-    def __init__(self, ledger: Ledger, governor: Governor) -> None:
-        self._tokens, self._governor = ledger._local.tokens, governor
+    def __init__(self, governor: Governor) -> None:
+        self._tokens, self._governor = governor.executor.gate.tokens, governor
 
     def holder(self, token: str) -> tuple[str, str]:
         digest = digest_of(token)

@@ -123,7 +123,7 @@ class _Endpoint:
         else:
             hosted = self._named(sessions, request)
         stream = Stream()
-        opened = hosted.session.deliver(parsed, stream.put_nowait)
+        opened = hosted.conversation.deliver(parsed, stream.put_nowait)
         if not opened:
             return Response(status_code=202)
         (exchange,) = opened

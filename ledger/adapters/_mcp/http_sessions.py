@@ -28,7 +28,7 @@ class Hosted:
         self.listeners: list[Stream] = []
         self.used = time.monotonic()
         self._backlog: deque[Message] = deque(maxlen=_BACKLOG)
-        self.session = Conversation(governor, connect, self._stray)
+        self.conversation = Conversation(governor, connect, self._stray)
 
     def listen(self, stream: Stream) -> None:
         self.listeners.append(stream)
@@ -70,7 +70,7 @@ class Sessions:
     def new(self) -> Hosted:
         """Each has a server process, and clients often leave without a word, so the longest idle makes room."""
         if len(self._hosted) >= MAX_SESSIONS:
-            idle = [each for each in self._hosted.values() if not (each.listeners or each.session.busy)]
+            idle = [each for each in self._hosted.values() if not (each.listeners or each.conversation.busy)]
             if not idle:
                 raise LedgerError(f"all {MAX_SESSIONS} sessions are in use")
             self.close(min(idle, key=lambda each: each.used))
@@ -80,7 +80,7 @@ class Sessions:
         if not self._accepting:
             raise LedgerError("the proxy is shutting down")
         self._hosted[key] = hosted = Hosted(key, self._governor, self._connect)
-        hosted.session.gone.add_done_callback(lambda _: self.close(hosted))
+        hosted.conversation.gone.add_done_callback(lambda _: self.close(hosted))
         return hosted
 
     def close(self, hosted: Hosted) -> "asyncio.Task[None] | None":
@@ -93,10 +93,10 @@ class Sessions:
         return task
 
     async def _close(self, hosted: Hosted) -> None:
-        if hosted.session.gone.done():
-            log.error("%s", hosted.session.gone.result())
+        if hosted.conversation.gone.done():
+            log.error("%s", hosted.conversation.gone.result())
         try:
-            await hosted.session.close()
+            await hosted.conversation.close()
         except LedgerError as error:
             log.error("the end of a run could not be recorded: %s", error)
         for stream in hosted.listeners:

@@ -17,6 +17,7 @@ from ledger._domain.arguments import required_text
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._errors import ConfigurationError, MissingExtraError, NotPermittedError
+from ledger._gate.gate import Gate
 from ledger._policy.rules import Rules, trusts
 from ledger._runtime import processes
 from ledger._runtime.callers import log
@@ -91,9 +92,10 @@ def run(
         return stack.enter_context(Ledger(db, policy=rules, timeout_ms=timeout_ms, observers=[announce], token=token))
 
     def govern(ledger: Ledger) -> Governor:
-        remote = ledger._remote
+        executor = ledger._executor
+        remote = None if isinstance(executor.gate, Gate) else executor.gate
         return Governor(
-            executor=ledger._executor,
+            executor=executor,
             tools=tool_map,
             agent=_agent_of(remote.caller, agent) if remote else agent or "mcp-client",
             server=name,
@@ -110,11 +112,9 @@ def run(
             issuer = callers.ServersTokens(db, lambda token: govern(opened(token)))
             location, serving = issuer.url, partial(front, callers.Callers(issuer))
         else:
-            ledger = opened()
-            location, governor = ledger._gate.store.location, govern(ledger)
-            serving = partial(
-                front, callers.Callers(callers.OwnTokens(ledger, governor)) if require_token else governor
-            )
+            governor = govern(opened())
+            location = governor.executor.gate.store.location
+            serving = partial(front, callers.Callers(callers.OwnTokens(governor)) if require_token else governor)
         try:
             asyncio.run(_serve(serving, connect))
         finally:

@@ -1,10 +1,9 @@
-"""A streamable HTTP server."""
+"""The connection to a streamable HTTP server, and its sessions."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import httpx
@@ -13,11 +12,11 @@ from ledger._runtime.callers import log
 from ledger.adapters._mcp import headers, wire
 from ledger.adapters._mcp.addresses import is_loopback
 from ledger.adapters._mcp.handshake import Handshake
+from ledger.adapters._mcp.http_reading import STREAM, Place, is_stream, messages_in
 from ledger.adapters._mcp.link import Flight, Link, Lost, new_id
 from ledger.adapters._mcp.wire import Message
 
 T = TypeVar("T")
-_STREAM = "text/event-stream"
 _SHORT_SECONDS = 10
 _RECONNECTIONS = 3
 _INITIALIZED = "notifications/initialized"
@@ -27,20 +26,12 @@ _Headers = dict[str, str]
 """Those that name one session with the server. Each session has a dictionary of its own, and is known by it."""
 
 
-@dataclass(slots=True)
-class _Place:
-    """How far an event stream was read."""
-
-    event_id: bytes = b""
-    retry_seconds: float = 1
-
-
 class Remote:
     def __init__(self, url: str, extra_headers: Mapping[str, str], link: Link) -> None:
         self._url = url
         self._link = link
         self._client = httpx.AsyncClient(
-            headers={"accept": f"application/json, {_STREAM}", **extra_headers},
+            headers={"accept": f"application/json, {STREAM}", **extra_headers},
             timeout=httpx.Timeout(None, connect=_SHORT_SECONDS),
             limits=httpx.Limits(max_connections=None),
             trust_env=not is_loopback(httpx.URL(url).host),
@@ -87,7 +78,7 @@ class Remote:
         lost = await self._deliver(message, flight, session)
         if flight is None:
             if message.method == _INITIALIZED:
-                self._spawn(self._follow(None, session, _Place()))
+                self._spawn(self._follow(None, session, Place()))
             return
         if lost is None:
             if trouble := await self._replace(session):
@@ -107,7 +98,7 @@ class Remote:
 
     async def _deliver(self, message: Message, flight: Flight | None, session: _Headers) -> Lost | None:
         """Why no reply came, in case none did. None if the server turned the message away for its ended session."""
-        lost, place = Lost("the server's response ended without a reply"), _Place()
+        lost, place = Lost("the server's response ended without a reply"), Place()
         try:
             async with self._posting(message, session) as response:
                 if response.status_code == 404 and headers.SESSION in session:
@@ -151,7 +142,7 @@ class Remote:
             return f"the handshake broke off ({type(error).__name__})"
         log.warning("%s, so a new one was started", _ENDED)
         self._session = session
-        self._spawn(self._follow(None, session, _Place()))
+        self._spawn(self._follow(None, session, Place()))
         self._link.on_renewal()
         for notice in handshake.notices():
             self._link.receive(notice)
@@ -163,12 +154,12 @@ class Remote:
             if headers.SESSION in response.headers:
                 session.setdefault(headers.SESSION, response.headers[headers.SESSION])
             if message.is_request:
-                async for reply in _messages(response, _Place()):
+                async for reply in messages_in(response, Place()):
                     if reply.method is None:
                         return reply.result
         return {}
 
-    async def _follow(self, flight: Flight | None, session: _Headers, place: _Place) -> None:
+    async def _follow(self, flight: Flight | None, session: _Headers, place: Place) -> None:
         """Resume a request's stream, or hold the session's own. The request is not sent again."""
         failures = 0
         while failures < _RECONNECTIONS and (self._link.flying(flight) if flight else session is self._session):
@@ -178,16 +169,16 @@ class Remote:
             failures += 1
             with suppress(httpx.HTTPError, ValueError):
                 async with self._client.stream("GET", self._url, headers={**session, **resume}) as response:
-                    if not (response.is_success and _is_stream(response)):
+                    if not (response.is_success and is_stream(response)):
                         return
                     failures = 0
                     await self._read(response, flight, session, place)
             if not flight:
                 await asyncio.sleep(place.retry_seconds)
 
-    async def _read(self, response: httpx.Response, flight: Flight | None, session: _Headers, place: _Place) -> None:
-        status = None if _is_stream(response) else response.status_code
-        async for message in _messages(response, place):
+    async def _read(self, response: httpx.Response, flight: Flight | None, session: _Headers, place: Place) -> None:
+        status = None if is_stream(response) else response.status_code
+        async for message in messages_in(response, place):
             if flight and status and isinstance(problem := message.body.get("error"), dict):
                 # Whatever id a refusal bears, it answers this POST.
                 if message.id != flight.sent.id:
@@ -231,65 +222,3 @@ class Remote:
             with suppress(httpx.HTTPError, ValueError):
                 await self._client.delete(self._url, headers=self._session, timeout=1)
         await self._client.aclose()
-
-
-def _is_stream(response: httpx.Response) -> bool:
-    return str(response.headers.get("content-type", "")).lower().startswith(_STREAM)
-
-
-async def _messages(response: httpx.Response, place: _Place) -> AsyncIterator[Message]:
-    if _is_stream(response):
-        async for data in _events(response.aiter_bytes(), place):
-            if not (messages := _parsed(data)):
-                log.warning("the server sent an event that is not JSON: %r", data[:200])
-            for message in messages:
-                yield message
-        return
-    # Some servers keep a JSON body open, and write a message on each line. Other JSON is whole only at its end.
-    held, by_lines = bytearray(), True
-    async for chunk in response.aiter_bytes():
-        for piece in chunk.splitlines(keepends=True) if by_lines else [chunk]:
-            held += piece
-            if by_lines and piece.endswith(b"\n") and not held.isspace():
-                if by_lines := bool(messages := _parsed(bytes(held))):
-                    held.clear()
-                for message in messages:
-                    yield message
-        if len(held) > wire.MAX_BYTES:
-            raise ValueError("a message is too large")
-    for message in _parsed(bytes(held)):
-        yield message
-
-
-def _parsed(data: bytes) -> list[Message]:
-    try:
-        parsed = wire.parse(data)
-    except ValueError:
-        return []
-    return parsed if isinstance(parsed, list) else [parsed]
-
-
-async def _events(chunks: AsyncIterator[bytes], place: _Place) -> AsyncIterator[bytes]:
-    """The data of each server-sent event. httpx's own lines would also end at characters that JSON text may hold."""
-    line, data, after_return, event_id = bytearray(), [], False, place.event_id
-    async for chunk in chunks:
-        first, *others = re.split(rb"\r\n|\r|\n", chunk.removeprefix(b"\n") if after_return else chunk)
-        after_return = chunk.endswith(b"\r")
-        line += first
-        if len(line) > wire.MAX_BYTES:
-            raise ValueError("an event is too large")
-        for following in others:
-            name, _, value = bytes(line).partition(b":")
-            value = value.removeprefix(b" ")
-            if name == b"data":
-                data.append(value)
-            elif name == b"id":
-                event_id = value
-            elif name == b"retry" and value.isdigit():
-                place.retry_seconds = max(int(value[:9]) / 1000, 0.05)
-            elif not line:
-                place.event_id = event_id  # Not before, or an event that is cut short would not be sent again.
-                if any(data):
-                    yield b"\n".join(data)
-                data = []
-            line = bytearray(following)
