@@ -8,7 +8,7 @@ from ledger._errors import ConfigurationError
 from ledger._policy.cel_functions import FAILURES, FUNCTIONS, GETTERS
 from ledger._policy.cel_library import compiled
 from ledger._policy.cel_rewriting import rewritten
-from ledger._policy.cel_tokens import bound_names, depth_bound, input_fields, tokens_of
+from ledger._policy.expression import bound_names, depth_bound, input_fields, tokens_of
 from ledger._policy.judging import CannotTell, Gaps
 from ledger._policy.protocol import PolicyRequest
 from ledger._policy.toml_file import suggestion

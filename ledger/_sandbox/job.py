@@ -24,8 +24,6 @@ from ledger._sandbox.walls import UnenforceableError, Walls
 class SandboxedJob(Job):
     grace = 2.0
     is_async = False
-    emptied = False
-    """Every process of the sandbox is known to be dead. After `call`, it is false only if the keeper was killed."""
 
     def __init__(
         self,
@@ -50,7 +48,6 @@ class SandboxedJob(Job):
         """The value's `Snapshot`, or a value that raises the reason why it has none when it is frozen."""
         hearing = Hearing(self._notes)
         verdict = self._kept(hearing)
-        self.emptied = verdict is not None
         if verdict is None:
             raise ToolError("execution_failed", "the sandbox's keeper was killed, so what the tool started may live on")
         if isinstance(verdict, str):
@@ -75,7 +72,6 @@ class SandboxedJob(Job):
                 self.stop_with(self._tell_to_stop)
                 caller, keeper = os.getpid(), fork()
             except OSError as error:
-                self.emptied = True
                 raise NotStartedError(str(error)) from None
             if keeper == 0:
                 self._keep(Keeper(self._walls, caller, stop, self._scratch), answering, telling)

@@ -185,7 +185,7 @@ class _Look:
     def __init__(
         self, keep: Keep, mine: Window, seconds: float, *, opening: bool = False, present: bool = True
     ) -> None:
-        self._keep, self._mine, self._opening = keep, mine, opening
+        self._keep, self._opening = keep, opening
         self._windows = [mine, *_meeting(mine, [one for one in _open_windows(keep) if one.id != mine.id])]
         self._deserted = [one for one in self._windows[int(present) :] if one.terms.deserted]
         self._contained = {one.id for one in self._windows if _is_contained(one, wait=one in self._deserted)}
