@@ -36,7 +36,7 @@ class Bundle:
         return verify(self._store)
 
     def __fspath__(self) -> str:
-        """So that whatever would write to it says that this file is no ledger."""
+        """A command that writes opens this path, and so reports that the file is no ledger."""
         return self._path
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import orjson
 
@@ -17,7 +18,7 @@ from ledger._errors import StoreError
 from ledger._store import Store
 from ledger._store.mapper import Stored
 from ledger._store.search import decoded
-from projections._history.fold import ERASED, History, load
+from projections._history.fold import ERASED, History, load, said
 from projections._history.measured import changes_of
 from projections._history.tasks import asked_of, task_of
 from projections._history.times import happened
@@ -193,9 +194,8 @@ class Extract:
 
     def call(self, action_id: str) -> Action:
         """A call's end may be any distance from its start, so it is looked up and never waited for."""
-        if call := fold_actions(self._decoded(self.store.owned(action_id, content=self.selection.content))).get(
-            action_id
-        ):
+        rows = self.store.owned(action_id, content=self.selection.content)
+        if call := fold_actions(self._decoded(rows)).get(action_id):
             return call
         raise StoreError(f"the events of action {action_id} cannot be found by its id; run `ledger verify`")
 
@@ -207,8 +207,12 @@ class Extract:
                 if not self.selection.changed_state or self._may_have_changed_state(call):
                     yield call
 
+    @property
+    def _by_any_step(self) -> bool:
+        return self.selection.any_step and any(self.period)
+
     def _covers_call(self, started: Event) -> bool:
-        if not (self.selection.any_step and any(self.period)):
+        if not self._by_any_step:
             return self.covers(started)
         return (
             started.originator_id in self._stepped
@@ -250,7 +254,7 @@ class Extract:
         return calls, writes
 
     def _would_cover(self, started: Event) -> bool:
-        if self.selection.any_step and any(self.period):
+        if self._by_any_step:
             timely = started.originator_id in self._stepped
         else:
             timely = self.period.holds(self._time(started.type, started.source_time, started.timestamp, started.run_id))
@@ -276,6 +280,10 @@ class Extract:
             started = self.store.run(started.parent_run_id).started
         task = task_of(started) or asked_of(load(self.store, started.run_id, through=self.head, children=False))
         return self.selection.choice.takes_task(task or started.run_id)
+
+    def said(self, event: Event | None, key: str) -> Any:
+        """One value of the content. What was not asked for must not read as erased."""
+        return said(event, key) if event and self.selection.content else None
 
     def detail(self, call: Action, now: str | None = None) -> CallDetail:
         detail = call_detail(call, self.now if now is None else now)

@@ -52,7 +52,7 @@ def check_bundle(
 
 
 def _weigh_timestamps(report: Findings, span: range) -> None:
-    """One that is older than the work which a bundle holds says nothing of that work."""
+    """A timestamp that is older than the bundle's events says nothing of them."""
     if vouched := max((one.events for one in report.timestamps), default=0):
         report.lacks_time = vouched < span.start
         if vouched in span[:-1]:

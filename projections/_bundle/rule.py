@@ -19,7 +19,7 @@ class Scope(NamedTuple):
         return (self.since is None or time >= self.since) and (self.until is None or time < self.until)
 
     def contains(self, other: "Scope") -> bool:
-        """As far as their words show."""
+        """By the conditions alone, without looking at which events meet them."""
         return (
             self.run_id in (None, other.run_id)
             and self.agent in (None, other.agent)
@@ -48,7 +48,7 @@ class Rule:
         self.runs: set[str] = set()
         """Those that have a chosen event."""
         self.ancestors: set[str] = set()
-        """Of those. Without their starts, a reader could not tell whose work a child's was."""
+        """The ancestors of `runs`. Without their starts, a reader could not tell whose work a child's was."""
 
     def meet(self, started: Envelope) -> None:
         run_id, parent = started["run_id"], started.get("parent_run_id")
@@ -62,7 +62,7 @@ class Rule:
         return (not scope.run_id or run_id in self._family) and (not scope.agent or run_id in self._agents)
 
     def wants(self, envelope: Envelope) -> bool:
-        """For its own sake. Whoever is handed a period has no use for the names and digests of tokens."""
+        """It meets the conditions. A period leaves out tokens, whose names and digests its reader has no use for."""
         return (
             self.covers(envelope.get("run_id"))
             and self.scope.holds(envelope.get("source_time") or envelope["timestamp"])

@@ -147,7 +147,7 @@ class _Prover:
             yield {"bare": row.id, "envelope": row.state.decode(), "proof": proof}
 
     def timestamps(self, positions: Sequence[int]) -> Iterator[Line]:
-        """For each event, the first that covers it."""
+        """The earliest timestamp that covers each event."""
         covered = 0
         for stamp in stamps_of(self._store, self._size):
             if (count := bisect_right(positions, stamp.size)) > covered:
@@ -173,7 +173,7 @@ class _Prover:
 
 
 def _receipt(store: Store, family: dict[str, Any], size: int) -> Line:
-    """It is found through the lookups, which must agree with the envelopes for that."""
+    """A receipt is read through the lookups, which nobody signed, so they are held against the envelopes first."""
     root = next(iter(family))
     starts = {run_id: store.run(run_id).started.position or 0 for run_id in store.family(root)}
     filed = {row.id for run_id in starts for row in store.owned(run_id, content=False)}

@@ -20,7 +20,7 @@ class _Edit(NamedTuple):
 
 
 def hunks(before: str, after: str) -> list[str]:
-    """Their lines, each with its end."""
+    """The lines of the hunks, each with its line feed."""
     old, new = _lines(before), _lines(after)
     groups: list[list[_Edit]] = []
     for edit in _edits(old, new):

@@ -28,11 +28,7 @@ def measured_changes(source: Source, run: Id, *, net: bool = False) -> Changes:
         run_id, action_id = _named(store, run)
         root, now = load(store, run_id), clock.now()
         undone = measured.undone_in(measured.outermost(store, root), now)
-    members = _launched(root, action_id) if action_id else list(root.family())
-    calls = {call.id: call for member in members for call in member.calls.values()}
-    if action_id:
-        calls[action_id] = root.calls[action_id]
-    everything = measured.measured_in(root)
+    calls, everything = _calls_asked_about(root, action_id), measured.measured_in(root)
     earlier = set() if action_id else measured.earlier_than(root)
     own = [change for change in everything if change.action_id in calls]
     nobodys = [] if action_id else [c for c in everything if not (c.action_id or c.originator_id in earlier)]
@@ -90,14 +86,13 @@ def changed_files(changes: list[ChangeRecorded], folder: str | None) -> list[Cha
                     mixed=mixed,
                 )
             )
-    gone: dict[str, Any] = {"target": ERASED, "path": ERASED, "mixed": False}
-    gone |= dict.fromkeys(("renamed_from", "before", "after"))
-    erased = (
-        {"type": change.change_type, "shared_with": list(change.shared_with or ())}
-        for change in changes
-        if change.erased
-    )
-    return files + [ChangedFile.model_validate(gone | left) for left in erased]
+    return files + [_erased(change) for change in changes if change.erased]
+
+
+def _erased(change: ChangeRecorded) -> ChangedFile:
+    left = {"type": change.change_type, "shared_with": list(change.shared_with or ()), "mixed": False}
+    gone = {"target": ERASED, "path": ERASED, "renamed_from": None, "before": None, "after": None}
+    return ChangedFile.model_validate(left | gone)
 
 
 def files_of_call(call: Action, changes: list[ChangeRecorded]) -> list[ChangedFile]:
@@ -122,9 +117,11 @@ def _named(store: Store, given: object) -> tuple[str, str | None]:
     return store.action(action_id).run_id, action_id
 
 
-def _launched(root: History, action_id: str) -> list[History]:
-    children = (child for child in root.children if child.started.parent_action_id == action_id)
-    return [member for child in children for member in child.family()]
+def _calls_asked_about(root: History, action_id: str | None) -> dict[str, Action]:
+    """All of the run's family, or one call with those of the runs that it launched."""
+    runs = [child for child in root.children if child.started.parent_action_id == action_id] if action_id else [root]
+    calls = {call.id: call for run in runs for member in run.family() for call in member.calls.values()}
+    return calls | ({action_id: root.calls[action_id]} if action_id else {})
 
 
 def _by_owner(changes: list[ChangeRecorded]) -> Iterable[list[ChangeRecorded]]:
@@ -133,7 +130,7 @@ def _by_owner(changes: list[ChangeRecorded]) -> Iterable[list[ChangeRecorded]]:
     ordered = sorted(changes, key=lambda change: change.position or 0)
     for number, (owner, stretch) in enumerate(groupby(ordered, lambda change: change.action_id)):
         parts[owner or number] += stretch
-    # A long list comes in parts, and nobody's share of it may come last.
+    # A long list comes in parts, and the changes by no call may come last. So sort by time, unless that is erased.
     if any(change.erased for change in changes):
         return parts.values()
     return sorted(parts.values(), key=lambda part: min(change.said("until") for change in part))

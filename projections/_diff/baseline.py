@@ -9,7 +9,7 @@ from projections._runs import runs
 
 
 def last_good(store: Store, history: History, now: str) -> tuple[History, str | None]:
-    """It, and what a reader should know of the choice. Where any run was judged, only an achieved one is good."""
+    """That run, and a notice about the choice. Where any run was judged, only an achieved one is good."""
     key, task, agent = history.started.task_key, history.started.said("task"), history.started.agent
     if key:
         same = runs(store, task_key=key)
@@ -38,7 +38,7 @@ def last_good(store: Store, history: History, now: str) -> tuple[History, str | 
 
 
 def _flaw(history: History, now: str) -> str | None:
-    """A failure that the run itself put right is none."""
+    """Why a run is no good baseline. A failure that it put right itself does not count."""
     receipt = build(history, now)
     if any(check.status == "failed" for check in standing_checks(receipt.checks, receipt.children)):
         return "a failed check"

@@ -102,7 +102,7 @@ def _calls(store: Store, root: History, now: str) -> list[ComparedCall]:
 
 
 def _writes(call: ComparedCall) -> bool:
-    """Or tries to."""
+    """A call that only tried to write counts too."""
     return call.action_class != "read" and not ("looks" in call.inferred and call.effect == "none")
 
 

@@ -20,7 +20,7 @@ from projections._history.presence import has_lapsed
 
 
 class AbandonedRuns:
-    """Nobody holds them any more, or they have been silent for a day."""
+    """A run is abandoned once nobody holds it any more, or it has been silent for a day."""
 
     def __init__(
         self, store: Store, feed: str, revised_at: Callable[[str], int], episode: Callable[[History], Episode]

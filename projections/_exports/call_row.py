@@ -7,7 +7,7 @@ from ledger._domain.event import Event
 from ledger._domain.invocation import Invocation
 from ledger._domain.text import spelled_out
 from projections._extract import Extract
-from projections._history.fold import said, time_of
+from projections._history.fold import time_of
 from projections._receipt.calls import answers_to
 from projections._receipt.model import MeasuredChange
 
@@ -57,24 +57,19 @@ def _steps(extract: Extract, call: Action) -> Row:
     return {
         "policy_digest": decision and decision.policy_digest,
         "approved_at": when(call, approval),
-        "approval_reason": told(extract, approval, "message"),
+        "approval_reason": extract.said(approval, "message"),
         "rejected_at": when(call, rejection),
-        "rejection_reason": told(extract, rejection, "message"),
+        "rejection_reason": extract.said(rejection, "message"),
         "ran_at": when(call, ran and ran.started),
         "ended_at": when(call, ran and (ran.late or ran.outcome)),
         "resolved_at": when(call, resolution),
         "resolved_as": resolution and resolution.effect,
-        "resolution_evidence": told(extract, resolution, "evidence"),
+        "resolution_evidence": extract.said(resolution, "evidence"),
     }
 
 
 def when(call: Action, step: Event | None) -> str | None:
     return time_of(step, call.started.provenance) if step else None
-
-
-def told(extract: Extract, event: Event | None, key: str) -> Any:
-    """One value of the content. What was not asked for must not read as erased."""
-    return said(event, key) if event and extract.selection.content else None
 
 
 def _ran(attempt: Invocation) -> bool:

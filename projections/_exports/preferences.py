@@ -67,7 +67,7 @@ class _Forks:
         return history, chat_of(history, self._extract.now)
 
     def pair(self, missed: str) -> Line | str:
-        """Or why there is none. A step that some achieved run took too is not held against this one."""
+        """The pair, or a key of `_REASONS`. A step that some achieved run took too is not held against this one."""
         if not self._any:
             return "alone"
         history, bad = self._read(missed)

@@ -13,7 +13,7 @@ from ledger._domain.run import RunStarted
 from ledger._errors import LedgerError
 from projections._exports.lines import json_text
 from projections._extract import Extract
-from projections._history.fold import said, time_of
+from projections._history.fold import time_of
 from projections._history.people import authenticated
 from projections._receipt.measuring import measured_change
 
@@ -106,30 +106,31 @@ class _Graph:
     def _describe(self, event: Event) -> tuple[str, Any, dict[str, Any], list[str | None]]:
         """Its type, its label, its other attributes, and what led to it."""
         facts: dict[str, Any]
+        said = self._extract.said
         causes: list[str | None] = [*(getattr(event, "causes", None) or [event.run_id])]
         match event:
             case RunStarted():
                 facts = {"task_key": event.task_key, "provenance": event.provenance}
                 facts |= {"policy_digest": event.policy_digest, "agent_authenticated": bool(event.authenticated)}
-                return "Run", self._said(event, "task"), facts, [event.parent_action_id or event.parent_run_id]
+                return "Run", said(event, "task"), facts, [event.parent_action_id or event.parent_run_id]
             case CauseRecorded():
-                return event.kind.title().replace("_", ""), self._said(event, "summary"), {}, causes
+                return event.kind.title().replace("_", ""), said(event, "summary"), {}, causes
             case ActionStarted():
                 row = self._extract.detail(self._extract.call(event.action_id))
                 facts = {"tool": event.tool_id, **{name: getattr(row, name) for name in _OF_A_CALL}}
                 facts["inferred"] = " ".join(row.inferred) or None
                 return "Action", row.name or row.description, facts, [*causes, *(event.depends_on or ())]
             case CheckRecorded():
-                return "Check", self._said(event, "name"), {"status": event.status, "inferred": event.inferred}, causes
+                return "Check", said(event, "name"), {"status": event.status, "inferred": event.inferred}, causes
             case GoalJudged():
                 facts = {"achieved": event.achieved, "score": event.score}
-                return "GoalOutcome", self._said(event, "note"), facts, [event.goal_id or event.run_id]
+                return "GoalOutcome", said(event, "note"), facts, [event.goal_id or event.run_id]
             case EvaluationRecorded():
-                facts = {"evaluator": self._said(event, "evaluator"), "score": event.score}
+                facts = {"evaluator": said(event, "evaluator"), "score": event.score}
                 facts |= {"attributed_to": event.attributed_to, "authenticated": authenticated(event)}
                 return (
                     "Evaluation",
-                    self._said(event, "note"),
+                    said(event, "note"),
                     facts,
                     [event.action_id or event.run_id, event.attributed_to],
                 )
@@ -143,14 +144,11 @@ class _Graph:
                 facts |= change.model_dump(include={"folder", "before_sha256", "after_sha256"})
                 return "StateChange", change.target, facts, []
             case ChangeRecorded():
-                return "StateChange", self._said(event, "target"), {"change_type": event.change_type}, []
+                return "StateChange", said(event, "target"), {"change_type": event.change_type}, []
             case ArtifactRecorded():
-                facts = {name: self._said(event, name) for name in ("uri", "sha256", "media_type")}
-                return "Artifact", self._said(event, "name"), facts, []
+                facts = {name: said(event, name) for name in ("uri", "sha256", "media_type")}
+                return "Artifact", said(event, "name"), facts, []
         return "Record", event.type, {}, []
-
-    def _said(self, event: Event, key: str) -> Any:
-        return said(event, key) if self._extract.selection.content else None
 
     def _is_new(self, record_id: str) -> bool:
         return self._spool.execute("INSERT OR IGNORE INTO seen VALUES (?)", (record_id,)).rowcount == 1

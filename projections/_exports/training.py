@@ -21,6 +21,6 @@ def whole_runs(extract: Extract) -> Iterator[History]:
 
 
 def with_tools(line: Line, history: History) -> Line:
-    """Those on offer, where their schemas are known."""
+    """Add the tools that were on offer, where their schemas are known."""
     known = [tool for tool in history.details.get("tools", ()) if "parameters" in tool]
     return line | ({"tools": [{"type": "function", "function": tool} for tool in known]} if known else {})

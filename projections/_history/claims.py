@@ -87,8 +87,9 @@ class _Tests:
         checks = [check for member in root.family() for check in member.checks]
         self._reported = sorted((one for one in checks if not one.inferred), key=lambda one: one.position or 0)
         self._of_call: dict[str, list[CheckRecorded]] = {}
-        for check in (one for one in checks if one.inferred and one.causes):
-            self._of_call.setdefault(check.causes[0] if check.causes else "", []).append(check)
+        for check in checks:
+            if check.inferred and check.causes:
+                self._of_call.setdefault(check.causes[0], []).append(check)
         self._last: CheckRecorded | None = None
         self.may_have_run = False
 

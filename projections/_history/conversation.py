@@ -82,7 +82,7 @@ def closing_answer(history: History) -> Spoken | None:
 
 
 def _in_order(history: History) -> Iterator[Event]:
-    """That of the log, but a message that was recorded late stands where it says, or where its text does."""
+    """In the order of the log, but a message that was recorded late stands where it says, or where its text does."""
     kinds = MessageRecorded | CauseRecorded | ActionStarted
     placed = (event for event in history.events if isinstance(event, kinds) and event.originator_version == 1)
     earlier: set[str | None] = {history.id}

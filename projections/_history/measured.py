@@ -19,7 +19,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def surveys(call: Action) -> list[ToolMeasured]:
-    """The last of each attempt."""
+    """The last measurement of each attempt."""
     return [attempt.measured for attempt in call.attempts if attempt.measured]
 
 
@@ -34,13 +34,13 @@ def was_watched(root: History) -> bool:
 
 
 def measured_in(root: History) -> list[ChangeRecorded]:
-    """Those of a run and its descendants, nobody's too, in the order of the log."""
+    """The measured changes of a run and its descendants, those by no call too, in the order of the log."""
     found = (change for member in root.family() for change in member.changes if change.measured)
     return sorted(found, key=lambda change: change.position or 0)
 
 
 def earlier_than(root: History) -> set[str]:
-    """The ids of nobody's changes that may predate the run, since the look before them does."""
+    """The ids of the changes by no call that may predate the run, since the snapshot before them does."""
     nobodys = [change for change in measured_in(root) if not change.action_id]
     if not nobodys:
         return set()

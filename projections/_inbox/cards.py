@@ -5,6 +5,8 @@ from functools import cached_property
 
 from ledger._domain.action import Action
 from ledger._domain.approvals import ApprovalExtended, extension_id
+from ledger._domain.invocation import ToolResolved
+from ledger._domain.times import shifted
 from ledger._store import Store
 from projections._history.fold import text
 from projections._history.motives import MotiveFinder
@@ -18,9 +20,16 @@ from projections._oversight import (
     session_approval_of,
 )
 
+_WEEK_SECONDS = 7 * 86400
+
+
+def is_recent(resolution: ToolResolved, now: str) -> bool:
+    """Nobody can dismiss a resolution that proved wrong, so the inbox lets it go after a week."""
+    return now < shifted(resolution.timestamp, _WEEK_SECONDS)
+
 
 class Card:
-    """It holds until the call has another event, or content is erased."""
+    """A card is valid until its call has another event, or content is erased."""
 
     def __init__(self, store: Store, action_id: str) -> None:
         self._store = store
@@ -34,6 +43,9 @@ class Card:
 
     def waits(self, now: str) -> bool:
         return self.is_pending(now) and self.call.attempts[-1].awaits_approval
+
+    def just_resolved(self, now: str) -> bool:
+        return any(attempt.resolved and is_recent(attempt.resolved, now) for attempt in self.call.attempts)
 
     def covers_session(self, now: str) -> bool:
         return self._extended is not None and now < self._extended.expires_at

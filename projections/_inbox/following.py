@@ -8,8 +8,9 @@ from concurrent.futures import Future, wait
 import orjson
 
 from ledger import _clock as clock
+from ledger._domain.invocation import ToolResolved
 from ledger._store import Store
-from projections._inbox.cards import Card
+from projections._inbox.cards import Card, is_recent
 from projections._oversight import SETTLING, unexpired, unsettled
 
 LONGEST_TAIL = 5_000
@@ -17,7 +18,7 @@ LONGEST_TAIL = 5_000
 SHORT_LOG = 50_000
 """Events. Up to here, a reader waits for the search for doubts."""
 _STRETCH, _PAUSE, _PATIENCE = 5_000, 0.001, 0.05
-_ERASURE = "erasure.recorded"
+_ERASURE, _RESOLVED = "erasure.recorded", "tool.resolved"
 
 
 class _Followed:
@@ -48,12 +49,14 @@ class _Followed:
         if head - self.head > LONGEST_TAIL:
             return {*self._cards, *self._find(self.head)}
         last: dict[str, tuple[str, str]] = {}
+        touched = set(self._cards if erasures else ())
         for row in self._store.scan(self.head, head):
             event = orjson.loads(row.state)
             if event["type"].startswith(("tool.", "action.", "approval.")):
                 stream = str(row.originator_id)
                 last[stream] = event.get("action_id", stream), event["type"]
-        touched = set(self._cards if erasures else ())
+            if event["type"] == _RESOLVED:
+                touched.add(event["action_id"])
         for action_id, kind in last.values():
             if action_id in self._cards or not (kind in SETTLING or kind.startswith("action.")):
                 touched.add(action_id)
@@ -73,8 +76,8 @@ class OpenCalls:
         self._unknown = _Followed(
             store,
             self._unsettled,
-            # One that still runs is kept, since it becomes a doubt with no event.
-            lambda card, _: card.call.effect == "unknown" and not card.call.explained,
+            # One that still runs is kept, since it becomes a doubt with no event. A resolution may yet prove wrong.
+            lambda card, now: (card.call.effect == "unknown" and not card.call.explained) or card.just_resolved(now),
         )
         self._search: Future[object] | None = None
 
@@ -89,6 +92,11 @@ class OpenCalls:
 
     def doubted(self) -> list[Card] | None:
         """None while a long stretch of the log is being searched."""
+        cards, now = self.unsure(), clock.now()
+        return cards and [card for card in cards if card.call.in_doubt(now)]
+
+    def unsure(self) -> list[Card] | None:
+        """The calls whose effect is unknown, or was resolved lately. None as for `doubted`."""
         with self._lock:
             if not self._search and self._store.head() - self._unknown.head > SHORT_LOG:
                 self._search = self._in_background()
@@ -98,13 +106,15 @@ class OpenCalls:
                     return None
                 done, self._search = self._search, None
                 done.result()  # A failure is raised to one reader, and the next tries again.
-        cards, now = self._unknown.cards(), clock.now()
-        return [card for card in cards if card.call.in_doubt(now)]
+        return self._unknown.cards()
 
     def _unsettled(self, after: int) -> Iterator[str]:
         """A stretch at a time, with pauses, since every other page waits while a query has the connection."""
         for start in range(after, self._store.head(), _STRETCH):
             yield from unsettled(self._store, start, start + _STRETCH)
+            for event in self._store.search.events(after=start, through=start + _STRETCH, topics=[_RESOLVED]):
+                if isinstance(event, ToolResolved) and is_recent(event, clock.now()):
+                    yield event.action_id
             time.sleep(_PAUSE)
 
     def _in_background(self) -> Future[object]:

@@ -77,27 +77,35 @@ def lessons(
         raise ConfigurationError(f"task must be a key or a text, not {task!r}")
     with opened(source) as store:
         extract = Extract(store, select(store, agent=agent, tool=tool, labels=labels, since=since, until=until))
-        misses, tool = Misses(store, extract.head), extract.selection.tool
-        missed: dict[tuple[str, str, str], list[tuple[str, MissFinding]]] = defaultdict(list)
-        starts = extract.envelopes("run.started") if task else ()
-        is_key = any(isinstance(one, RunStarted) and one.task_key == task for one in starts)
+        return learn(extract, task, limit, room)[1]
 
-        def runs() -> Iterator[History]:
-            for history in extract.histories(needs_tool=False):
-                if task is None or (history.started.task_key == task if is_key else _is_about(history, task)):
-                    for first in misses.findings(history)[:1]:
-                        if tool in (None, first.tool):
-                            missed[first.kind, first.tool, _argument(first)].append((history.id, first))
-                    yield history
 
-        found = [_of_pattern(store, one) for one in patterns_in(runs(), tool, extract.now) if one.kind != "put_right"]
+def learn(
+    extract: Extract, task: str | None = None, limit: int | None = 5, room: int | None = None
+) -> tuple[list[Pattern], Lessons]:
+    """The lessons, and the patterns behind them. Their rates count the runs that never called a chosen tool, too."""
+    misses, tool = Misses(extract.store, extract.head), extract.selection.tool
+    missed: dict[tuple[str, str, str], list[tuple[str, MissFinding]]] = defaultdict(list)
+    starts = extract.envelopes("run.started") if task else ()
+    is_key = any(isinstance(one, RunStarted) and one.task_key == task for one in starts)
+
+    def runs() -> Iterator[History]:
+        for history in extract.histories(needs_tool=False):
+            if task is None or (history.started.task_key == task if is_key else _is_about(history, task)):
+                for first in misses.findings(history)[:1]:
+                    if tool in (None, first.tool):
+                        missed[first.kind, first.tool, _argument(first)].append((history.id, first))
+                yield history
+
+    patterns = patterns_in(runs(), tool, extract.now)
+    found = [_of_pattern(extract.store, one) for one in patterns if one.kind != "put_right"]
     found += (_of_misses(key[2], seen) for key, seen in missed.items())
     chosen, text = list[Lesson](), HEADING
     for lesson in sorted(found, key=lambda lesson: (-lesson.runs, not lesson.remedies, -lesson.calls)):
         if len(chosen) != limit and (room is None or len(text) + len(lesson.text) + 3 <= room):
             chosen.append(lesson)
             text += f"\n- {lesson.text}"
-    return Lessons(text=text if chosen else "", lessons=chosen, left_out=len(found) - len(chosen))
+    return patterns, Lessons(text=text if chosen else "", lessons=chosen, left_out=len(found) - len(chosen))
 
 
 def _is_about(history: History, task: str) -> bool:

@@ -102,7 +102,7 @@ class Misses:
 
 
 def _ranked(own: list[Write], references: dict[str | None, list[Write]]) -> list[MissFinding]:
-    """The nearest run names them. What other achieved runs do as this one did is less likely to matter."""
+    """The differences from the most alike reference. One that few other references show too is ranked lower."""
     against = {run_id: differences(own, writes) for run_id, writes in references.items()}
     nearest = min(against.values(), key=lambda found: sum(map(_has_substance, found)), default=[])
     keys = {run_id: {one.key for one in found} for run_id, found in against.items()}
@@ -118,10 +118,9 @@ def _has_substance(difference: Difference) -> bool:
     """A write of prose alone is a message, and an argument that only one side gave may be a default."""
     _, own, other, arguments = difference
     if own and other:
-        return any(name in own.arguments and name in other.arguments for name in arguments) or _counts_differ(
-            own, other
-        )
-    return bool((own or other or write_of("", None)).arguments)
+        both_gave = any(name in own.arguments and name in other.arguments for name in arguments)
+        return both_gave or _counts_differ(own, other)
+    return any(write.arguments for write in (own, other) if write)
 
 
 def _counts_differ(own: Write, other: Write) -> bool:

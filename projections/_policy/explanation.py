@@ -101,7 +101,7 @@ class _Then(NamedTuple):
     replayed: bool = False
     """The call got an earlier one's result, so no limit had a say."""
     claimed: PolicyRequest | None = None
-    """See `as_judged`."""
+    """As on a `PastCall`."""
 
 
 def explain(rules: Rules, request: PolicyRequest, source: Source) -> Explanation:

@@ -100,7 +100,7 @@ class PastCall(NamedTuple):
     gaps: Gaps
     fate: Fate
     claimed: PolicyRequest | None = None
-    """See `as_judged`."""
+    """Behind a server, the same call under the name of the sub-agent that made it."""
 
     @property
     def agent(self) -> str:

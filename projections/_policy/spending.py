@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from ledger import _clock as clock
 from ledger._domain.limits import Demand, LimitCharged
-from ledger._domain.lookups import RUNS
+from ledger._domain.lookups import RUNS, agent_key
+from ledger._domain.run import RunStarted
 from ledger._errors import ConfigurationError
 from ledger._policy.judging import CannotTell
 from ledger._policy.limit import Limit, seconds_of
-from ledger._policy.rules import contents, restore
+from ledger._policy.protocol import Policy
+from ledger._policy.rules import Rules, contents, restore
 from ledger._store import Store
 from ledger._store.budgets import budget_of
 from projections._history.fold import ERASED
@@ -37,28 +39,44 @@ class Spending(NamedTuple):
     """How many have any use in the window."""
 
 
-def spending(store: Store) -> list[Spending]:
-    """Each limit is as the newest run's policy has it, or else the policy of its last charge."""
-
-    @cache
-    def limits_of(digest: str | None) -> dict[str, Limit]:
-        with suppress(ConfigurationError):
-            if digest and (text := policy_text(store, digest)):
-                return {limit.rule.id: limit for limit in contents(restore(text, digest[:12])).limits}
-        return {}
-
+def spending(store: Store, in_force: Policy | None = None) -> list[Spending]:
+    """The limits are those of a server's policy file. Without one, the record says which still hold."""
     latest: dict[str, dict[str, LimitCharged]] = defaultdict(dict)
     for charge in store.read(topics=["limit.charged"]):
         assert isinstance(charge, LimitCharged)
         latest[charge.limit][charge.originator_id] = charge
+    limits = _limits_of(in_force) if isinstance(in_force, Rules) else _recorded_limits(store, latest)
+    return [_spending(store, limits[name], list(latest[name].values())) for name in sorted(limits)]
+
+
+def _limits_of(rules: Rules) -> dict[str, Limit]:
+    return {limit.rule.id: limit for limit in contents(rules).limits}
+
+
+def _recorded_limits(store: Store, latest: dict[str, dict[str, LimitCharged]]) -> dict[str, Limit]:
+    """Those of the newest run's policy, and each that was charged, unless that agent has since run without it."""
+
+    @cache
+    def of_policy(digest: str | None) -> dict[str, Limit]:
+        with suppress(ConfigurationError):
+            if digest and (text := policy_text(store, digest)):
+                return _limits_of(restore(text, digest[:12]))
+        return {}
+
+    def newest_run(key: str) -> RunStarted | None:
+        found = store.search.events(positions=store.search.last_filed(key, 1))
+        return next((one for one in found if isinstance(one, RunStarted)), None)
+
     limits: dict[str, Limit] = {}
     for name, charges in latest.items():
-        call = store.action(max(charges.values(), key=lambda one: one.position or 0).action_id)
-        for decision in filter(None, (attempt.decision for attempt in call.attempts)):
-            limits |= {name: limit} if (limit := limits_of(decision.policy_digest).get(name)) else {}
-    for started in store.search.events(positions=store.search.last_filed(RUNS, 1)):
-        limits |= limits_of(getattr(started, "policy_digest", None))
-    return [_spending(store, limits[name], list(latest[name].values())) for name in sorted(limits)]
+        last = max(charges.values(), key=lambda one: one.position or 0)
+        call = store.action(last.action_id)
+        digests = [attempt.decision.policy_digest for attempt in call.attempts if attempt.decision]
+        run = newest_run(agent_key(store.run(call.run_id).started.agent))
+        if run and run.policy_digest and (run.position or 0) > (last.position or 0):
+            digests = [run.policy_digest]
+        limits |= {name: of_policy(digest)[name] for digest in digests if name in of_policy(digest)}
+    return limits | (of_policy(run.policy_digest) if (run := newest_run(RUNS)) else {})
 
 
 def _spending(store: Store, limit: Limit, charges: list[LimitCharged]) -> Spending:

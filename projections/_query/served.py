@@ -1,4 +1,4 @@
-"""Projections whose source may be a server, which then runs them on its store. It lists which, and for whom."""
+"""Projections whose source may be a server, which then runs them on its store. See `ledger._server.reading`."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager

@@ -178,9 +178,8 @@ def _answer(call: ToolCall) -> str:
     if call.rejected_by:
         return f"rejected by {who(call.rejected_by, call.rejection_authenticated)}"
     if call.approved_by:
-        return f"approved by {who(call.approved_by, call.approval_authenticated)}" + ", for an earlier call" * bool(
-            call.approval_given_for
-        )
+        words = f"approved by {who(call.approved_by, call.approval_authenticated)}"
+        return f"{words}, for an earlier call" if call.approval_given_for else words
     return "not answered"
 
 

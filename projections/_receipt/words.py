@@ -53,7 +53,7 @@ def notice_of(provenances: Iterable[str], rows: list[ToolCall]) -> str | None:
 
 
 def intervention_words(*receipts: ReceiptFields) -> list[str]:
-    """Those whose name is still there, each once."""
+    """Each distinct intervention once, unless the name of whoever made it is erased."""
     named = (one for receipt in receipts for one in receipt.interventions if one.authenticated is not None)
     return list(dict.fromkeys(f"{INTERVENTIONS[one.type]} by {who(one.by, one.authenticated)}" for one in named))
 
@@ -111,7 +111,7 @@ def tally(calls: list[ToolCall]) -> list[str]:
 
 
 def undeclared(calls: list[ToolCall]) -> str | None:
-    """Without this, a lookup that nobody classed would seem known to have changed something."""
+    """A caveat, without which a lookup of no declared class would seem known to have changed something."""
     count = sum(call.action_class is None and call.effect != "none" and not call.same_as for call in calls)
     return f"A call of no declared class counts as a write ({count:,} here)." if count else None
 
@@ -152,7 +152,7 @@ def contradiction(call: ToolCall) -> str | None:
     """What a person said of the effect, if it has since proved wrong."""
     if not call.resolution_contradicted:
         return None
-    said, found = ("had no effect", "took effect")[:: 1 if call.resolved_as == "none" else -1]
+    said, found = ("had no effect", "took effect") if call.resolved_as == "none" else ("took effect", "had no effect")
     name = who(call.resolved_by, call.resolution_authenticated)
     return f"contradicted: {name} resolved that it {said}, but it {found}"
 

@@ -24,7 +24,7 @@ class Wanted(NamedTuple):
 
 
 class Candidates:
-    """They are only likely. Each must be held against the extract's `covers`, and against the question itself."""
+    """A candidate may not fit. Each must be held against the extract's `covers`, and against the question itself."""
 
     def __init__(self, extract: Extract) -> None:
         store, selection = extract.store, extract.selection

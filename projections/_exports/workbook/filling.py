@@ -14,7 +14,7 @@ from projections._verify import Verification, verify
 
 
 def write(extract: Extract, file: BinaryIO) -> int:
-    # As a bundle selects.
+    # Select as a bundle does, so that both give the same workbook.
     extract.selection = replace(extract.selection, with_children=True, any_step=True)
     with writing(file) as book:
         report = verify(extract.store)

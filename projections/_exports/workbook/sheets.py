@@ -6,7 +6,7 @@ from ledger._domain.action import EXPIRED, Action
 from ledger._domain.invocation import Invocation
 from ledger._domain.policy_text import policy_id
 from projections._exports import call_row as calls
-from projections._exports.call_row import Row, told, when
+from projections._exports.call_row import Row, when
 from projections._exports.cells import pieces, visible
 from projections._extract import Extract
 from projections._history.people import authenticated
@@ -100,7 +100,7 @@ def policies(extract: Extract, citations: Mapping[str, int]) -> Iterator[Row]:
     """A long text goes on in further rows, because a cut policy would explain nothing."""
     for digest, count in citations.items():
         envelope = extract.first(policy_id(digest))
-        text = told(extract, extract.whole(envelope), "text") if envelope else NO_TEXT
+        text = extract.said(extract.whole(envelope), "text") if envelope else NO_TEXT
         shared = {"policy_digest": digest, "recorded_at": envelope and envelope.timestamp, "calls": count}
         for part, piece in enumerate([*pieces(visible(text or ""))] or [""], 1):
             yield shared | {"part": part, "text": piece}
@@ -115,8 +115,8 @@ def erasures(extract: Extract, runs: Collection[str]) -> Iterator[Row]:
             yield dict(event) | {
                 "erased_at": event.timestamp,
                 "agent": run and run.agent,
-                "erased_by": told(extract, event, "by"),
+                "erased_by": extract.said(event, "by"),
                 "authenticated": authenticated(event),
-                "erasure_reason": told(extract, event, "reason"),
-                "override_reason": told(extract, event, "override") if dict(event).get("overrode_retention") else None,
+                "erasure_reason": extract.said(event, "reason"),
+                "override_reason": extract.said(event, "override") if dict(event).get("overrode_retention") else None,
             }
