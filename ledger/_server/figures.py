@@ -7,15 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 import projections
-from ledger._server.routing import METRIC_FILTERS, Endpoint, given, number
+from ledger._server.routing import METRIC_FILTERS, Endpoint, given
 from ledger._server.site import respond_slowly, site_of
-from projections._html.paging import page_of
+from projections._extract import Extract, select
 from projections._html.pictures import outcomes
 from projections._index import consult
+from projections._learning.lessons import learn
 from projections._policy.spending import spending
 from projections._query.labels import labels_in
-
-_PER_PAGE = 20
 
 
 def overview(request: Request) -> Response:
@@ -30,13 +29,14 @@ def overview(request: Request) -> Response:
 
 def patterns(request: Request) -> Response:
     store, filters = site_of(request).store, given(request)
-    page = number({"page": filters.pop("page", "")}, "page", 1)
+    filters.pop("page", None)
 
     def read() -> dict[str, Any]:
-        found = page_of(projections.patterns(store, **filters), page, _PER_PAGE)
-        return {"patterns": found, "lessons": projections.lessons(store, **filters) if found.number == 1 else None}
+        found, lessons = learn(Extract(store, select(store, **filters)))
+        # One tool's patterns are measured against only the runs that called it.
+        return {"patterns": projections.patterns(store, **filters) if "tool" in filters else found, "lessons": lessons}
 
-    return respond_slowly(request, "patterns.html", read)
+    return respond_slowly(request, "patterns.html", read, paged="patterns")
 
 
 def versions(request: Request) -> Response:
@@ -53,7 +53,8 @@ def versions(request: Request) -> Response:
 
 
 def budgets(request: Request) -> Response:
-    return respond_slowly(request, "budgets.html", lambda: {"limits": spending(site_of(request).store)})
+    site = site_of(request)
+    return respond_slowly(request, "budgets.html", lambda: {"limits": spending(site.store, site.policy())})
 
 
 ROUTES = [

@@ -12,9 +12,8 @@ from ledger._server.routing import RUN_FILTERS, Endpoint, given, number
 from ledger._server.site import live, respond_slowly, site_of
 from ledger._server.troubles import troubles
 from projections._history.fold import RunStatus
-from projections._html.paging import page_of
 
-_PER_PAGE, _FIRST_HITS, _TOUCHES = 50, 8, 20
+_PER_PAGE, _FIRST_HITS = 50, 8
 
 
 @live
@@ -49,14 +48,15 @@ def search(request: Request) -> Response:
 
 def file(request: Request) -> Response:
     filters = given(request)
-    path, page = filters.pop("path", None), number({"page": filters.pop("page", "")}, "page", 1)
+    filters.pop("page", None)
+    path = filters.pop("path", None)
 
     def read() -> dict[str, Any]:
         found = projections.touched(site_of(request).store, path, **filters) if path else None
         touches = sorted(found.touches if found else [], key=lambda one: (one.time or "", one.position), reverse=True)
-        return {"found": found, "touches": page_of(touches, page, _TOUCHES)}
+        return {"found": found, "touches": touches}
 
-    return respond_slowly(request, "file.html", read, path=path)
+    return respond_slowly(request, "file.html", read, paged="touches", path=path)
 
 
 ROUTES = [

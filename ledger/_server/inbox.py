@@ -24,7 +24,7 @@ from projections._inbox.cards import Card
 from projections._inbox.choosing import KINDS, SORTS, Choice
 from projections._oversight import MAY_STILL_RUN, may_still_run
 from projections._query import ids
-from projections._receipt.calls import tool_call
+from projections._receipt.calls import answers_to, tool_call
 
 _PER_PAGE, _DOUBTS_ON_TOP = 20, 5
 _FEW = 3
@@ -42,10 +42,10 @@ def inbox(request: Request) -> Response:
     store, chosen = site.store, {name: query[name] for name in _CHOICES if name in query}
     choice = Choice(**chosen | ({"run": ids.resolve(store, query["run"])} if "run" in query else {}))
     only = Card(store, ids.resolve(store, query["only"], "action")) if "only" in query else None
-    asked, doubted = ([only], [only]) if only else (site.open_calls.asked(), site.open_calls.doubted())
+    asked, unsure = ([only], [only]) if only else (site.open_calls.asked(), site.open_calls.unsure())
     now = clock.now()
     every = {
-        "doubt": [card for card in doubted or () if card.call.in_doubt(now)],
+        "doubt": [card for card in unsure or () if card.call.in_doubt(now)],
         "waiting": [card for card in asked if card.waits(now)],
         "approved": [card for card in asked if card.is_pending(now) and not card.waits(now)],
         "session": [card for card in asked if card.covers_session(now)],
@@ -55,6 +55,7 @@ def inbox(request: Request) -> Response:
     shown = [kind for kind in KINDS if choice.kind in ("", kind)]
     answered = ids.resolve(store, query["answered"], "action") if "answered" in query else None
     decided = only.call.id if only and not (every["waiting"] or every["doubt"]) else None
+    mistaken = [] if only else choice.among(card for card in unsure or () if answers_to(card.call).mistaken)
     return respond(
         request,
         "inbox.html",
@@ -64,7 +65,9 @@ def inbox(request: Request) -> Response:
         pages={kind: page_of(found[kind], number(query, _PAGERS[kind], 1), sizes[kind]) for kind in shown},
         choice=choice,
         filtered=any(name in query for name in ("q", "agent", "tool", "run")),
-        looking=doubted is None,
+        looking=unsure is None,
+        contradicted=[tool_call(card.call, now) for card in mistaken[:_PER_PAGE]],
+        more_contradicted=len(mistaken[_PER_PAGE:]),
         unfolded=sum(len(found[kind]) for kind in shown if kind != "approved") <= _FEW,
         now=now,
         name=unquote(request.cookies.get(_NAME_COOKIE, ""))[:_LONGEST_NAME],

@@ -213,6 +213,7 @@ ROUTES = (
 
 def viewer(service: Service, *, secure: bool = False, oidc: openid.Settings | None = None) -> ASGIApp:
     """`secure` says that browsers reach it by HTTPS."""
-    app = server.application(ROUTES, Site(service.store, service.ledger, partial(vitals, service)))
+    site = Site(service.store, service.ledger, partial(vitals, service), lambda: service.regime.policy)
+    app = server.application(ROUTES, site)
     app.state.entrance = entrance = Entrance(service, secure, oidc)
     return _Guard(app, entrance)

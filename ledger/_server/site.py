@@ -11,15 +11,19 @@ from starlette.responses import HTMLResponse, Response
 
 from ledger import Ledger
 from ledger import _clock as clock
+from ledger._policy.protocol import Policy
 from ledger._server.guard import same
 from ledger._server.recent_runs import RecentRuns
 from ledger._server.roles import APPROVERS, AUDITORS
-from ledger._server.routing import METRIC_FILTERS, may
+from ledger._server.routing import METRIC_FILTERS, given, may, number
 from ledger._server.slow import SlowAnswers
 from ledger._store import Store
 from projections._bundle.unpacking import BundleStore
+from projections._html.paging import page_of
 from projections._html.rendering import render
 from projections._inbox.following import OpenCalls
+
+_PER_PAGE = 20
 
 
 @dataclass
@@ -29,6 +33,8 @@ class Site:
     """None if nothing may be written."""
     vitals: Callable[[], str] = str
     """What a server adds to the metrics."""
+    policy: Callable[[], Policy | None] = lambda: None
+    """The one that a server has in force."""
 
     def __post_init__(self) -> None:
         self.recent, self.slow = RecentRuns(self.store), SlowAnswers(self.store)
@@ -93,10 +99,19 @@ def respond(request: Request, template: str, *, status: int = 200, **context: An
     return HTMLResponse(render(template, **context), status)
 
 
-def respond_slowly(request: Request, template: str, read: Callable[[], dict[str, Any]], **frame: Any) -> HTMLResponse:
-    """The template has what `read` gives only if it is `ready`. `as_of` is the time of an answer that is outdated."""
-    answer = site_of(request).slow.ask((template, request.url.query), read)
+def respond_slowly(
+    request: Request, template: str, read: Callable[[], dict[str, Any]], paged: str | None = None, **frame: Any
+) -> HTMLResponse:
+    """The template has what `read` gives only if it is `ready`. `as_of` is the time of an answer that is outdated.
+
+    `paged` names a list in the answer to show a page at a time. All its pages share one answer.
+    """
+    query = tuple(pair for pair in request.query_params.multi_items() if pair[0] != "page")
+    page = number(given(request), "page", 1)
+    answer = site_of(request).slow.ask((template, query), read)
     frame |= answer.value if answer else {}
+    if answer and paged:
+        frame[paged] = page_of(frame[paged], page, _PER_PAGE)
     as_of = answer.time if answer and answer.outdated else None
     response = respond(request, template, ready=answer is not None, as_of=as_of, **frame)
     return response if answer else reloading(request, response)

@@ -75,7 +75,8 @@ def _recorded_limits(store: Store, latest: dict[str, dict[str, LimitCharged]]) -
         run = newest_run(agent_key(store.run(call.run_id).started.agent))
         if run and run.policy_digest and (run.position or 0) > (last.position or 0):
             digests = [run.policy_digest]
-        limits |= {name: of_policy(digest)[name] for digest in digests if name in of_policy(digest)}
+        for digest in digests:
+            limits |= {name: limit} if (limit := of_policy(digest).get(name)) else {}
     return limits | (of_policy(run.policy_digest) if (run := newest_run(RUNS)) else {})
 
 

@@ -5,15 +5,19 @@ import threading
 import zipfile
 from urllib.parse import quote
 
+import httpx
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from markupsafe import escape
 from playwright.sync_api import expect
 
 import projections
 from ledger import Ledger, Rules, tool
-from ledger._server import slow
+from ledger._server import site, slow
 from ledger._store import Store
+from projections._extract import Extract
 from tests.support import eventually
+from tests.support.serving import InThread
 from tests.web.scenes import hostile, support
 
 PAGES = "/search?q=1042 /files?path=1042 /metrics/overview /metrics/patterns /metrics/versions /metrics/budgets /audit"
@@ -108,6 +112,44 @@ def test_patterns_versions_and_budgets_have_pages(sqlite_path, tmp_path, serve, 
     expect(page.locator("#lessons")).to_contain_text("pay was denied")
     page.locator("#patterns").get_by_role("link").click()
     expect(page.locator("main")).to_contain_text("daily")
+
+
+def test_a_limit_that_was_removed_leaves_the_budgets_and_another_agents_stays(sqlite_path, tmp_path, serve):
+    def pay(agent, policy):
+        (tmp_path / "policy.toml").write_text(policy)
+        tools = [tool(id="pay")(lambda customer, amount: None)]
+        with Ledger(sqlite_path, tools=tools, policy=Rules.load(tmp_path / "policy.toml")) as ledger:
+            assert ledger.run(agent=agent).execute("pay", {"customer": "ann", "amount": 1}).ok
+
+    def listed(page):
+        return re.findall(r"<h2><bdi>(\w+)", page.text)
+
+    pay("shop", LIMITED)
+    pay("kiosk", LIMITED.replace("daily", "petty"))
+    viewer = serve(sqlite_path)
+    assert listed(viewer.get("/metrics/budgets")) == ["daily", "petty"]
+
+    pay("shop", LIMITED.partition("[[limit]]")[0])
+
+    assert listed(viewer.get("/metrics/budgets")) == ["petty"]
+    (tmp_path / "policy.toml").write_text(LIMITED.replace("daily", "served"))
+    with InThread(sqlite_path, Rules.load(tmp_path / "policy.toml")) as server:
+        headers = {"Authorization": f"Bearer {server.token('ida', 'auditor')}"}
+        assert listed(httpx.get(f"{server.url}metrics/budgets", headers=headers, trust_env=False)) == ["served"]
+
+
+def test_all_pages_of_patterns_and_their_lessons_come_from_one_pass(viewer, scene, ledger, monkeypatch):
+    passes, histories = [], Extract.histories
+    monkeypatch.setattr(Extract, "histories", lambda *given, **more: passes.append(1) or histories(*given, **more))
+    monkeypatch.setattr(slow, "SHORT_LOG", 0)
+    monkeypatch.setattr(site, "_PER_PAGE", 1)
+
+    first = eventually(lambda: 'id="patterns"' in (text := viewer.get("/metrics/patterns").text) and text)
+    second = viewer.get("/metrics/patterns?page=2").text
+
+    assert (len(passes), 'id="lessons"' in first, 'id="lessons"' in second) == (1, True, False)
+    shown = [re.findall(r'class="lead"><span class="strong">(.*?)<', page) for page in (first, second)]
+    assert shown == [[escape(one.summary)] for one in projections.patterns(ledger)[:2]]
 
 
 def test_an_auditor_downloads_a_periods_bundle_its_workbook_and_the_key(viewer, scene, ledger, visit, tmp_path):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 import projections
 from ledger import Decision, Ledger, tool
 from ledger import _clock as clock
+from ledger._domain.times import shifted
 from projections._inbox import following
 from tests.support import cli, eventually
 from tests.web.scenes import hostile, support
@@ -53,7 +54,7 @@ def test_a_call_that_moves_to_another_page_can_still_be_answered(serve, desk, lo
         expect(page.locator("#answered")).to_contain_text(re.compile("order-20.*approved by dana", re.S))
 
 
-def test_a_late_payment_contradicts_a_resolution_and_keeps_its_words(serve, location, inbox):
+def test_a_late_payment_contradicts_a_resolution_and_keeps_its_words(serve, location, inbox, monkeypatch):
     may_pay = threading.Event()
 
     @tool(action_class="write", target="order", timeout_ms=50)
@@ -83,6 +84,12 @@ def test_a_late_payment_contradicts_a_resolution_and_keeps_its_words(serve, loca
         assert "1 resolution proved wrong" in receipt.outcome.recovery.summary
         assert words in receipt.markdown() and words in " ".join(receipt.full_text().split())
         assert all(words in viewer.get(path).text for path in (f"/runs/{run.id}", f"/calls/{action}"))
+        expect(page.locator("#contradicted")).to_contain_text(words)
+        assert words in serve(location).get("/inbox").text
+        assert words not in viewer.get("/inbox?agent=another").text
+        now = clock.now
+        monkeypatch.setattr(clock, "now", lambda: shifted(now(), 8 * 86400))
+        assert words not in viewer.get("/inbox").text
 
 
 def test_the_commands_warn_of_a_call_that_may_still_be_running(sqlite_path, desk):
@@ -222,6 +229,9 @@ def test_following_the_log_finds_what_reading_it_afresh_does(desk, location, mon
             assert [card.approval for card in asked if card.is_pending(now)] == projections.approvals(ledger)
             assert [c.session for c in asked if c.covers_session(now)] == projections.session_approvals(ledger)
             assert [card.doubt(now) for card in followed.doubted()] == projections.doubts(ledger)
+        resolved = ledger.run(agent="support").execute("send_mail", {"to": "b@example.com"}).action_id
+        ledger.resolve(resolved, effect="none", by="dana")
+        assert {scene.doubted, resolved} <= {card.call.id for card in followed.unsure()}
 
 
 def test_a_long_search_for_doubts_keeps_no_approval_waiting(viewer, scene, monkeypatch, inbox):
