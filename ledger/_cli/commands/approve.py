@@ -1,19 +1,12 @@
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ledger._cli.answering import answering
 from ledger._cli.options import DEFAULT_DB, ActionId, Db, Reason, RequiredBy
 
-
-class Extent(StrEnum):
-    COMMAND = "command"
-    RULE = "rule"
-
-
 Session = Annotated[
-    Extent | None,
+    Literal["command", "rule"] | None,
     typer.Option(
         "--session",
         metavar="WHAT",
@@ -27,8 +20,8 @@ def command(
 ) -> None:
     """Let a waiting call run once, with the input that it asked with."""
     with answering(db, action, by) as (ledger, action_id, name):
-        ledger.approve(action_id, by=by, reason=reason, session=session.value if session else None)
+        ledger.approve(action_id, by=by, reason=reason, session=session)
     print(f"Approved {name}. It runs when the agent's program resumes it.")
     if session:
-        what = "the same call" if session is Extent.COMMAND else "what its rule asks about"
+        what = "the same call" if session == "command" else "what its rule asks about"
         print(f"For the rest of the session, {what} runs without asking. To end that, run `ledger reject {action_id}`.")

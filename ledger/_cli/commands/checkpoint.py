@@ -2,11 +2,7 @@ import sys
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json
 from ledger._cli.terminal import complain, print_json
 
 

@@ -3,11 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ledger._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-)
+from ledger._cli.options import DEFAULT_DB, Db, Json
 from ledger._cli.terminal import complain, print_json
 
 

@@ -1,5 +1,5 @@
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -94,6 +94,7 @@ def command(
             _view(db, port, read_only or not isinstance(db, str))
             return
         from ledger._server import team
+        from ledger._server.openid import Settings
 
         log_to_stderr()
         address = team.Address(
@@ -103,16 +104,10 @@ def command(
             key=tls_key,
             behind_proxy=behind_proxy,
             public_url=public_url,
-            oidc=_openid(*oidc) if any(oidc) else None,
+            oidc=Settings.of_flags(*oidc) if any(oidc) else None,
         )
         timestamps = (timestamp, pause) if timestamp else None
         team.serve(db, policy, tools, address, _announce, notify, timestamps, messages=not no_messages)
-
-
-def _openid(*flags: Any) -> Any:
-    from ledger._server.openid import Settings
-
-    return Settings.of_flags(*flags)
 
 
 def _view(db: str, port: int, read_only: bool) -> None:

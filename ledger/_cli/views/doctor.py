@@ -26,7 +26,7 @@ class Diagnosis:
 
 def diagnosis(reports: list[Report]) -> Diagnosis:
     findings = [
-        HookFinding(report.vendor, report.settings and str(report.settings), *finding)
+        HookFinding(report.vendor, str(report.settings) if report.settings else None, *finding)
         for report in reports
         for finding in report.findings
     ]
