@@ -1,4 +1,4 @@
-"""docs/commands.md, made from the commands' own help. `scripts/reference` writes it anew."""
+"""docs/reference/commands.md, made from the commands' own help. `scripts/reference` writes it anew."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from tests.cli.tree import COMMANDS, ROOT_COMMAND
 from tests.projections.schemas import SHAPES
 from tests.support import ROOT
 
-PAGE = ROOT / "docs/commands.md"
+PAGE = ROOT / "docs/reference/commands.md"
 OPENING = """\
 <!-- scripts/reference writes this page from the help texts in ledger/_cli. Change those, and run it. -->
 
@@ -64,7 +64,7 @@ def _entry(name, common):
     flags = rows(command.params, "option")
     shared = [f"`{spelling.split()[0]}`" for spelling, meaning in common if (spelling, meaning) in flags]
     schemas = [
-        f"[{schema}](schemas/{schema}.schema.json)"
+        f"[{schema}](../schemas/{schema}.schema.json)"
         for schema, (line, _) in SHAPES.items()
         if re.fullmatch(rf"{name}( [-A-Z].*)?", line or "")
     ]

@@ -16,6 +16,7 @@ from tests.cli.tree import COMMANDS, flags
 from tests.exports.scene import record
 from tests.projections.conftest import TOOLS, ByTool, X, import_chat
 from tests.projections.schemas import FOLDER, SHAPES, generated, published
+from tests.support import spawn
 
 POLICY = """
 [[rule]]
@@ -130,7 +131,7 @@ def test_the_published_schema_is_current(name):
 
 
 def test_the_manual_lists_every_schema():
-    listed = re.findall(r"\(schemas/(.+?)\)", FOLDER.with_suffix(".md").read_text())
+    listed = re.findall(r"\(../schemas/(.+?)\)", (FOLDER.parent / "reference/schemas.md").read_text())
 
     assert set(listed) == {path.name for path in FOLDER.iterdir()}
 
@@ -142,6 +143,19 @@ def test_real_output_fits_the_published_schemas(outputs):
         assert [problem for value in values for problem in problems(name, value)] == [], name
         if name != "event" and (fields := published(name).get("properties")):
             assert all(value.keys() == fields.keys() for value in values), name
+
+
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("line", ["import chat.json --watch", "seal --every 1h"])
+def test_a_command_that_goes_on_prints_lines_that_fit_its_schema(ledger, location, tmp_path, line):
+    import_chat(ledger, tmp_path, "text")
+    program = "from ledger._cli import main; main()"
+
+    with spawn(program, *line.split(), "--json", "--db", location, cwd=tmp_path) as process:
+        first = process.stdout.readline()
+        process.terminate()
+
+    assert problems(line.split()[0], json.loads(first)) == []
 
 
 @pytest.mark.parametrize("location", ["sqlite"], indirect=True)
