@@ -48,7 +48,7 @@ class Ledger:
 
     With no policy every call is denied; with several, the strictest wins. Threads, tasks and forks may share it.
     With `seal` False it signs nothing by itself, and `seal()` still works.
-    With `messages` False it keeps no conversation, but for the prompts and reasoning that explain calls.
+    With `messages` False it keeps none of what the model says. Prompts, calls and usage are still recorded.
     What people do to a call, such as `approve`, raises `IllegalTransitionError` if the record forbids it.
     """
 
@@ -263,13 +263,13 @@ class Ledger:
         from ledger._watch.telling import with_kept_files
 
         request = Request(*_choice(subject, run_id, older_than), mentions, override_retention)
-        erasure = run_sync(self._gate.runs.erase(request, by, reason, dry_run))
+        erasure = run_sync(self._gate.custody.erase(request, by, reason, dry_run))
         return run_sync(with_kept_files(self._gate, erasure))
 
     def add_subjects(self, run_id: str, subjects: Iterable[str], *, by: str | None = None) -> int:
         """Name further people whose data a run handled, at any time. Returns how many of them were new."""
         people = [required_text(one, "a subject") for one in ([subjects] if isinstance(subjects, str) else subjects)]
-        return run_sync(self._gate.runs.add_subjects(run_id, people, by))
+        return run_sync(self._gate.custody.add_subjects(run_id, people, by))
 
     def set_retention(
         self,
@@ -288,15 +288,15 @@ class Ledger:
         changes = _change("minimum", minimum, lift_minimum), _change("maximum", maximum, lift_maximum)
         if changes == ("keep", "keep"):
             raise ConfigurationError("give a minimum or a maximum, or lift one")
-        run_sync(self._gate.runs.retain(*changes, by, reason))
+        run_sync(self._gate.custody.retain(*changes, by, reason))
 
     def hold(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> None:
         """Keep a run and its descendants from being erased until `lift_hold`."""
-        run_sync(self._gate.runs.hold(run_id, True, by, reason))
+        run_sync(self._gate.custody.hold(run_id, True, by, reason))
 
     def lift_hold(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> None:
         """End the hold that was placed on this run. One on an ancestor still applies."""
-        run_sync(self._gate.runs.hold(run_id, False, by, reason))
+        run_sync(self._gate.custody.hold(run_id, False, by, reason))
 
     def close(self) -> None:
         """Seal what is new and release the store. Later use opens it again, so a late outcome is not lost."""

@@ -31,6 +31,7 @@ from ledger._errors import IllegalTransitionError, NotPermittedError
 
 EXPIRED = "approval_expired"
 RUNNER_DIED = "runner_died"
+UNHEARD = Failure("cancelled", "the server's answer did not reach the agent in time, so nothing ran", "cancellation")
 SILENCE_SECONDS = 24 * 3600
 """How long what has no deadline, a run or an action without a tool, may say nothing and still read as running."""
 
@@ -456,6 +457,15 @@ def settle_late(action: Action, invocation_id: str, now: str, outcome: Outcome, 
     """Record how a body ended after its caller had stopped waiting. That changes the effect, never the status."""
     attempt = _attempt(action, invocation_id)
     return [] if attempt.late else [invocation.conclude_late(attempt, now, _as_declared(action, outcome), content)]
+
+
+def abandon(action: Action, now: str, request_id: str | None) -> list[Event]:
+    """End what this request began, with no effect: its sender never heard that it could go ahead."""
+    attempt = action.begun_by(request_id)
+    if attempt is None and action.started.tool_id is not None:
+        return []
+    outcome = Outcome("cancelled", "none", UNHEARD)
+    return settle(action, attempt.id if attempt else None, now, outcome, {"message": UNHEARD.message})
 
 
 def correct(action: Action, now: str, outcome: Outcome | None, content: Content | None) -> list[Event]:

@@ -5,8 +5,8 @@ It asks the policy, loads what the domain needs, and stores what the domain deci
 
 from __future__ import annotations  # Or those of each call's inner functions would be evaluated on each call.
 
-from functools import partial
-from typing import Literal
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Literal
 
 from ledger import _clock as clock
 from ledger._content.redaction import Redactor
@@ -21,7 +21,7 @@ from ledger._domain.erasure import ErasureRecorded
 from ledger._domain.event import Decided, Event
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.limits import corrected
-from ledger._domain.result import CANCELLED, Failure, Outcome, Result
+from ledger._domain.result import CANCELLED, Failure, Result
 from ledger._domain.run import Lineage
 from ledger._domain.times import moment
 from ledger._errors import ConfigurationError, OutcomeNotRecorded, OvertakenError
@@ -51,7 +51,9 @@ from ledger._runtime import processes
 from ledger._runtime.callers import caller
 from ledger._store import Store
 
-_UNHEARD = Failure("cancelled", "the server's answer did not reach the agent in time, so nothing ran", "cancellation")
+if TYPE_CHECKING:
+    from ledger._gate.custody import Custody
+
 _MOST_KEPT = 2000
 _DECISIONS = {"begin": admission.begin, "retry": admission.retry, "resume": admission.resume}
 
@@ -78,6 +80,12 @@ class Gate:
         self._examiner = Examiner(store, self.records, authority, served)
         self._running: dict[str, Action] = {}
         """The actions that began here and have not ended, so that settling them needs no read."""
+
+    @cached_property
+    def custody(self) -> Custody:
+        from ledger._gate.custody import Custody  # A hook should not pay for importing it.
+
+        return Custody(self.store, self.journal, self.records, self.redactor)
 
     @property
     def name(self) -> str:
@@ -154,7 +162,7 @@ class Gate:
             return Started(action.id, None, 0, None, 0, ())
         if action.replay_of:
             return (await caller().blocking(partial(self.store.action, action.replay_of))).recorded_result(now)
-        if action.ran and action.failure(now) != _UNHEARD:
+        if action.ran and action.failure(now) != actions.UNHEARD:
             return action.recorded_result(now)
         return admission.turned_away(action, now, action.failure(now))
 
@@ -162,14 +170,8 @@ class Gate:
         """The client never heard that this request began its call, so the tool did not run."""
 
         def decide(action: Action) -> Decided[Result]:
-            now, attempt = clock.now(), action.begun_by(request_id)
-            events = []
-            if attempt or action.started.tool_id is None:
-                outcome = Outcome("cancelled", "none", _UNHEARD)
-                settled = actions.settle(
-                    action, attempt.id if attempt else None, now, outcome, {"message": _UNHEARD.message}
-                )
-                events = corrected(action, now, settled)
+            now = clock.now()
+            events = corrected(action, now, actions.abandon(action, now, request_id))
             action = actions.after(action, events)
             return Decided(events, action.result(action.status(now), action.failure(now)))
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from ledger import _clock as clock
 from ledger._content.redaction import Redactor
 from ledger._content.reports import Report
 from ledger._domain import action as actions
-from ledger._domain import lease, retention, subjects
+from ledger._domain import lease
 from ledger._domain import run as runs
 from ledger._domain.action import Action, ActionStarted, fold_actions
 from ledger._domain.actors import By
@@ -19,12 +19,10 @@ from ledger._domain.admission import Standing
 from ledger._domain.arguments import finite_score, required_text
 from ledger._domain.causes import CauseRecorded, EvaluationRecorded, GoalJudged, StepMoved, StepStatus, goal_id
 from ledger._domain.claims import SourceClaimed, source_claim
-from ledger._domain.erasure import Request, change_hold
-from ledger._domain.event import Content, Decided, Event
+from ledger._domain.event import Decided, Event
 from ledger._domain.findings import CheckRecorded, CheckStatus
 from ledger._domain.hooked import prompts_source
 from ledger._domain.policy_text import PolicyRecorded, policy_id
-from ledger._domain.retention import Change
 from ledger._domain.run import Lineage, Reach, Run, RunEnding, RunStarted
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, StoreError, UnknownIdError
@@ -36,9 +34,6 @@ from ledger._runtime import processes
 from ledger._runtime.callers import caller
 from ledger._runtime.jobs import in_background
 from ledger._store import Store
-
-if TYPE_CHECKING:
-    from ledger._proof.erasure import Eraser, Erasure
 
 _RUNS_KEPT = 4096
 _POLL_SECONDS = 0.2
@@ -358,63 +353,3 @@ class Runs:
         )
         await self._journal.record(evaluation)
         return evaluation.originator_id
-
-    async def hold(self, run_id: str, held: bool, by: By | None, reason: str | None) -> None:
-        from ledger._proof.unknown_events import custody  # A hook should not pay for importing it.
-
-        content = self._records.noted(by, reason=reason)
-        await self._journal.transact(
-            lambda: custody(self._store, self._store.run(run_id).id),
-            lambda before: Decided([change_hold(run_id, before, clock.now(), held, content)], None),
-        )
-
-    async def add_subjects(self, run_id: str, people: Iterable[str], by: By | None) -> int:
-        """How many of them the run did not name yet."""
-        store, signed = self._store, self._records.noted(by) or {}
-        wanted: dict[str, Content | None] = {
-            store.blind("subject", required_text(one, "a subject")): {**(self._content(subjects=[one]) or {}), **signed}
-            for one in people
-        }
-
-        def load() -> tuple[RunStarted, set[str]]:
-            started, added = store.run(run_id).started, store.search.rows(filed=(run_id, 0), topics=["subject.added"])
-            return started, {row.originator_id for row in added}
-
-        def decide(state: tuple[RunStarted, set[str]]) -> Decided[int]:
-            return Decided(events := subjects.add(*state, clock.now(), wanted), len(events))
-
-        return await self._journal.transact(load, decide)
-
-    async def retain(self, minimum: Change, maximum: Change, by: By | None, reason: str | None) -> None:
-        from ledger._proof.unknown_events import retention_in_force  # A hook should not pay for importing it.
-
-        said = self._records.noted(by, reason=reason)
-        await self._journal.transact(
-            partial(retention_in_force, self._store),
-            lambda last: Decided(retention.change(last, clock.now(), minimum, maximum, said), None),
-        )
-
-    async def erase(self, request: Request, by: By | None, reason: str, dry_run: bool) -> "Erasure":
-        """An erasure holds the store's lock while it decides, so it has no rivals and needs no `transact`."""
-        from ledger._proof.erasure import Eraser  # A hook should not pay for importing it.
-
-        required_text(request.target, "what to erase")
-        if request.basis != "subject" and (request.mentions or request.override is not None):
-            raise ConfigurationError("only a subject's request can take in mentions, or override the retention")
-        why = None if request.override is None else required_text(request.override, "the reason for an override")
-        said = self._records.noted(by, reason=required_text(reason, "an erasure's reason"), override=why) or {}
-        return await self._erase(Eraser(self._store, request, said), dry_run)
-
-    async def expire(self, run_ids: list[str], reason: str) -> tuple["Erasure", set[str]]:
-        """Erase those of these runs that have outlived the maximum retention. Also gives those with nothing left."""
-        from ledger._proof.erasure import Eraser
-
-        eraser = Eraser(self._store, Request("age", clock.now()), {"reason": reason}, run_ids)
-        return await self._erase(eraser, False), eraser.bare
-
-    async def _erase(self, eraser: "Eraser", dry_run: bool) -> "Erasure":
-        try:
-            return await caller().blocking(partial(eraser.erase, dry_run=dry_run))
-        finally:
-            if eraser.recordings:
-                self._journal.announce(eraser.recordings)

@@ -68,6 +68,7 @@ class RemoteGate:
         self.caller, self.store = line.welcome, RemoteStore(line.connection, line.welcome)
         self.name, self.redactor = f"{line.welcome.ledger_id} {line.welcome.name}", Redactor()
         self.records, self.runs, self.tokens = Cleaner(self.redactor), RemoteRuns(line), RemoteTokens(line)
+        self.custody = RemoteCustody(line)
         self._classes: dict[str, ActionClass | None] = {}
         """Of the actions that run here, so that a result can be told without the server."""
 
@@ -275,6 +276,11 @@ class RemoteRuns:
     ) -> str:
         told = {"score": finite_score(score), "note": note, "blamed": blamed}
         return str(await self._line.ask("evaluate", subject_id=subject_id, **told))
+
+
+class RemoteCustody:
+    def __init__(self, line: Line) -> None:
+        self._line = line
 
     async def hold(self, run_id: str, held: bool, by: object, reason: str | None) -> None:
         await self._line.ask("hold", run_id=run_id, held=held, reason=reason)

@@ -58,7 +58,7 @@ class Expiry:
 
     def _erase(self, run_ids: list[str], maximum_ms: int) -> None:
         reason = f"the maximum retention of {in_words(maximum_ms)} has passed"
-        erasure, bare = run_sync(self._gate.runs.expire(run_ids, reason))
+        erasure, bare = run_sync(self._gate.custody.expire(run_ids, reason))
         for run_id in bare:
             del self._runs[run_id]
         if erasure.runs:

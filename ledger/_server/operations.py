@@ -399,7 +399,7 @@ async def resolve(at: Visit, action_id: str, effect: Literal["applied", "none"],
 
 @operation(ADMINS, once=True)
 async def hold(at: Visit, run_id: str, held: bool, reason: str | None = None) -> None:
-    await at.gate.runs.hold(run_id, held, at.actor, reason)
+    await at.gate.custody.hold(run_id, held, at.actor, reason)
 
 
 @operation(ADMINS)
@@ -413,18 +413,18 @@ async def erase(
     override: str | None = None,
 ) -> Erasure:
     request = Request(basis, target, mentions, override)
-    return await with_kept_files(at.gate, await at.gate.runs.erase(request, at.actor, reason, dry_run))
+    return await with_kept_files(at.gate, await at.gate.custody.erase(request, at.actor, reason, dry_run))
 
 
 @operation(ADMINS)
 async def retain(at: Visit, minimum: Change, maximum: Change, reason: str | None = None) -> None:
-    await at.gate.runs.retain(minimum, maximum, at.actor, reason)
+    await at.gate.custody.retain(minimum, maximum, at.actor, reason)
 
 
 @operation((*AGENTS, *ADMINS))
 async def add_subjects(at: Visit, run_id: str, subjects: Annotated[list[str], Field(max_length=MOST_LISTED)]) -> int:
     await at.run(run_id)
-    return await at.gate.runs.add_subjects(run_id, subjects, at.actor)
+    return await at.gate.custody.add_subjects(run_id, subjects, at.actor)
 
 
 @operation(ADMINS)

@@ -45,6 +45,8 @@ def role_of(cause: CauseRecorded, provenance: str) -> Role | None:
 def conversation(history: History, *, shapes: bool = False) -> list[Spoken | Action]:
     """Of the run alone, without its children. With `shapes`, also the events that only keep a chat's spelling."""
     cited = {message.said_in for message in history.messages}
+    # A message stands where its first version does, but only a later one may say which reasoning it is.
+    reasons = {message.originator_id: message.said_in for message in history.messages}
     found: list[Spoken | Action] = []
     awaited: dict[str, deque[int]] = defaultdict(deque)
     reasoned: dict[str | None, int] = {}
@@ -54,7 +56,7 @@ def conversation(history: History, *, shapes: bool = False) -> list[Spoken | Act
             for call_id in (one for one in event.calls or () if one not in history.calls):
                 awaited[call_id].append(len(found))
             if event.role == "assistant":
-                reasoned[event.said_in] = len(found)
+                reasoned[reasons[event.originator_id]] = len(found)
             found.append(Spoken(event, event.role, text_of(event, history), bool(event.thinking), calls))
         elif isinstance(event, CauseRecorded):
             if event.originator_id not in cited and (role := role_of(event, history.started.provenance)):

@@ -323,7 +323,8 @@ def test_activities_need_a_ledger_and_an_agent(open_ledger):
 
 
 def test_the_manuals_program_runs(address, tmp_path):
-    (program,) = re.findall(r"```python file=refunds.py\n(.*?)```", (ROOT / "docs/guides/temporal.md").read_text(), re.S)
+    page = (ROOT / "docs/guides/temporal.md").read_text()
+    (program,) = re.findall(r"```python file=refunds.py\n(.*?)```", page, re.S)
     (tmp_path / "refunds.py").write_text(program)
 
     ran = subprocess.run([sys.executable, "refunds.py", address], cwd=tmp_path, capture_output=True, text=True)

@@ -17,7 +17,7 @@ OPENING = """\
 # Command reference
 
 This page lists every command with its arguments and flags, in the words of `ledger COMMAND --help`.
-[The command line](command-line.md) explains ids, times, exit codes, the environment, extras, roles and completion.
+[The command line](command-line.md) explains ids, times, exit codes, the environment, roles and completion.
 
 ```sh
 ledger demo --db try.db

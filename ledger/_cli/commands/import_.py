@@ -31,9 +31,7 @@ Complete = Annotated[
 ]
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Give the new runs this agent name.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="K=V", help="Give the runs this label.")]
-NoMessages = Annotated[
-    bool, typer.Option("--no-messages", help="Keep prompts, calls and the reasoning before them, but no other message.")
-]
+NoMessages = Annotated[bool, typer.Option("--no-messages", help="Keep none of what the model says.")]
 Watch = Annotated[bool, typer.Option("--watch", help="Keep importing new and growing logs, until Ctrl-C.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="With no PATH, import the usual folders without asking.")]
 
