@@ -9,7 +9,9 @@ import typer
 
 from ledger._cli.app import build
 from ledger._policy import rules_file
-from ledger._server.server import ROUTES
+from ledger._server import door, signing_in
+from ledger._server.notifying import destinations
+from ledger._server.v1.routes import Api
 from ledger._tools import tool_map
 from projections._exports import FORMATS
 from projections._receipt.call_detail import CallDetail
@@ -30,6 +32,7 @@ def present():
         *formats,
         *_file_keys(),
         *_routes(),
+        *_api(),
         *_schemas(),
         *outputs.facts(),
     }
@@ -92,15 +95,35 @@ def _choices(parameter):
 def _file_keys():
     tables = {"policy": rules_file._FILE_KEYS, "policy/rule": rules_file._RULE_KEYS, "tool-map": tool_map._KEYS}
     tables["policy/limit"] = (*rules_file._RULE_KEYS, *rules_file._LIMIT_KEYS)
+    tables["notify/destination"] = destinations._Entry.model_fields
     return (f"file:{name} takes {key}" for name, keys in tables.items() for key in keys)
 
 
 def _routes():
-    for route in ROUTES:
+    yield from (f"route:GET:{path}" for path in (*door.PROBES, *door.OPEN))
+    for route in signing_in.ROUTES:
         for method in route.methods - {"HEAD"} if not route.path.startswith("/_") else ():
             name = f"route:{method}:{route.path}"
             yield name
             yield from (f"{name} takes {parameter}" for parameter in route.parameters)
+
+
+def _api():
+    """From the server's OpenAPI document. A request may come to need less, and an answer to hold more."""
+    document = Api().openapi()
+    root = {"$defs": document["components"]["schemas"]}
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield (name := f"route:{method.upper()}:{path}")
+            yield from (f"{name} is for the role {role}" for role in operation["x-roles"])
+            for parameter in operation.get("parameters", ()):
+                yield f"{name} {'needs' if parameter['required'] else 'takes'} {parameter['name']}"
+            for kind, body in operation.get("requestBody", {}).get("content", {}).items():
+                yield f"{name} takes {kind}"
+                for fact in _schema(body.get("schema", {}), f"{name}:body", root):
+                    yield fact.partition(" is ")[0].replace(" always has ", " needs ")
+            if answer := operation["responses"]["200"].get("content", {}).get("application/json"):
+                yield from _schema(answer["schema"], f"{name}:answer", root)
 
 
 def _schemas():
