@@ -59,8 +59,8 @@ class ScratchLedger:
         return "\n".join([*map(spelled_out, lines), "", str(self.receipt(conduct.run_id))])
 
 
-@pytest.fixture
-def scratch_ledger(
+@pytest.fixture(name="scratch_ledger")
+def _scratch_ledger(
     tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator[ScratchLedger]:
     """A throwaway ledger with keys of its own. Commands and hooks that the test starts use it too."""
