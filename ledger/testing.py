@@ -1,6 +1,7 @@
 """The pytest plugin: a throwaway ledger for each test, and assertions on how its runs behaved.
 
-pytest loads this in every session, so nothing heavy is imported until the fixture is used.
+pytest loads this in every session, so nothing heavy is imported until the fixture is used. Nor is `projections`, which
+would take the place of a project's own package of that name.
 """
 
 from __future__ import annotations
@@ -12,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-import projections
 from ledger._domain.text import spelled_out
 
 if TYPE_CHECKING:
     from ledger import Ledger, Run
+    from projections import Conduct, Receipt
 
 __all__ = ["ScratchLedger"]
 
@@ -34,13 +35,17 @@ class ScratchLedger:
 
         return self._opened.enter_context(Ledger(self.path, **options))
 
-    def receipt(self, run: Run | str = "last") -> projections.Receipt:
+    def receipt(self, run: Run | str = "last") -> Receipt:
+        import projections
+
         return projections.receipt(self.path, run)
 
     def assert_conduct(
         self, run: Run | str | None = None, *, allow: Collection[str] = (), writes: Sequence[str] | None = None
     ) -> None:
         """Fail unless the run would pass `ledger assert`. With no run, there must be some, and each must pass."""
+        import projections
+
         __tracebackhide__ = True
         judged = self._root_runs() if run is None else [run]
         if not judged:
@@ -50,10 +55,12 @@ class ScratchLedger:
             raise AssertionError("\n\n".join(reports))
 
     def _root_runs(self) -> list[Run | str]:
+        import projections
+
         runs = projections.runs(self.path) if self.path.exists() else []
         return [run.run_id for run in reversed(runs) if run.parent_run_id is None]
 
-    def _report(self, conduct: projections.Conduct) -> str:
+    def _report(self, conduct: Conduct) -> str:
         lines = [f"{finding.rule}: {finding.message}" for finding in conduct.findings]
         lines += [f"cannot tell: {reason}" for reason in conduct.unproven]
         return "\n".join([*map(spelled_out, lines), "", str(self.receipt(conduct.run_id))])

@@ -126,3 +126,15 @@ def test_loaded():
 """
 
     assert "1 passed" in run_pytest(tmp_path, source)
+
+
+def test_a_project_that_does_not_use_the_fixture_keeps_its_own_package_named_projections(tmp_path):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "conftest.py").touch()
+    (tmp_path / "projections.py").write_text("OWN = True")
+    (tmp_path / "tests/test_own.py").write_text("from projections import OWN\n\ndef test_own(): ...")
+
+    # With -P the folder joins the path only after the plugins have loaded, as it does for the `pytest` command.
+    said = subprocess.run([sys.executable, "-P", "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+
+    assert "1 passed" in said.stdout
