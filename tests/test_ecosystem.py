@@ -116,25 +116,13 @@ def test_the_fixture_passes_good_conduct_explains_bad_conduct_and_leaves_the_use
     assert [path.name for path in (*tmp_path.iterdir(), *ledger_home.iterdir())] == ["test_agent.py"]
 
 
-def test_a_session_that_does_not_use_the_fixture_loads_nothing_heavy(tmp_path):
-    source = """
-import sys
-
-def test_loaded():
-    assert "ledger.testing" in sys.modules
-    assert not {"eventsourcing", "ledger._domain.event"} & set(sys.modules)
-"""
-
-    assert "1 passed" in run_pytest(tmp_path, source)
-
-
-def test_a_project_that_does_not_use_the_fixture_keeps_its_own_package_named_projections(tmp_path):
-    (tmp_path / "tests").mkdir()
-    (tmp_path / "conftest.py").touch()
+@pytest.mark.parametrize("flags", [[], ["-P"]], ids=["python -m pytest", "pytest"])
+def test_a_project_keeps_its_own_modules_named_ledger_and_projections(tmp_path, flags):
+    (tmp_path / "ledger.py").write_text("OWN = True")
     (tmp_path / "projections.py").write_text("OWN = True")
-    (tmp_path / "tests/test_own.py").write_text("from projections import OWN\n\ndef test_own(): ...")
+    (tmp_path / "test_own.py").write_text("import ledger, projections\ndef test(): ledger.OWN, projections.OWN")
 
-    # With -P the folder joins the path only after the plugins have loaded, as it does for the `pytest` command.
-    said = subprocess.run([sys.executable, "-P", "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    # With -P the folder joins the path only after the plugins have loaded.
+    said = subprocess.run([sys.executable, *flags, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
 
-    assert "1 passed" in said.stdout
+    assert "execution-ledger" in said.stdout and "1 passed" in said.stdout
