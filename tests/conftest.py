@@ -18,6 +18,28 @@ BEHAVIOUR = (
 )
 """These run against the local and the remote gate alike, unless they are marked `embedded`."""
 
+SLOW = (
+    "tests/adapters/frameworks/test_every_framework.py",
+    "tests/adapters/frameworks/test_kills.py",
+    "tests/adapters/mcp/test_promises.py",
+    "tests/adapters/mcp/test_real_servers.py",
+    "tests/adapters/mcp/test_transports.py",
+    "tests/adapters/mcp/test_with_hooks.py",
+    "tests/adapters/test_temporal.py",
+    "tests/agents/",
+    "tests/faults/test_chaos.py",
+    "tests/server/test_hooks_alike.py",
+    "tests/server/test_leases.py",
+    "tests/server/test_notifying.py",
+    "tests/server/test_openapi.py",
+    "tests/server/test_running.py",
+    "tests/server/test_signing_in.py",
+    "tests/server/test_typescript.py",
+    "tests/upgrade/",
+    "tests/watch/test_random.py",
+)
+"""These are marked `slow`, as is each test that needs PostgreSQL or a browser, or repeats another through a server."""
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -73,12 +95,20 @@ def _is_served(item):
     return hasattr(item, "callspec") and item.callspec.params.get("location") == "served"
 
 
+def _is_slow(item):
+    outside = "postgres" in item.name or not {"postgres_server", "browser"}.isdisjoint(item.fixturenames)
+    return outside or _is_served(item) or item.nodeid.startswith(SLOW)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     def fits(item):
         of_behaviour = item.nodeid.startswith(BEHAVIOUR) and "open_ledger" in item.fixturenames
         return of_behaviour and not item.get_closest_marker("embedded")
 
     items[:] = [item for item in items if not _is_served(item) or fits(item)]
+    for item in filter(_is_slow, items):
+        item.add_marker("slow")
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def offered(command, monkeypatch):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-@pytest.mark.parametrize("name", ["bash", "fish"])
+@pytest.mark.parametrize("name", ["bash", pytest.param("fish", marks=pytest.mark.slow)])
 def test_a_shell_completes_commands_flags_choices_and_files(name, program):
     def tab(line):
         script = (BASH, "bash") if name == "bash" else ("complete -C $argv[1]",)

@@ -27,6 +27,7 @@ def scene(open_ledger):
     return record(open_ledger)
 
 
+@pytest.mark.slow
 def test_all_of_10050_calls_are_exported(sqlite_path, capsys):
     with Ledger(sqlite_path, seal=False) as ledger:
         bulk(ledger._store, map(str, range(10_050)))

@@ -99,6 +99,7 @@ def test_an_approval_that_was_taken_back_shows_both_answers(open_ledger, export,
     assert pick(export().sheets["approvals"], "answer", "answered_by") == [("approved", "alice"), ("rejected", "bob")]
 
 
+@pytest.mark.slow
 def test_a_spreadsheet_program_shows_text_as_it_was_recorded(open_ledger, export):
     @tool(action_class="read")
     def count() -> int:
@@ -162,6 +163,7 @@ def test_rows_are_not_kept_in_memory(tmp_path):
 
 
 def test_the_file_does_not_depend_on_the_clock(scene, export, location):
+    scene.ledger.close()  # Or its next automatic seal could fall between the two exports.
     with closing(Store(location)) as store:
         bulk(store, ["unsealed"])
     today = export().path.read_bytes()

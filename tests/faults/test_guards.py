@@ -19,6 +19,7 @@ def test_a_guard_names_a_line_and_a_test_that_exist(guard):
     assert re.search(rf"^def {test_name.partition('[')[0]}\(", (ROOT / test_file).read_text(), re.M)
 
 
+@pytest.mark.slow
 def test_pytest_finds_each_guards_test_with_its_parameters():
     found = run_tests(ROOT, ["--collect-only", *(guard.test for guard in GUARDS)])
 

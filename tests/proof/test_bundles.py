@@ -119,6 +119,7 @@ def test_a_reader_can_export_what_is_not_sealed_yet(location):
     assert len(proven(bundle(location, "read", run_id=run_id), made)) == 9
 
 
+@pytest.mark.slow
 def test_more_than_ten_thousand_events_all_come_out(sqlite_path):
     made = scene.record(sqlite_path)
     with scene.opened(sqlite_path, seal=False) as ledger:

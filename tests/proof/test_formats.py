@@ -170,6 +170,7 @@ func main() {
 """
 
 
+@pytest.mark.slow
 def test_go_accepts_our_checkpoint_and_recomputes_its_root(sqlite_path, tmp_path, command):
     if not (shutil.which("go") and Path("/usr/share/gocode/src/golang.org/x/mod/sumdb").is_dir()):
         missing("Go with golang-golang-x-mod-dev")
