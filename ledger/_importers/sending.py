@@ -10,7 +10,7 @@ from typing import IO, Any
 from ledger._errors import NotPermittedError, UnreachableError
 from ledger._importers import packed
 from ledger._importers.contents import READING
-from ledger._importers.facts import Conversation, Fact, Instructed, Noted, Referred, Shaped
+from ledger._importers.facts import Conversation, Fact, Instructed, Noted, Referred, Said, Shaped
 from ledger._importers.report import ImportReport, Remark
 from ledger._importers.scratch import Scratch
 from ledger._importers.session import Attempt, Import, StrPath
@@ -116,14 +116,17 @@ class _Packing(Attempt):
             self._put("format", name)
 
     def write(self, facts: Iterable[Fact], parent: Parent | None) -> None:
+        self._pack(facts, (Said, Instructed, Shaped))
+
+    def _pack(self, facts: Iterable[Fact], messages: tuple[type, ...]) -> None:
         for fact in facts:
             if isinstance(fact, Conversation):
                 self._put("Conversation", fact.session, fact.score)
                 try:
-                    self.write(fact.facts(), None)
+                    self._pack(fact.facts(), (Instructed, Shaped))  # It is known again by what its model said.
                 finally:
                     self._put("end")
-            elif isinstance(fact, Instructed | Shaped) and not self._job.options.messages:
+            elif isinstance(fact, messages) and not self._job.options.messages:
                 continue
             elif not isinstance(fact, Referred) or self.refer(fact, None):
                 self._put(type(fact).__name__, fact)

@@ -64,7 +64,7 @@ class RemoteGate:
 
     def __init__(self, url: str, token: str | None, observers: Observers, *, messages: bool = True) -> None:
         self._line = line = Line(url, token, observers)
-        self.conversing = RemoteConversing(line, messages)
+        self.conversing = RemoteConversing(line, messages and line.welcome.keeps_messages)
         self.caller, self.store = line.welcome, RemoteStore(line.connection, line.welcome)
         self.name, self.redactor = f"{line.welcome.ledger_id} {line.welcome.name}", Redactor()
         self.records, self.runs, self.tokens = Cleaner(self.redactor), RemoteRuns(line), RemoteTokens(line)

@@ -44,6 +44,7 @@ class Welcome(NamedTuple):
     role: Role
     secret: str
     """From which this caller derives ids. See `own_id`."""
+    keeps_messages: bool
 
 
 class Unresolved(NamedTuple):

@@ -110,7 +110,7 @@ def operation(roles: Roles, *, once: bool = False) -> Callable[[F], F]:
 
 @operation(ANYONE)
 async def hello(at: Visit) -> Welcome:
-    return Welcome(at.store.ledger_id, at.actor.name, at.actor.role, at.secret)
+    return Welcome(at.store.ledger_id, at.actor.name, at.actor.role, at.secret, at.gate.conversing.keeps_messages)
 
 
 # Calls.

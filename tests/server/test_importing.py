@@ -128,6 +128,24 @@ def test_a_server_that_keeps_no_messages_takes_none_from_an_import_or_a_program(
     assert projections.search(sqlite_path, "plums") == []
 
 
+def test_with_no_messages_a_sessions_words_are_not_sent(server, name, tmp_path, monkeypatch):
+    log = save(tmp_path / "log.jsonl", [entry("user", "Count", "u"), entry("assistant", "Twelve plums", "a")])
+    sent, line_of = [], packed.line_of
+    monkeypatch.setattr(packed, "line_of", lambda *values: sent.append(line_of(*values)) or sent[-1])
+
+    report = import_logs(server.ledger(name, messages=False), log)
+
+    assert (report.runs, b"Count" in b"".join(sent), b"plums" in b"".join(sent)) == (1, True, False)
+
+
+def test_a_chat_that_was_sent_with_no_messages_is_known_again_with_them(server, name, tmp_path):
+    log = save(tmp_path / "chat.jsonl", samples.chat())
+
+    first, again = (import_logs(server.ledger(name, messages=messages), log) for messages in (False, True))
+
+    assert (first.runs, again.runs, again.calls) == (1, 0, 0)
+
+
 def test_the_same_ids_from_another_agent_neither_find_nor_complete_a_run(server, name, tmp_path):
     log = save(tmp_path / "log.jsonl", samples.claude_code())
     first = import_logs(server.ledger(name), log)

@@ -9,6 +9,7 @@ from projections._history.fold import load
 from tests.adapters import scenario
 from tests.adapters.frameworks.drivers import LangChainAsync, LangChainSync, OpenAIAgents, PydanticAI
 from tests.support import AllowAll
+from tests.support.serving import InProcess
 
 READS = [(name, "read_note", {"path": f"{name}.txt"}) for name in "ab"]
 
@@ -40,6 +41,15 @@ def test_they_can_be_turned_off(kind, sqlite_path):
 
         kept = str([event.content for event in ledger._store.run_events(run_id)])
     assert [text in kept for text in (scenario.TASK, "Step 1.", "Done.")] == [True, False, False]
+
+
+def test_a_server_turns_them_off_for_its_clients(sqlite_path, tmp_path):
+    with InProcess(sqlite_path, scenario.policy_file(tmp_path), "--no-messages") as server:
+        run_id = PydanticAI(server.ledger(scenario.AGENT), scenario.functions([]), [READS]).start().run_id
+
+    with Ledger(sqlite_path) as ledger:
+        kept = str([event.content for event in ledger._store.run_events(run_id)])
+    assert [text in kept for text in (scenario.TASK, "a.txt", "Step 1.", "Done.")] == [True, True, False, False]
 
 
 def with_pydantic_ai(ledger):
