@@ -33,6 +33,7 @@ from ledger._gate.commands import (
     Meaning,
     Measure,
     Preview,
+    RecordCause,
     Settle,
     Settled,
     Started,
@@ -231,6 +232,12 @@ class Gate:
         action = await self.journal.transact(partial(self.store.action, action_id), decide)
         if known and self._running.get(action_id) is known:
             self._running[action_id] = action
+
+    async def explain(self, command: RecordCause) -> bool:
+        """Record a model's words as the cause of its calls. False if this ledger keeps no messages."""
+        if self.conversing.keeps_messages:
+            await self.runs.cause(command)
+        return self.conversing.keeps_messages
 
     async def erasures(self, after: int | None) -> Erasures:
         """The runs that were erased after a position. With none, only where the log now ends."""

@@ -123,7 +123,7 @@ class _Packing(Attempt):
             if isinstance(fact, Conversation):
                 self._put("Conversation", fact.session, fact.score)
                 try:
-                    self._pack(fact.facts(), (Instructed, Shaped))  # It is known again by what its model said.
+                    self._pack(fact.facts(), (Instructed, Shaped))  # Its model's words are part of its identity.
                 finally:
                     self._put("end")
             elif isinstance(fact, messages) and not self._job.options.messages:

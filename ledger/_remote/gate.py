@@ -64,7 +64,7 @@ class RemoteGate:
 
     def __init__(self, url: str, token: str | None, observers: Observers, *, messages: bool = True) -> None:
         self._line = line = Line(url, token, observers)
-        self.conversing = RemoteConversing(line, messages and line.welcome.keeps_messages)
+        self.conversing = RemoteConversing(line, messages)
         self.caller, self.store = line.welcome, RemoteStore(line.connection, line.welcome)
         self.name, self.redactor = f"{line.welcome.ledger_id} {line.welcome.name}", Redactor()
         self.records, self.runs, self.tokens = Cleaner(self.redactor), RemoteRuns(line), RemoteTokens(line)
@@ -154,6 +154,10 @@ class RemoteGate:
 
     async def measured(self, command: Measure) -> None:
         await self._line.tell("measured", command=self.records.measure(command))
+
+    async def explain(self, command: RecordCause) -> bool:
+        self._line.leases.hold(command.run_id)
+        return self.conversing.keeps_messages and bool(await self._line.ask("explain", command=command))
 
     async def erasures(self, after: int | None) -> Erasures:
         return wire.read(Erasures, await self._line.ask("erasures", after=after))

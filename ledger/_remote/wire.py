@@ -44,7 +44,6 @@ class Welcome(NamedTuple):
     role: Role
     secret: str
     """From which this caller derives ids. See `own_id`."""
-    keeps_messages: bool
 
 
 class Unresolved(NamedTuple):

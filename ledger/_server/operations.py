@@ -110,7 +110,7 @@ def operation(roles: Roles, *, once: bool = False) -> Callable[[F], F]:
 
 @operation(ANYONE)
 async def hello(at: Visit) -> Welcome:
-    return Welcome(at.store.ledger_id, at.actor.name, at.actor.role, at.secret, at.gate.conversing.keeps_messages)
+    return Welcome(at.store.ledger_id, at.actor.name, at.actor.role, at.secret)
 
 
 # Calls.
@@ -265,6 +265,13 @@ async def cause(at: Visit, command: RecordCause) -> Event:
     if not await at.seen([recorded]):
         raise ConfigurationError("a cause's id must be a new UUID, in lower case")
     return recorded
+
+
+@operation(AGENTS)
+async def explain(at: Visit, command: RecordCause) -> bool:
+    if at.gate.conversing.keeps_messages:
+        await cause(at, command)
+    return at.gate.conversing.keeps_messages
 
 
 async def _with_causes(at: Visit, run_id: str, causes: tuple[str, ...]) -> None:

@@ -42,7 +42,7 @@ TABLE = {
     "agent approver admin": [*gate("cancel evaluate"), *post("/v1/runs/{run_id}/cancel")],
     "agent": [
         *gate("begin abandon settle withdraw unmet would_ask review reconciled watch trusts key_id last_hooked"),
-        *gate("start finish renew cause goal move_step judge check report claim stream filed"),
+        *gate("start finish renew cause explain goal move_step judge check report claim stream filed"),
         *gate("measured hooked_call converse"),
         "PUT /v1/runs/{run_id}",
         "PUT /v1/runs/{run_id}/calls/{call_id}",

@@ -124,8 +124,6 @@ class Runs:
         """
         goals = (run_sync(self._gate.runs.goal(run.id, prompt)),) if prompt and prompt.strip() else ()
         summary = "\n\n".join(filter(str.strip, said))
-        if not (summary and self._gate.conversing.keeps_messages):
-            return goals
         cause_id = self._gate.store.blind("reasoning", run.id, turn)
-        run_sync(self._gate.runs.cause(RecordCause(run.id, "reasoning", summary, goals, cause_id=cause_id)))
-        return (cause_id,)
+        reasoning = RecordCause(run.id, "reasoning", summary, goals, cause_id=cause_id)
+        return (cause_id,) if summary and run_sync(self._gate.explain(reasoning)) else goals
