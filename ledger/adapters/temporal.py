@@ -16,6 +16,7 @@ from ledger._domain.arguments import required_text
 from ledger._domain.ids import derived_id
 from ledger._domain.lookups import call_key
 from ledger._domain.result import Result
+from ledger._domain.run import is_cancelled
 from ledger._domain.text import label
 from ledger._errors import ConfigurationError, MissingExtraError
 from ledger._executor.intent import ActionIntent, ToolRequest
@@ -100,7 +101,8 @@ class _Activities:
             with suppress(ValueError, TypeError):
                 return to_jsonable_python(result.output, fallback=dict)
             return converted(result.output, max_bytes=2**30).value()
-        raise _failure(result, await asyncio.to_thread(self._tries, run, call_id))
+        tries = await asyncio.to_thread(self._tries, run, call_id)
+        raise _failure(result, tries, is_cancelled(await asyncio.to_thread(self._store.lineage, run.id)))
 
     def _tries(self, run: Run, call_id: str) -> list[Action]:
         """This activity's actions that ran or asked for approval, oldest first."""
@@ -122,11 +124,13 @@ def _stands(call: Action, tool: ToolSpec) -> bool:
     return not may_repeat(call.effect, tool.idempotent or tool.reconcile is not None)
 
 
-def _failure(result: Result, tries: list[Action]) -> ApplicationError:
+def _failure(result: Result, tries: list[Action], run_cancelled: bool) -> ApplicationError:
     failure, effect = result.error, result.effect
     code = failure.code if failure else "pending"
     message = failure.message if failure else f"action {result.action_id} waits for `ledger approve`"
     passing = code in _PASSING or (failure is not None and failure.layer in ("tool", "timeout"))
+    # Temporal itself cancels a try that outlasts its activity or its worker. That leaves a doubt like any other.
+    passing |= code == "cancelled" and effect == "unknown" and not run_cancelled
     doubt = next((call for call in tries if call.in_doubt(clock.now())), None)
     if doubt and effect != "applied" and code != "in_doubt":
         effect = "unknown"  # The workflow sees one call, whichever try it was that may have changed something.

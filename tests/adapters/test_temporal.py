@@ -21,6 +21,7 @@ from temporalio.worker import Worker
 
 import projections
 from ledger import ConfigurationError, Decision, Ledger, Rules, ToolError, tool
+from ledger.adapters import temporal
 from ledger.adapters.temporal import FINISH_RUN, activities
 from tests.adapters import scenario
 from tests.adapters.temporal_workflow import Steps
@@ -258,17 +259,41 @@ def test_a_denial_on_retrying_does_not_hide_that_the_first_try_may_have_had_an_e
     assert "ledger resolve" in answer["message"]
 
 
-def test_a_write_that_outlasts_its_activity_is_not_repeated_and_its_output_arrives(play, open_ledger):
-    release, ran = threading.Event(), []
+def test_a_write_that_outlasts_its_activity_is_not_repeated_and_its_output_arrives(play, open_ledger, monkeypatch):
+    release, ran, failed = threading.Event(), [], temporal._failure
+
+    def once_a_retry_has_met_the_doubt(result, *more):
+        if result.status == "cancelled":
+            release.set()
+        return failed(result, *more)
 
     def slow() -> str:
         ran.append("slow")
         release.wait(60)
         return "late"
 
-    ledger = open_ledger(slow, observers=[lambda event: event.type == "tool.cancelled" and release.set()])
+    monkeypatch.setattr(temporal, "_failure", once_a_retry_has_met_the_doubt)
 
-    assert (play(ledger, {"name": "slow", "seconds": 1}), ran) == (["late"], ["slow"])
+    assert (play(open_ledger(slow), {"name": "slow", "seconds": 1}), ran) == (["late"], ["slow"])
+
+
+def test_a_write_whose_run_is_cancelled_meanwhile_is_not_retried(play, open_ledger):
+    started, release = threading.Event(), threading.Event()
+
+    def slow() -> None:
+        started.set()
+        release.wait(60)
+
+    def cancel():
+        started.wait(60)
+        ledger.cancel(projections.runs(ledger)[0].run_id, by="reviewer")
+
+    ledger = open_ledger(slow)
+
+    (answer,) = play(ledger, {"name": "slow"}, meanwhile=cancel)
+    release.set()
+
+    assert failure(answer) == ("cancelled", "unknown")
 
 
 def test_an_output_reaches_the_workflow_in_its_json_form(play, open_ledger):
