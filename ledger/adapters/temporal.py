@@ -101,8 +101,8 @@ class _Activities:
             with suppress(ValueError, TypeError):
                 return to_jsonable_python(result.output, fallback=dict)
             return converted(result.output, max_bytes=2**30).value()
-        tries = await asyncio.to_thread(self._tries, run, call_id)
-        raise _failure(result, tries, is_cancelled(await asyncio.to_thread(self._store.lineage, run.id)))
+        cancelled = result.status == "cancelled" and is_cancelled(await asyncio.to_thread(self._store.lineage, run.id))
+        raise _failure(result, await asyncio.to_thread(self._tries, run, call_id), run_cancelled=cancelled)
 
     def _tries(self, run: Run, call_id: str) -> list[Action]:
         """This activity's actions that ran or asked for approval, oldest first."""

@@ -262,10 +262,10 @@ def test_a_denial_on_retrying_does_not_hide_that_the_first_try_may_have_had_an_e
 def test_a_write_that_outlasts_its_activity_is_not_repeated_and_its_output_arrives(play, open_ledger, monkeypatch):
     release, ran, failed = threading.Event(), [], temporal._failure
 
-    def once_a_retry_has_met_the_doubt(result, *more):
+    def once_a_retry_has_met_the_doubt(result, *more, **named):
         if result.status == "cancelled":
             release.set()
-        return failed(result, *more)
+        return failed(result, *more, **named)
 
     def slow() -> str:
         ran.append("slow")
