@@ -85,9 +85,9 @@ class _Folder:
         self.reports = bool(old or visit.new) and not first_look
         """What is in a folder that is seen for the first time is no change."""
         self._may_wait = bool(old or visit.new) or first_look
-        self._new_rules = old is not None and any(self._differs(name, found.get(name)) for name in _RULE_FILES)
+        self.new_rules = old is not None and any(self._has_changed(name, found.get(name)) for name in _RULE_FILES)
         recheck = visit.recheck or bool(known.recheck)
-        self.relist, self.recheck = visit.relist or self._new_rules or recheck, recheck and not self._new_rules
+        self.relist, self.recheck = visit.relist or self.new_rules or recheck, recheck and not self.new_rules
         self.files: dict[bytes, tuple[object, Version]] = {}
         self.below: list[_Visit] = []
         self.left_out: list[bytes] = []
@@ -97,6 +97,11 @@ class _Folder:
         if name in self.unmet:
             return entry is None or self.unmet[name][0] != list(_mark(entry))
         return entry is not None and name not in self.ignored
+
+    def _has_changed(self, name: bytes, entry: os.stat_result | None) -> bool:
+        """Another mark is not enough: a file that was written just before the last look has none."""
+        was = self.unmet[name][1] if name in self.unmet else None
+        return self._differs(name, entry) and examine(self.descriptor, name) != was
 
     def needs_reading(self, name: bytes, entry: os.stat_result) -> bool:
         return not (stat.S_ISDIR(entry.st_mode) or name in self.ignored) and self._differs(name, entry)
@@ -119,7 +124,7 @@ class _Folder:
             b"\0".join(os.path.basename(one.path) for one in self.below),
             b"\0".join(self.left_out),
             b"\0".join(name for name, (_, version) in self.files.items() if version.sha256 is None),
-            self._new_rules,
+            self.new_rules,
         )
 
 
@@ -223,6 +228,8 @@ class Scan:
                 mark, version = self._settled(entry), _examined(folder.descriptor, name, entry, put)
                 if reported and version != before:
                     self.deltas.append(Delta(path, before, version, entry.st_ctime_ns))
+                if name in _RULE_FILES and before and version != before:  # Perhaps only since the look began.
+                    folder.new_rules = True
             if version:
                 folder.files[name] = mark, version
 

@@ -81,7 +81,9 @@ def test_a_ledgerignore_has_the_last_word(bench, folder):
     assert bench.listed(bench.shell("mkdir data; touch .env data/big")) == {".env": "created"}
 
 
-def test_a_call_cannot_hide_an_edit_by_ignoring_the_file(bench, folder):
+@pytest.mark.parametrize("tick", [0, 10**12], ids=["settled", "within one tick"])
+def test_a_call_cannot_hide_an_edit_by_ignoring_the_file(bench, folder, monkeypatch, tick):
+    monkeypatch.setattr(scanning, "_tick", lambda _: tick)
     make(folder, "src/main.py")
 
     hiding = bench.shell("echo src > .gitignore; echo evil >> src/main.py")
@@ -89,6 +91,20 @@ def test_a_call_cannot_hide_an_edit_by_ignoring_the_file(bench, folder):
 
     assert bench.listed(hiding) == {".gitignore": "created", "src/main.py": "modified"}
     assert (bench.listed(later), bench.listed(), bench.survey(later)["ignored"]) == ({}, {}, [f"{folder}/src/"])
+
+
+def test_rules_that_change_in_the_middle_of_a_look_are_noticed(bench, folder, monkeypatch):
+    make(folder, "src/main.py")
+    (rules := folder / ".gitignore").write_text("src\n")
+    real = scanning.examine
+
+    def then_emptied(*where):
+        monkeypatch.setattr(scanning, "examine", real)
+        return (real(*where), rules.write_text("#  \n"))[0]
+
+    bench.do(lambda: rules.touch() or monkeypatch.setattr(scanning, "examine", then_emptied))
+
+    assert bench.listed(bench.shell("echo x >> src/main.py")) == {"src/main.py": "modified"}
 
 
 def test_a_file_that_is_no_longer_ignored_was_not_created(bench, folder):
