@@ -67,6 +67,13 @@ def test_the_output_is_a_patch_that_repeats_the_run(project, tmp_path, program, 
     assert 'rename from "old name"' in out
 
 
+def test_a_run_with_no_changes_says_why(project):
+    idle, harmless = (project.text("changes", project.ran(*steps).id) for steps in ([], ["true"]))
+
+    assert "no call ran that could change a watched folder" in idle and "`ledger runs`" in idle
+    assert "left the watched files as they were" in harmless and "`ledger runs`" not in harmless
+
+
 def test_the_net_leaves_out_what_came_back_and_keeps_nobodys_changes_apart(project, tmp_path):
     copy = shutil.copytree(project.folder, tmp_path / "copy")
     with project.ledger.run(agent="coder") as run:

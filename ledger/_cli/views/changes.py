@@ -26,7 +26,8 @@ def print_changes(found: Changes, redactor: Redactor, *, stat: bool) -> int:
     for trouble in found.troubles:
         _say(margin, f"Not measured: {trouble}")
     if not (found.groups or found.troubles):
-        _say(margin, _why_empty(found))
+        for words in _why_empty(found):
+            _say(margin, words)
     for group in found.groups:
         _write("\n")
         _say(margin, _title(group))
@@ -49,11 +50,14 @@ def print_changes(found: Changes, redactor: Redactor, *, stat: bool) -> int:
     return inexact
 
 
-def _why_empty(found: Changes) -> str:
+def _why_empty(found: Changes) -> list[str]:
     which = f"action {short(found.action_id)}" if found.action_id else f"run {short(found.run_id)}"
-    if not found.measured_calls:
-        return f"Nothing was measured in {which}; watch a folder with @tool(watch=[DIR]), or --watch DIR on a hook"
-    return f"{which.capitalize()} left the watched files as they were"
+    if found.measured_calls:
+        return [f"{which.capitalize()} left the watched files as they were"]
+    return [
+        f"Nothing was measured in {which}: no call ran that could change a watched folder",
+        "`ledger runs` lists the other runs. To watch a folder, use @tool(watch=[DIR]), or --watch DIR on a hook",
+    ]
 
 
 def _title(group: ChangeGroup) -> str:
