@@ -165,7 +165,7 @@ def test_an_erased_run_shows_no_content_and_an_unwatched_one_gets_a_hint(project
 
     code, out, err = project.command("changes")
 
-    assert (code, err, len(out.splitlines()), "watch=" in out) == (0, "", 1, True)
+    assert (code, err, len(out.splitlines()), "watch=" in out) == (0, "", 2, True)
     assert "[erased]: modified; the record of it is erased" in project.text("changes", run.id)
 
 
