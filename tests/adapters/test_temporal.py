@@ -274,7 +274,7 @@ def test_a_write_that_outlasts_its_activity_is_not_repeated_and_its_output_arriv
 
     monkeypatch.setattr(temporal, "_failure", once_a_retry_has_met_the_doubt)
 
-    assert (play(open_ledger(slow), {"name": "slow", "seconds": 1}), ran) == (["late"], ["slow"])
+    assert (play(open_ledger(slow), {"name": "slow", "seconds": 3}), ran) == (["late"], ["slow"])
 
 
 def test_a_write_whose_run_is_cancelled_meanwhile_is_not_retried(play, open_ledger):

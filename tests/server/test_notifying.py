@@ -150,7 +150,6 @@ def test_no_markup_survives(text):
 
 
 def test_a_doubt_is_told_whether_a_timeout_or_only_the_clock_makes_it(start, hook, monkeypatch):
-    monkeypatch.setattr(invocation, "GRACE_SECONDS", 0)
     server, release = start(hook.entry()), threading.Event()
     tools = [tool(id=name, action_class=kind)(lambda: release.wait(60)) for name, kind in _SLOW]
     with server.ledger("billing", tools=tools, timeout_ms=50).run(agent="billing") as run:
@@ -158,6 +157,7 @@ def test_a_doubt_is_told_whether_a_timeout_or_only_the_clock_makes_it(start, hoo
         timed_out = run.execute("wipe").action_id
     eventually(lambda: hook.taken)
     release.set()
+    monkeypatch.setattr(invocation, "GRACE_SECONDS", 0)  # Only now, or the clock could beat the timeout's report.
 
     with spawn(_DIES_IN_A_CALL, server.url, server.token("billing")) as agent:
         assert agent.wait() == 9
