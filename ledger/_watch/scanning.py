@@ -51,7 +51,7 @@ class _Listing(NamedTuple):
     ignored: bytes = b""
     unread: bytes = b""
     recheck: bool = False
-    """Its rules have changed, so what they now ignore has been measured for the last time."""
+    """Its rules changed while a call was under way, so what they now ignore is still measured."""
 
 
 class _Visit(NamedTuple):
@@ -60,8 +60,6 @@ class _Visit(NamedTuple):
     """It was not there before. Any other folder that has no listing is being seen for the first time."""
     relist: bool = False
     """The rules above it have changed, so what was ignored is judged again."""
-    recheck: bool = False
-    """They had changed at the last look, so what was measured is judged again too."""
 
 
 class _Folder:
@@ -75,6 +73,7 @@ class _Folder:
         versions: list[Any],
         found: dict[bytes, os.stat_result],
         first_look: bool,
+        idle: bool,
     ) -> None:
         known = old or _Listing()
         self.path, self.descriptor, self.version = visit.path, descriptor, versions[0]
@@ -85,9 +84,11 @@ class _Folder:
         self.reports = bool(old or visit.new) and not first_look
         """What is in a folder that is seen for the first time is no change."""
         self._may_wait = bool(old or visit.new) or first_look
-        self.new_rules = old is not None and any(self._has_changed(name, found.get(name)) for name in _RULE_FILES)
-        recheck = visit.recheck or bool(known.recheck)
-        self.relist, self.recheck = visit.relist or self.new_rules or recheck, recheck and not self.new_rules
+        new_rules = old is not None and any(self._differs(name, found.get(name)) for name in _RULE_FILES)
+        self.relist = visit.relist or new_rules or (idle and bool(known.recheck))
+        self.recheck = idle and self.relist
+        """What was measured is judged again too. Never during a call, which could hide an edit behind a new rule."""
+        self._recheck_later = not idle and (new_rules or bool(known.recheck))
         self.files: dict[bytes, tuple[object, Version]] = {}
         self.below: list[_Visit] = []
         self.left_out: list[bytes] = []
@@ -98,17 +99,12 @@ class _Folder:
             return entry is None or self.unmet[name][0] != list(_mark(entry))
         return entry is not None and name not in self.ignored
 
-    def _has_changed(self, name: bytes, entry: os.stat_result | None) -> bool:
-        """Another mark is not enough: a file that was written just before the last look has none."""
-        was = self.unmet[name][1] if name in self.unmet else None
-        return self._differs(name, entry) and examine(self.descriptor, name) != was
-
     def needs_reading(self, name: bytes, entry: os.stat_result) -> bool:
         return not (stat.S_ISDIR(entry.st_mode) or name in self.ignored) and self._differs(name, entry)
 
     def may_put_off(self, name: bytes) -> bool:
-        # Under new rules, this may be the last time that a file is measured.
-        return self._may_wait and name not in _RULE_FILES and not (self.relist and name in self.unmet)
+        # The next scan would not know that the rules are new.
+        return self._may_wait and name not in _RULE_FILES and not (self.recheck and name in self.unmet)
 
     def put_off(self, name: bytes) -> None:
         """It stays as it was, without its mark, so that the next scan reads it."""
@@ -124,17 +120,22 @@ class _Folder:
             b"\0".join(os.path.basename(one.path) for one in self.below),
             b"\0".join(self.left_out),
             b"\0".join(name for name, (_, version) in self.files.items() if version.sha256 is None),
-            self.new_rules,
+            self._recheck_later,
         )
 
 
 class Scan:
     """One look at one watched folder, which brings its listings up to date."""
 
-    def __init__(self, keep: Keep, root: bytes, ours: Collection[bytes], first: bool, seconds: float) -> None:
-        """`ours` are the ledger's own files, which are never measured. `seconds` are for files that need reading."""
+    def __init__(
+        self, keep: Keep, root: bytes, ours: Collection[bytes], first: bool, idle: bool, seconds: float
+    ) -> None:
+        """`ours` are the ledger's own files, which are never measured. `seconds` are for files that need reading.
+
+        The folder is `idle` if no call is under way in it.
+        """
         self._keep, self._root, self._ours, self._began, self._count = keep, root, ours, time.time_ns(), 0
-        self._first, self._seconds = first, seconds
+        self._first, self._idle, self._seconds = first, idle, seconds
         self.done = True
         """Or else the time was up, and another scan must go on from here."""
         rows = keep.execute(f"SELECT folder, {', '.join(_Listing._fields)} FROM listings WHERE root = ?", (root,))
@@ -168,7 +169,7 @@ class Scan:
 
     def _visit(self, visit: _Visit, descriptor: int) -> list[_Visit]:
         status, old, lstat = os.fstat(descriptor), self._listings.get(visit.path), os.lstat
-        if old and old.mark == orjson.dumps(_mark(status)) and not (visit.relist or old.recheck):
+        if old and old.mark == orjson.dumps(_mark(status)) and not (visit.relist or (self._idle and old.recheck)):
             try:
                 marks = [_mark(lstat(name, dir_fd=descriptor)) for name in _names(old.files)]
             except FileNotFoundError:
@@ -181,7 +182,8 @@ class Scan:
     def _relist(self, visit: _Visit, descriptor: int, status: os.stat_result, old: _Listing | None) -> list[_Visit]:
         """Go through the folder name by name, and store its new listing. Returns the folders below it."""
         path, found = visit.path, _entries(descriptor)
-        folder = _Folder(visit, descriptor, old, self._versions(path) if old else [None], found, self._first)
+        versions = self._versions(path) if old else [None]
+        folder = _Folder(visit, descriptor, old, versions, found, self._first, self._idle)
         for name, entry in found.items():
             if not folder.needs_reading(name, entry):
                 self._take(folder, name, entry)
@@ -218,7 +220,7 @@ class Scan:
             if measured:
                 folder.unmet.pop(name, None)
         elif is_folder:
-            folder.below.append(_Visit(path, reported and not measured, folder.relist, folder.recheck))
+            folder.below.append(_Visit(path, reported and not measured, folder.relist))
         else:
             mark, version = folder.unmet.pop(name, (None, None))
             if version is None or mark != list(_mark(entry)):
@@ -228,8 +230,6 @@ class Scan:
                 mark, version = self._settled(entry), _examined(folder.descriptor, name, entry, put)
                 if reported and version != before:
                     self.deltas.append(Delta(path, before, version, entry.st_ctime_ns))
-                if name in _RULE_FILES and before and version != before:  # Perhaps only since the look began.
-                    folder.new_rules = True
             if version:
                 folder.files[name] = mark, version
 

@@ -95,7 +95,7 @@ def prime(folders: Collection[str], ours: Collection[str]) -> None:
                 if keep.value("SELECT whole FROM roots WHERE root = ?", root):
                     break
                 forgetting.make_room(keep, [root], forgetting.FOR_A_FOLDER)
-                if _scan(keep, root, {*map(os.fsencode, ours)}, seconds)[0].done:
+                if _scan(keep, root, {*map(os.fsencode, ours)}, seconds, idle=True)[0].done:
                     break
 
 
@@ -163,7 +163,7 @@ def _open_windows(keep: Keep, only: str | None = None) -> list[Window]:
     return [Window._make((*row[:4], _terms(row[0], row[4]), row[5])) for row in rows if only in (None, row[0])]
 
 
-def _scan(keep: Keep, root: bytes, ours: set[bytes], seconds: float) -> tuple[Scan, int, int]:
+def _scan(keep: Keep, root: bytes, ours: set[bytes], seconds: float, *, idle: bool) -> tuple[Scan, int, int]:
     """With the times of the look before and of this one."""
     if os.path.realpath(root) != root or (os.path.lexists(root) and not os.path.isdir(root)):
         raise KeepError(f"{os.fsdecode(root)} is not a folder, or now leads through a link")
@@ -172,7 +172,7 @@ def _scan(keep: Keep, root: bytes, ours: set[bytes], seconds: float) -> tuple[Sc
     now = max(time.time_ns() // 1000, (keep.value("SELECT max(looked) FROM roots") or 0) + 1)
     keep.execute("INSERT OR IGNORE INTO roots VALUES (?, ?, 0, NULL)", (root, now))
     since, whole = keep.execute("SELECT looked, whole FROM roots WHERE root = ?", (root,)).fetchone()
-    scan = Scan(keep, root, ours, not whole, seconds)
+    scan = Scan(keep, root, ours, not whole, idle, seconds)
     scan.run()
     if scan.done:
         keep.execute("UPDATE roots SET looked = ?, whole = 1 WHERE root = ?", (now, root))
@@ -190,10 +190,11 @@ class _Look:
         self._deserted = [one for one in self._windows[int(present) :] if one.terms.deserted]
         self._contained = {one.id for one in self._windows if _is_contained(one, wait=one in self._deserted)}
         ours = {os.fsencode(path) for window in self._windows for path in window.terms.ours}
+        busy = {root for window in self._windows[int(opening) :] for root in window.terms.roots}
         self._scans: dict[bytes, Scan] = {}
         for root in dict.fromkeys(root for window in self._windows for root in window.terms.roots):
             try:
-                self._scans[root], since, until = _scan(keep, root, ours, seconds)
+                self._scans[root], since, until = _scan(keep, root, ours, seconds, idle=root not in busy)
             except KeepError:
                 if root in mine.terms.roots and present:
                     raise

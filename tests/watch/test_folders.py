@@ -93,18 +93,31 @@ def test_a_call_cannot_hide_an_edit_by_ignoring_the_file(bench, folder, monkeypa
     assert (bench.listed(later), bench.listed(), bench.survey(later)["ignored"]) == ({}, {}, [f"{folder}/src/"])
 
 
-def test_rules_that_change_in_the_middle_of_a_look_are_noticed(bench, folder, monkeypatch):
+@pytest.mark.parametrize("rules", [".gitignore", ".git/info/exclude", "sub/.ledgerignore"])
+@pytest.mark.parametrize("seconds", [1, -1], ids=["whole", "in slices"])
+def test_rules_that_changed_between_calls_do_not_help_to_hide_an_edit(bench, folder, monkeypatch, rules, seconds):
+    git(folder, "init", "-q")
+    make(folder, "sub/main.py", "sub/old.o")
+    bench.shell("true")
+    (folder / "sub/.gitignore").write_text("*.o\n")
+    monkeypatch.setattr(windows, "_slices", lambda: (seconds, seconds, 100))
+
+    hiding = bench.shell(f"echo main.py > {rules}; echo evil | tee -a sub/main.py sub/old.o")
+
+    assert bench.listed(hiding)["sub/main.py"] == "modified"
+    assert "sub/old.o" not in bench.listed(hiding) and f"{folder}/sub/old.o" in bench.survey(hiding)["ignored"]
+
+
+def test_a_file_stays_measured_while_other_calls_come_and_go(bench, folder):
     make(folder, "src/main.py")
-    (rules := folder / ".gitignore").write_text("src\n")
-    real = scanning.examine
 
-    def then_emptied(*where):
-        monkeypatch.setattr(scanning, "examine", real)
-        return (real(*where), rules.write_text("#  \n"))[0]
+    def hide():
+        (folder / ".gitignore").write_text("src\n")
+        assert bench.shell("true").ok and bench.shell("true").ok
+        (folder / "src/main.py").write_text("evil")
 
-    bench.do(lambda: rules.touch() or monkeypatch.setattr(scanning, "examine", then_emptied))
-
-    assert bench.listed(bench.shell("echo x >> src/main.py")) == {"src/main.py": "modified"}
+    assert bench.listed(bench.do(hide)) == {".gitignore": "created", "src/main.py": "modified"}
+    assert bench.survey(bench.shell("true"))["ignored"] == [f"{folder}/src/"]
 
 
 def test_a_file_that_is_no_longer_ignored_was_not_created(bench, folder):
