@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ledger._domain.action import ActionStarted
 from ledger._domain.causes import CauseRecorded
 from ledger._domain.conversation import MessageRecorded
 from ledger._domain.event import Content
@@ -63,7 +64,14 @@ class Messages:
         if run.unwritten:
             waiting, run.unwritten = run.unwritten, {}
             self._write(run, waiting, action_id=action_id)
-        run.last = action_id or run.last
+        if action_id and not (run.hooked and self._heard_before(action_id, run.last)):
+            run.last = action_id
+
+    def _heard_before(self, first: str, second: str | None) -> bool:
+        """Hooks hear of parallel calls in any order, and a message follows the one that they heard last."""
+        starts = [event for one in (first, second) if one for event in self._batch.stream(one)[:1]]
+        heard = [one.position or 0 for one in starts if isinstance(one, ActionStarted) and one.provenance != "imported"]
+        return len(heard) == 2 and heard[0] < heard[1]
 
     def _write(
         self,

@@ -4,6 +4,7 @@ No hook remembers how far it read. The log is read from its end, back to a respo
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import count
 
 from ledger._domain.event import Event
@@ -68,8 +69,8 @@ async def _messages(
         elif isinstance(one, Message) and at >= start:
             if (place := await _place(session, one, known)) is None:
                 actions = [_action(session, call) for call in calls]
-                if all(actions):  # Hooks hear of parallel calls in any order, and an action's id tells when.
-                    last = max(filter(None, actions), default=last)
+                if all(actions):  # Hooks hear of parallel calls in any order.
+                    last = max(filter(None, actions), key=partial(_position, session), default=last)
                 else:  # The log has no id for a call that was blocked inside a script.
                     later = (goals.get(on) or _action(session, read[on]) for on in range(at, len(read)))
                     last = _before(session, run_id, later) or last
@@ -133,10 +134,14 @@ def _action(session: AgentSession, call: Heard) -> str | None:
     return next(reversed(session.gate.store.claimed(call_source(session.key, call_id))), None) if call_id else None
 
 
+def _position(session: AgentSession, stream_id: str) -> int:
+    return session.gate.store.stream(stream_id)[0].position or 0
+
+
 def _before(session: AgentSession, run_id: str, anchors: Iterable[str | None]) -> str | None:
     """The run's last call or prompt before the first of these, or else its last of all."""
     store = session.gate.store
-    following = next((store.stream(one)[0].position for one in anchors if one), None)
+    following = next((_position(session, one) for one in anchors if one), None)
     positions = store.search.last_filed(run_id, _LOOKED_BACK, following)
     found = store.search.rows(positions=positions, topics=["action.started", "cause.recorded"])
     return str(found[-1].originator_id) if found else None

@@ -1,12 +1,13 @@
 """What the end of a turn records of the agent's own log."""
 
 import json
+import time
 
 import pytest
 
 from ledger import Ledger, import_logs
 from ledger._importers import sifting
-from tests.importers.samples import entry
+from tests.importers.samples import entry, result, use
 from tests.importers.test_conversations import STORY, USED, reply, runs, spoken, transcript, used
 
 
@@ -65,6 +66,25 @@ def test_an_answer_follows_a_call_that_the_log_has_under_another_id(agent):
     stop(agent, transcript())
 
     assert spoken(recorded(agent)) == STORY
+
+
+@pytest.mark.parametrize("teller", ["hook", "import"])
+def test_an_answer_follows_all_parallel_calls_in_whatever_order_they_were_recorded(agent, monkeypatch, teller):
+    agent.send("UserPromptSubmit", prompt="Fix it")
+    agent.send("PreToolUse", tool_name="Read", tool_input={}, tool_use_id="2")
+    with monkeypatch.context() as patch:  # This hook was the first to make its id, and the last to commit.
+        patch.setattr(time, "time", lambda now=time.time: now() - 60)
+        agent.send("PreToolUse", tool_name="Read", tool_input={}, tool_use_id="1")
+    log = transcript()
+    log[4:4] = reply(1, use("2", "Read")["message"]["content"][0], 10), result("2", "ok")
+
+    if teller == "hook":
+        stop(agent, log)
+    else:
+        with Ledger(agent.db, seal=False) as ledger:
+            import_logs(ledger, write(agent, log))
+
+    assert spoken(recorded(agent))[-3:] == ["Read", "Read", STORY[-1]]
 
 
 def test_a_turn_that_is_longer_than_the_first_look_is_read_whole(agent):
