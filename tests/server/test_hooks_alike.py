@@ -25,6 +25,7 @@ OF_A_STORE_AT_HAND = (
     "test_a_session_is_approved_in",
     "test_observing_records",
     "test_an_import_adds_only",
+    "test_an_imported_answer",
 )
 """They are about the seal, or the hook's own gate, files and flags."""
 OF_NAMES = ("test_a_session_is_one_run", "test_a_subagent_is_held", "test_parallel_hooks")

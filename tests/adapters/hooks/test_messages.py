@@ -68,8 +68,8 @@ def test_an_answer_follows_a_call_that_the_log_has_under_another_id(agent):
     assert spoken(recorded(agent)) == STORY
 
 
-@pytest.mark.parametrize("teller", ["hook", "import"])
-def test_an_answer_follows_all_parallel_calls_in_whatever_order_they_were_recorded(agent, monkeypatch, teller):
+def crossed_calls(agent, monkeypatch):
+    """The log of two parallel calls, which the hooks have recorded the other way round."""
     agent.send("UserPromptSubmit", prompt="Fix it")
     agent.send("PreToolUse", tool_name="Read", tool_input={}, tool_use_id="2")
     with monkeypatch.context() as patch:  # This hook was the first to make its id, and the last to commit.
@@ -77,12 +77,20 @@ def test_an_answer_follows_all_parallel_calls_in_whatever_order_they_were_record
         agent.send("PreToolUse", tool_name="Read", tool_input={}, tool_use_id="1")
     log = transcript()
     log[4:4] = reply(1, use("2", "Read")["message"]["content"][0], 10), result("2", "ok")
+    return log
 
-    if teller == "hook":
-        stop(agent, log)
-    else:
-        with Ledger(agent.db, seal=False) as ledger:
-            import_logs(ledger, write(agent, log))
+
+def test_an_answer_follows_all_parallel_calls(agent, monkeypatch):
+    stop(agent, crossed_calls(agent, monkeypatch))
+
+    assert spoken(recorded(agent))[-3:] == ["Read", "Read", STORY[-1]]
+
+
+def test_an_imported_answer_follows_all_parallel_calls(agent, monkeypatch):
+    log = write(agent, crossed_calls(agent, monkeypatch))
+
+    with Ledger(agent.db, seal=False) as ledger:
+        import_logs(ledger, log)
 
     assert spoken(recorded(agent))[-3:] == ["Read", "Read", STORY[-1]]
 
