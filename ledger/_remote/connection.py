@@ -70,28 +70,34 @@ class Connection:
         arguments: dict[str, Any],
         *,
         request_id: str | None = None,
+        again: bool = False,
         observed: bool = False,
         patience: float | None = None,
         answer_seconds: float = _ANSWER_SECONDS,
         stop: Callable[[], bool] = lambda: False,
         before: Callable[[], object] = lambda: None,
     ) -> dict[str, Any]:
-        """The whole answer, or the error that the gate raised. `UnreachableError` leaves open whether it arrived."""
+        """The whole answer, or the error that the gate raised. `UnreachableError` leaves open whether it arrived.
+
+        `again`, given or answered, says that another copy of the request went unanswered, and may yet arrive.
+        """
         headers = {wire.REQUEST_ID: request_id or clock.new_id()} | ({wire.OBSERVED: "1"} if observed else {})
         body, pause = orjson.dumps(arguments), 0.0
         until = time.monotonic() + (PATIENCE_SECONDS if patience is None else patience)
         while True:
+            if again:
+                headers[wire.AGAIN] = "1"
             try:
                 before()
                 sent_at = clock.now()
                 response = self.request("POST", wire.GATE + operation, body, headers, answer_seconds)
-                return {"events": (), **self._answer(response), "sent_at": sent_at}
+                return {"events": (), **self._answer(response), "sent_at": sent_at, "again": again}
             except UnreachableError:
                 # The first pause is none, since a kept connection may just have been closed.
                 if pause and (time.monotonic() + pause > until or stop()):
                     raise
             time.sleep(pause)
-            headers[wire.AGAIN], pause = "1", min(1.0, 2 * pause or 0.05)
+            again, pause = True, min(1.0, 2 * pause or 0.05)
 
     def _answer(self, response: urllib3.BaseHTTPResponse) -> dict[str, Any]:
         with suppress(ValueError):

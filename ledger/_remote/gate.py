@@ -71,17 +71,20 @@ class RemoteGate:
         self.custody = RemoteCustody(line)
         self._classes: dict[str, ActionClass | None] = {}
         """Of the actions that run here, so that a result can be told without the server."""
+        self._strays: dict[str, str | None] = {}
+        """By action, a request that must be asked again, and of which a lost copy may begin the call meanwhile."""
 
     async def begin(self, command: Begin) -> Begun:
-        command = command._replace(request_id=clock.new_id(), runner=processes.identity, ticket=None)
+        stray = self._strays.pop(command.action_id, None)
+        command = command._replace(request_id=stray or clock.new_id(), runner=processes.identity, ticket=None)
         self._line.leases.hold(command.run_id)
-        targets, this = command.call.targets if command.call else (), caller()
+        targets, this, again = command.call.targets if command.call else (), caller(), stray is not None
         unheard = {"action_id": command.action_id, "request_id": command.request_id}
         try:
             for _ in range(2):
                 told = wire.plain({"command": _with_places(command, targets)})
-                sent = await self._line.send("begin", told, stop=lambda: this.interrupted)
-                answer = wire.read_tagged(sent["value"], *_ANSWERS)
+                sent = await self._line.send("begin", told, again=again, stop=lambda: this.interrupted)
+                answer, again = wire.read_tagged(sent["value"], *_ANSWERS), sent["again"]
                 if not isinstance(answer, wire.Unresolved):
                     break
                 targets = answer.targets
@@ -94,6 +97,8 @@ class RemoteGate:
             with suppress(OSError):
                 await self._line.keep("abandon", unheard, trouble)
             raise
+        if again and isinstance(answer, Unclear | Doubtful):
+            self._strays[command.action_id] = command.request_id
         if isinstance(answer, Started):
             if answer.deadline:  # The server's clock may differ. This is by ours, and no later than the one on record.
                 answer = answer._replace(deadline=shifted(sent["sent_at"], answer.timeout_ms / 1000))

@@ -423,7 +423,7 @@ async def erase(
     return await with_kept_files(at.gate, await at.gate.custody.erase(request, at.actor, reason, dry_run))
 
 
-@operation(ADMINS)
+@operation(ADMINS, once=True)
 async def retain(at: Visit, minimum: Change, maximum: Change, reason: str | None = None) -> None:
     await at.gate.custody.retain(minimum, maximum, at.actor, reason)
 
@@ -451,7 +451,7 @@ async def issue_token(
     await at.gate.tokens.issue(name, role, digest, expires_at, at.actor)
 
 
-@operation(ADMINS)
+@operation(ADMINS, once=True)
 async def revoke_token(at: Visit, name: str) -> None:
     await at.gate.tokens.revoke(name, at.actor)
     await caller().blocking(at.service.credentials.refresh)

@@ -4,13 +4,13 @@ import asyncio
 import stat
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import orjson
 import pytest
 
 import projections
-from ledger import Ledger, OutcomeNotRecorded, Retry, StoreError, ToolContext, ToolError, tool
+from ledger import Ledger, LedgerError, OutcomeNotRecorded, Retry, StoreError, ToolContext, ToolError, tool
 from ledger import _clock as clock
 from ledger._domain.action import fold_actions
 from ledger._domain.result import reported
@@ -18,6 +18,8 @@ from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.preparing import prepare
 from ledger._gate.commands import DIRECT, Settle
 from ledger._remote import wire
+from ledger._remote.connection import Connection
+from ledger._runtime import run_sync
 from ledger._server.operations import OPERATIONS
 from ledger._store import Store
 from tests.support import eventually
@@ -89,6 +91,58 @@ def test_losing_the_reply_to_every_write_changes_nothing(serve, shop, paid):
 
     assert relay.dropped > 25
     assert (lossy, paid) == (plain, ["A1", "A2"] * 2)
+
+
+def test_a_late_copy_of_any_request_changes_nothing(serve, shop, monkeypatch):
+    server, sent, real = serve(), [], Connection.request
+
+    def noting(*request):
+        if "watch" not in request[2] and "renew" not in request[2]:
+            sent.append(request)
+        return real(*request)
+
+    monkeypatch.setattr(Connection, "request", noting)
+    people = server.ledger("ann", "admin")
+    play(lambda look: Ledger(server.url, token=server.token("support"), tools=[*shop[:2], look]), people, "k")
+    for days in (30, 60):
+        run_sync(people._gate.custody.retain(days * 86_400_000, "keep", None, None))
+    run_sync(people._gate.tokens.issue("bo", "agent", "0" * 64, None, None))
+    run_sync(people._gate.tokens.revoke("bo", None))
+    run_sync(people._gate.tokens.issue("bo", "agent", "1" * 64, None, None))
+    before = kinds(server)
+
+    for request in list(sent):
+        with suppress(LedgerError):
+            real(*request)
+
+    assert (len(sent) > 30, kinds(server)) == (True, before)
+
+
+@pytest.mark.parametrize(("found", "replayed", "effects"), [("none", False, 1), ("applied", True, 0)])
+def test_a_late_copy_that_begins_a_call_while_its_tool_reconciles_is_that_call(serve, found, replayed, effects):
+    server, paid = serve(), []
+
+    def reconcile(doubt):
+        server.ledger("ann", "approver").resolve(doubt.action_id, effect=found)
+        assert relay.deliver_held()
+        return found
+
+    @tool(reconcile=reconcile)
+    def refund(order: str, amount: int) -> None:
+        if len(calls(server)) == 1:
+            raise ConnectionError("the bank hung up")
+        paid.append(order)
+
+    with Forgetful(server) as relay, Ledger(relay.url, token=server.token("support"), tools=[refund]) as ledger:
+        relay.drops, relay.write = lambda data: False, b"gate/begin"
+        run = ledger.run(agent="support")
+        assert run.execute("refund", SMALL, idempotency_key="k").effect == "unknown"
+        relay.hold_next_request()
+
+        result = run.execute("refund", SMALL, idempotency_key="k")
+
+    assert (result.ok, result.replayed, len(paid)) == (True, replayed, effects)
+    assert (len(calls(server)), calls(server)[1][0]) == (2, "succeeded")
 
 
 def test_with_no_answer_the_tool_does_not_run_and_its_start_is_no_doubt(serve, shop, paid, monkeypatch):

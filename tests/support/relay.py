@@ -1,8 +1,11 @@
-"""A loopback relay in front of a test's own server, which can lose the reply to a write, or fall silent."""
+"""A loopback relay in front of a test's own server, which can lose the reply to a write, delay one, or fall silent."""
 
+import queue
+import re
 import select
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -11,7 +14,7 @@ class Relay:
         """`write` is what marks a request as one whose reply may be dropped."""
         self._server_port, self.write = server_port, write
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._armed = threading.Semaphore(0)
+        self._armed, self._holding, self._held = threading.Semaphore(0), threading.Semaphore(0), queue.Queue()
         self.dropped = self.swallowed = 0
         self._clients, self._silenced = [], set()
         self.all_silent = False
@@ -24,6 +27,18 @@ class Relay:
 
     def drops(self, data):
         return self.write in data and self._armed.acquire(blocking=False)
+
+    def hold_next_request(self):
+        """Of HTTP. Its client is cut off at once, and so sends it again."""
+        self._holding.release()
+
+    def deliver_held(self, after=0, patience=20):
+        """Whether the server answered within `patience` seconds."""
+        request = self._held.get(timeout=20)
+        time.sleep(after)
+        with socket.create_connection(("127.0.0.1", self._server_port)) as server:
+            server.sendall(request)
+            return bool(select.select([server], [], [], patience)[0])
 
     def silence(self):
         """The connections that are open stay open, and pass nothing more. New ones work, unless `all_silent`."""
@@ -52,6 +67,9 @@ class Relay:
             while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
                 if self.all_silent or client in self._silenced:
                     self.swallowed += 1
+                elif source is client and self.write in data and self._holding.acquire(blocking=False):
+                    self._held.put(_with_body(data, client))
+                    return
                 elif source is client:
                     doomed = doomed or self.drops(data)
                     server.sendall(data)
@@ -60,3 +78,9 @@ class Relay:
                     return
                 else:
                     client.sendall(data)
+
+
+def _with_body(start, client):
+    head, _, body = start.partition(b"\r\n\r\n")
+    length = int(re.search(rb"Content-Length: (\d+)", head)[1])
+    return start if len(body) == length else start + client.recv(length - len(body), socket.MSG_WAITALL)
