@@ -39,6 +39,7 @@ class LedgerServer(LossyWay):
             "stopped server": self._stop,
             "paused server": self._pause,
             "dropped server reply": self._drop_replies,
+            "late request": self._delay_requests,
         }
 
     def __exit__(self, *_: object) -> None:
@@ -93,3 +94,7 @@ class LedgerServer(LossyWay):
 
     def _drop_replies(self) -> bool:
         return all(self.drop_reply() for _ in range(20))
+
+    def _delay_requests(self) -> bool:
+        """The server holds a request that waits for news, so not each is answered."""
+        return sum(self.delay_request(self._chance.uniform(0, 0.03)) for _ in range(40)) > 20

@@ -2,7 +2,9 @@
 
 import re
 import resource
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Self
 
@@ -35,7 +37,7 @@ class CrampedServer(Server):
 
 
 class LossyWay:
-    """A relay that can drop a reply. It has its own process, or the writers would inherit its sockets."""
+    """A relay that drops replies or delays requests. It is a process, or the writers would inherit its sockets."""
 
     def __init__(self, port: int, behind: str, write: bytes = b'"originator_id"') -> None:
         self._port, self._behind, self._write = port, behind, write
@@ -55,11 +57,18 @@ class LossyWay:
         self._orders.close()
         with Relay(self._port, self._write) as relay, suppress(EOFError):
             orders.send(relay.route(self._behind))
-            while orders.recv():
-                orders.send(_drop_one(relay))
+            while True:
+                orders.send(orders.recv()(relay))
 
     def drop_reply(self) -> bool:
-        self._orders.send(True)
+        return self._have(_drop_one)
+
+    def delay_request(self, seconds: float) -> bool:
+        """It then arrives after the copy that its client sent in its place."""
+        return self._have(partial(_delay_one, seconds))
+
+    def _have(self, order: Callable[[Relay], bool]) -> bool:
+        self._orders.send(order)
         return bool(self._orders.recv())
 
 
@@ -96,3 +105,8 @@ def _drop_one(relay: Relay) -> bool:
     before = relay.dropped
     relay.drop_next_append_reply()
     return within(_WAIT, lambda: relay.dropped > before)
+
+
+def _delay_one(seconds: float, relay: Relay) -> bool:
+    relay.hold_next_request()
+    return bool(relay.deliver_held(after=seconds, patience=1))

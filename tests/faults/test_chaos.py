@@ -42,4 +42,4 @@ def test_a_short_round_through_a_server_breaks_no_promise():
     done = chaos("--server", "--store", "sqlite", "--kills", "10", "--seconds", "150")
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "10 SIGKILL of the server" in done.stdout and "1 dropped server reply" in done.stdout
+    assert all(line in done.stdout for line in ("10 SIGKILL of the server", "1 dropped server reply", "1 late request"))
