@@ -46,6 +46,7 @@ def run_round(store: str, folder: Path, seed: int, kills: int, seconds: float, s
             crew.dismiss()
         if front:
             open_ledger(front.url, evidence).close()  # It delivers what killed writers had kept for the server.
+            front.end()  # Or it would record their lapsed leases in the middle of the checks.
         for name, (happened, wanted) in counts.items():
             print(f"  {happened:5} {name}" + (f"   FAILED: {wanted} were to happen" if happened < wanted else ""))
         for line in settle(location, evidence).splitlines():

@@ -44,9 +44,12 @@ class LedgerServer(LossyWay):
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
+        self.end()
+        self._held.close()
+
+    def end(self) -> None:
         self._process.kill()
         self._process.join()
-        self._held.close()
 
     def _start(self) -> bool:
         self._process = forking.Process(target=self._run, daemon=True)
@@ -71,8 +74,7 @@ class LedgerServer(LossyWay):
             return False
 
     def _kill(self) -> bool:
-        self._process.kill()
-        self._process.join()
+        self.end()
         killed = self._process.exitcode == -signal.SIGKILL
         time.sleep(self._chance.choice([0, 0, 0, 0.5]))
         return self._start() and killed
@@ -96,5 +98,4 @@ class LedgerServer(LossyWay):
         return all(self.drop_reply() for _ in range(20))
 
     def _delay_requests(self) -> bool:
-        """The server holds a request that waits for news, so not each is answered."""
-        return sum(self.delay_request(self._chance.uniform(0, 0.03)) for _ in range(40)) > 20
+        return all(self.delay_request(self._chance.uniform(0, 0.03)) for _ in range(40))

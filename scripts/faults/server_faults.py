@@ -64,7 +64,7 @@ class LossyWay:
         return self._have(_drop_one)
 
     def delay_request(self, seconds: float) -> bool:
-        """It then arrives after the copy that its client sent in its place."""
+        """The copy that its client sends in its place may then overtake it."""
         return self._have(partial(_delay_one, seconds))
 
     def _have(self, order: Callable[[Relay], bool]) -> bool:
@@ -109,4 +109,4 @@ def _drop_one(relay: Relay) -> bool:
 
 def _delay_one(seconds: float, relay: Relay) -> bool:
     relay.hold_next_request()
-    return bool(relay.deliver_held(after=seconds, patience=1))
+    return bool(relay.deliver_held(after=seconds))

@@ -25,20 +25,25 @@ class Relay:
     def drop_next_append_reply(self):
         self._armed.release()
 
+    def is_write(self, data):
+        return self.write in data and b"gate/watch" not in data  # The server holds a watch, so its reply is slow.
+
     def drops(self, data):
-        return self.write in data and self._armed.acquire(blocking=False)
+        return self.is_write(data) and self._armed.acquire(blocking=False)
 
     def hold_next_request(self):
-        """Of HTTP. Its client is cut off at once, and so sends it again."""
+        """Keep the next HTTP request from the server, and cut its client off."""
         self._holding.release()
 
-    def deliver_held(self, after=0, patience=20):
-        """Whether the server answered within `patience` seconds."""
-        request = self._held.get(timeout=20)
-        time.sleep(after)
-        with socket.create_connection(("127.0.0.1", self._server_port)) as server:
-            server.sendall(request)
-            return bool(select.select([server], [], [], patience)[0])
+    def deliver_held(self, after=0):
+        """Whether one was held, and the server has answered it."""
+        with suppress(queue.Empty, OSError):
+            request = self._held.get(timeout=20)
+            time.sleep(after)
+            with socket.create_connection(("127.0.0.1", self._server_port), timeout=20) as server:
+                server.sendall(request)
+                return bool(server.recv(1))
+        return False
 
     def silence(self):
         """The connections that are open stay open, and pass nothing more. New ones work, unless `all_silent`."""
@@ -67,7 +72,7 @@ class Relay:
             while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
                 if self.all_silent or client in self._silenced:
                     self.swallowed += 1
-                elif source is client and self.write in data and self._holding.acquire(blocking=False):
+                elif source is client and self.is_write(data) and self._holding.acquire(blocking=False):
                     self._held.put(_with_body(data, client))
                     return
                 elif source is client:
