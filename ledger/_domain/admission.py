@@ -105,6 +105,8 @@ class Doubtful(NamedTuple):
     action_id: str
     attempts: int
     """How many it has had. What the tool says is no answer for any later one."""
+    ticket: str | None = None
+    """The gate's own, to begin again with."""
 
 
 Answer = Action | Result | Deferred | Doubtful

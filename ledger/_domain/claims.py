@@ -41,6 +41,11 @@ def counter_id(run_id: str) -> str:
     return derived_id("counter", run_id)
 
 
+def abandonment_id(action_id: str, request_id: str) -> str:
+    """Once this stream is claimed, no copy of the request that is still on its way to a server can record anything."""
+    return derived_id("abandonment", action_id, request_id)
+
+
 def readings_id(run_id: str) -> str:
     """Where an import says that a run is ready to be read, which `run.finished` cannot always say.
 

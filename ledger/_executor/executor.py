@@ -113,13 +113,12 @@ class Executor:
                 command = command._replace(refusal=CANCELLED)
         while isinstance(answer := await self.gate.begin(command), (Unclear, Doubtful)):
             assert isinstance(prepared, Prepared) and command.call and command.call.tool
-            ticket: str | None
             if isinstance(answer, Unclear):
-                call, ticket = command.call._replace(meaning=prepared.meaning()), answer.ticket
+                call = command.call._replace(meaning=prepared.meaning())
             else:
                 await self.reconcile(prepared, answer, self._cancelled(command))
-                call, ticket = command.call._replace(tool=command.call.tool._replace(reconcilable=False)), None
-            command = command._replace(call=call, ticket=ticket)
+                call = command.call._replace(tool=command.call.tool._replace(reconcilable=False))
+            command = command._replace(call=call, ticket=answer.ticket)
         return answer
 
     async def _attempt(self, prepared: Prepared, started: Started) -> Settled:

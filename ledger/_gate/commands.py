@@ -126,7 +126,7 @@ class Begin(NamedTuple):
     step: Literal["begin", "retry", "resume"] = "begin"
     reach: Reach = "open"
     ticket: str | None = None
-    """From `Unclear`. It spares this one call a second question to the policy."""
+    """From `Unclear` or `Doubtful`. By it the gate knows a call that it has been asked about."""
     request_id: str | None = None
     runner: str | None = None
     """The process that runs the tool, if it is not the gate's."""
@@ -147,7 +147,7 @@ class Started(NamedTuple):
 class Unclear(NamedTuple):
     """The input must be fingerprinted. Begin again with the call's `meaning`, and this ticket."""
 
-    ticket: str
+    ticket: str | None
 
 
 Begun = Started | Result | Deferred | Doubtful | Unclear

@@ -122,7 +122,7 @@ def needs_reading(action: Action, attempt: Attempt) -> bool:
 
 def standing_of(store: Store, action: Action, reach: Reach, attempt: Attempt | None = None) -> Standing:
     now, lineage, key_id = clock.now(), store.lineage(action.run_id), action.started.key_id
-    key = _key(store, key_id, now) if key_id and attempt else Key()
+    key = key_in(store, key_id, now) if key_id and attempt else Key()
     attempts = (*action.attempts, *(key.holder.attempts if key.holder else ()))
     alive = [one for one in attempts if processes.may_be_alive(one, now)]
     standing = Standing(
@@ -150,7 +150,7 @@ def _lenders(store: Store, lineage: Lineage, attempt: Attempt) -> Iterator[Lende
             yield Lender(store.action(event.action_id), event)
 
 
-def _key(store: Store, key_id: str, now: str) -> Key:
+def key_in(store: Store, key_id: str, now: str) -> Key:
     claims = [event for event in store.stream(key_id) if isinstance(event, KeyClaimed)]
     version = claims[-1].originator_version if claims else 0
     for claim in reversed(claims):

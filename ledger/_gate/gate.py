@@ -14,8 +14,9 @@ from ledger._domain import action as actions
 from ledger._domain import admission, approvals
 from ledger._domain.action import Action
 from ledger._domain.actors import By
-from ledger._domain.admission import Attempt, Doubtful, Standing
+from ledger._domain.admission import Attempt, Deferred, Doubtful, Standing
 from ledger._domain.approvals import Extent
+from ledger._domain.claims import abandonment_id
 from ledger._domain.deciders import named
 from ledger._domain.erasure import ErasureRecorded
 from ledger._domain.event import Decided, Event
@@ -41,7 +42,7 @@ from ledger._gate.commands import (
     Withdraw,
 )
 from ledger._gate.conversing import Conversing
-from ledger._gate.examining import Examiner, needs_reading, standing_of, unmet
+from ledger._gate.examining import Examiner, key_in, needs_reading, standing_of, unmet
 from ledger._gate.inferring import checks_of
 from ledger._gate.journal import Journal
 from ledger._gate.records import Records
@@ -132,6 +133,8 @@ class Gate:
                 # Before the commit, however slow that is, so that no twin in this process takes the attempt for dead.
                 at_work.append(decided.reply.attempts[-1].id)
                 processes.at_work.update(at_work)
+            if command.request_id:
+                return decided._replace(absent=(*decided.absent, (abandonment_id(new.id, command.request_id), 1)))
             return decided
 
         assumed, answer = (new, scope.open[reach]) if fresh and not needs_reading(new, attempt) else None, None
@@ -142,7 +145,7 @@ class Gate:
             if type(answer) is not Action:
                 processes.at_work.difference_update(at_work)
 
-    async def recall(self, command: Begin) -> Started | Lapsed | Result | None:
+    async def recall(self, command: Begin) -> Started | Lapsed | Result | Deferred | None:
         """The answer that a client did not get, to a request that has already begun its call. None if it has not."""
         action, now = await caller().blocking(partial(self.store.action, command.action_id)), clock.now()
         attempt, secrets = action.begun_by(command.request_id), set[str]()
@@ -165,7 +168,11 @@ class Gate:
             return (await caller().blocking(partial(self.store.action, action.replay_of))).recorded_result(now)
         if action.ran and action.failure(now) != actions.UNHEARD:
             return action.recorded_result(now)
-        return admission.turned_away(action, now, action.failure(now))
+        if (failure := action.failure(now)) and failure.code == "in_progress" and action.started.key_id:
+            twin = (await caller().blocking(partial(key_in, self.store, action.started.key_id, now))).holder
+            if twin and twin.status(now) == "pending":
+                return Deferred(twin.id)
+        return admission.turned_away(action, now, failure)
 
     async def abandon(self, action_id: str, request_id: str | None) -> Result:
         """The client never heard that this request began its call, so the tool did not run."""
@@ -255,7 +262,7 @@ class Gate:
         return self._running.get(action_id) or await caller().blocking(partial(self.store.action, action_id))
 
     async def withdraw(self, command: Withdraw) -> Result | None:
-        """The call's result, or None if it no longer waits. An approval that was not used is withdrawn with it."""
+        """The call's result, or None if it has gone another way. An approval that was not used is withdrawn with it."""
         by, reason = command.rejected_by, command.reason or "the request was rejected"
         content = None if by is None else self.records.signed(by, message=reason)
 
@@ -265,6 +272,8 @@ class Gate:
                 events = named(actions.withdraw(action, now, clock.new_id(), "rejected", content))
             elif by is None and action.idle:
                 events = actions.refuse(action, now, CANCELLED)
+            elif action.status(now) == "cancelled":
+                events = []
             else:
                 return Decided([], None)
             action = actions.after(action, events)

@@ -1,4 +1,4 @@
-"""Asking a server. Every request is safe to send twice, so one that gets no answer is sent again."""
+"""Asking a server. A request that gets no answer is sent again, so its first copy may arrive at any later time."""
 
 import ipaddress
 import os
@@ -71,6 +71,7 @@ class Connection:
         *,
         request_id: str | None = None,
         again: bool = False,
+        resend: bool = True,
         observed: bool = False,
         patience: float | None = None,
         answer_seconds: float = _ANSWER_SECONDS,
@@ -94,7 +95,7 @@ class Connection:
                 return {"events": (), **self._answer(response), "sent_at": sent_at, "again": again}
             except UnreachableError:
                 # The first pause is none, since a kept connection may just have been closed.
-                if pause and (time.monotonic() + pause > until or stop()):
+                if not resend or (pause and (time.monotonic() + pause > until or stop())):
                     raise
             time.sleep(pause)
             again, pause = True, min(1.0, 2 * pause or 0.05)

@@ -13,7 +13,7 @@ from ledger._content.values import Snapshot
 from ledger._domain.action import Action, effect_of
 from ledger._domain.actors import Role, Token
 from ledger._domain.admission import Deferred, Doubtful
-from ledger._domain.approvals import Extent
+from ledger._domain.approvals import Extent, extension_id
 from ledger._domain.arguments import finite_score
 from ledger._domain.causes import StepStatus
 from ledger._domain.erasure import Request
@@ -71,14 +71,16 @@ class RemoteGate:
         self.custody = RemoteCustody(line)
         self._classes: dict[str, ActionClass | None] = {}
         """Of the actions that run here, so that a result can be told without the server."""
-        self._strays: dict[str, str | None] = {}
-        """By action, a request that must be asked again, and of which a lost copy may begin the call meanwhile."""
 
     async def begin(self, command: Begin) -> Begun:
-        stray = self._strays.pop(command.action_id, None)
-        command = command._replace(request_id=stray or clock.new_id(), runner=processes.identity, ticket=None)
+        """A copy of the request that went unanswered may still begin the call.
+
+        So a request that must be made again keeps its id, by way of the ticket, and one that is over is abandoned.
+        """
+        again = command.ticket is not None
+        command = command._replace(request_id=command.ticket or clock.new_id(), runner=processes.identity, ticket=None)
         self._line.leases.hold(command.run_id)
-        targets, this, again = command.call.targets if command.call else (), caller(), stray is not None
+        targets, this = command.call.targets if command.call else (), caller()
         unheard = {"action_id": command.action_id, "request_id": command.request_id}
         try:
             for _ in range(2):
@@ -92,13 +94,15 @@ class RemoteGate:
                 raise StoreError("the server's tool map changed while it judged this call")
             if isinstance(answer, Lapsed):
                 answer = wire.read(Result, await self._line.ask("abandon", **unheard))
+            elif again and isinstance(answer, Result | Deferred):
+                await self._line.tell("abandon", **unheard)
         except (UnreachableError, KeyboardInterrupt) as trouble:
             # The start may be on record, and would then be a doubt, though we know that the tool never ran.
             with suppress(OSError):
                 await self._line.keep("abandon", unheard, trouble)
             raise
-        if again and isinstance(answer, Unclear | Doubtful):
-            self._strays[command.action_id] = command.request_id
+        if isinstance(answer, Unclear | Doubtful):
+            return answer._replace(ticket=command.request_id if again else None)
         if isinstance(answer, Started):
             if answer.deadline:  # The server's clock may differ. This is by ours, and no later than the one on record.
                 answer = answer._replace(deadline=shifted(sent["sent_at"], answer.timeout_ms / 1000))
@@ -193,7 +197,8 @@ class RemoteGate:
         await self._line.ask("approve", action_id=action_id, reason=reason, session=session)
 
     async def reject(self, action_id: str, by: object, reason: str | None) -> bool:
-        return await self._line.ask("reject", action_id=action_id, reason=reason) is True
+        answer = await self._line.ask("reject", action_id=action_id, reason=reason)
+        return answer in (True, extension_id(action_id))  # A repeat is answered with the stream that was written to.
 
     async def resolve(self, action_id: str, effect: Literal["applied", "none"], by: object, evidence: object) -> None:
         await self._line.ask("resolve", action_id=action_id, effect=effect, **_storable(evidence=evidence))
@@ -304,7 +309,14 @@ class RemoteCustody:
         from ledger._proof.erasure import Erasure
 
         told = wire.plain({**request._asdict(), "reason": reason, "dry_run": dry_run})
-        return wire.read(Erasure, (await self._line.send("erase", told, answer_seconds=_LONG_WORK_SECONDS))["value"])
+        try:
+            # A second copy would report that it found nothing, and a late one would erase what has come since.
+            sent = await self._line.send("erase", told, resend=dry_run, answer_seconds=_LONG_WORK_SECONDS)
+        except UnreachableError as trouble:
+            if dry_run:
+                raise
+            raise UnreachableError(f"{trouble}; the erasure may not have been done, so ask for it again") from None
+        return wire.read(Erasure, sent["value"])
 
 
 class RemoteConversing:

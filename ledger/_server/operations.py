@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from ledger import _clock as clock
 from ledger._content.reports import Report
 from ledger._domain.actors import Role, Token
-from ledger._domain.admission import Doubtful
+from ledger._domain.admission import Deferred, Doubtful
 from ledger._domain.approvals import Extent
 from ledger._domain.causes import CauseRecorded, StepStatus
+from ledger._domain.claims import abandonment_id
 from ledger._domain.erasure import Basis, Request
 from ledger._domain.event import Event
 from ledger._domain.invocation import ToolEscalated
@@ -88,13 +89,16 @@ class Operation:
         )
         token = errand.set(asked)
         try:
-            return await self.function(at, **arguments)
+            answer = await self.function(at, **arguments)
         except LedgerError:
             if receipt and (done := await caller().blocking(partial(at.store.claimed, receipt))):
                 return done[0]
             raise
         finally:
             errand.reset(token)
+        if at.again and receipt and asked.receipt:  # This copy changed nothing, and the other one must not do so later.
+            await at.gate.runs.claim(receipt, receipt)
+        return answer
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -130,7 +134,7 @@ async def begin(at: Visit, command: Begin) -> Begun | Lapsed | Unresolved:
     return answer if isinstance(answer, Started) or command.step == "begin" else await _recalled(at, command) or answer
 
 
-async def _recalled(at: Visit, command: Begin) -> Started | Lapsed | Result | None:
+async def _recalled(at: Visit, command: Begin) -> Started | Lapsed | Result | Deferred | None:
     with suppress(UnknownIdError):
         if at.again and (known := await at.action(command.action_id)).run_id == command.run_id:
             same = known.started.tool_id == (command.call and command.call.tool_id) or not known.attempts
@@ -139,8 +143,9 @@ async def _recalled(at: Visit, command: Begin) -> Started | Lapsed | Result | No
 
 
 @operation(AGENTS)
-async def abandon(at: Visit, action_id: str, request_id: str) -> Result | None:
-    with suppress(UnknownIdError):  # The request never arrived.
+async def abandon(at: Visit, action_id: Id, request_id: str) -> Result | None:
+    await at.gate.runs.claim(abandonment_id(action_id, request_id), action_id)
+    with suppress(UnknownIdError):  # The request has not arrived.
         await at.action(action_id)
         return await at.gate.abandon(action_id, request_id)
     return None

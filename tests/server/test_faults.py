@@ -1,10 +1,11 @@
-"""With no answer, the tool does not run. A lost reply or a dead server never loses or repeats an effect."""
+"""With no answer, the tool does not run. No lost reply, late request or dead server loses or repeats an effect."""
 
 import asyncio
 import stat
 import threading
 import time
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 
 import orjson
 import pytest
@@ -16,7 +17,7 @@ from ledger._domain.action import fold_actions
 from ledger._domain.result import reported
 from ledger._executor.intent import ActionIntent, ToolRequest
 from ledger._executor.preparing import prepare
-from ledger._gate.commands import DIRECT, Settle
+from ledger._gate.commands import DIRECT, Settle, Withdraw
 from ledger._remote import wire
 from ledger._remote.connection import Connection
 from ledger._runtime import run_sync
@@ -48,6 +49,18 @@ class Forgetful(Relay):
 
     def drops(self, data):
         return b"POST /v1/gate/" in data and b"Ledger-Again" not in data and b"gate/watch" not in data
+
+
+class Slow(Forgetful):
+    """It loses nothing, and can hold back a request for one operation."""
+
+    def drops(self, data):
+        return False
+
+    def hold(self, operation, copies=1):
+        self.write = f"gate/{operation} ".encode()
+        for _ in range(copies):
+            self.hold_next_request()
 
 
 def play(ledger, people, key):
@@ -93,7 +106,7 @@ def test_losing_the_reply_to_every_write_changes_nothing(serve, shop, paid):
     assert (lossy, paid) == (plain, ["A1", "A2"] * 2)
 
 
-def test_a_late_copy_of_any_request_changes_nothing(serve, shop, monkeypatch):
+def test_late_copies_of_the_requests_of_a_run_and_an_admin_change_nothing(serve, shop, monkeypatch):
     server, sent, real = serve(), [], Connection.request
 
     def noting(*request):
@@ -120,11 +133,11 @@ def test_a_late_copy_of_any_request_changes_nothing(serve, shop, monkeypatch):
 
 @pytest.mark.parametrize(("found", "replayed", "effects"), [("none", False, 1), ("applied", True, 0)])
 def test_a_late_copy_that_begins_a_call_while_its_tool_reconciles_is_that_call(serve, found, replayed, effects):
-    server, paid = serve(), []
+    server, paid, delivered = serve(), [], []
 
     def reconcile(doubt):
         server.ledger("ann", "approver").resolve(doubt.action_id, effect=found)
-        assert relay.deliver_held()
+        delivered.append(relay.deliver_held())
         return found
 
     @tool(reconcile=reconcile)
@@ -133,16 +146,113 @@ def test_a_late_copy_that_begins_a_call_while_its_tool_reconciles_is_that_call(s
             raise ConnectionError("the bank hung up")
         paid.append(order)
 
-    with Forgetful(server) as relay, Ledger(relay.url, token=server.token("support"), tools=[refund]) as ledger:
-        relay.drops, relay.write = lambda data: False, b"gate/begin"
+    with Slow(server) as relay, Ledger(relay.url, token=server.token("support"), tools=[refund]) as ledger:
         run = ledger.run(agent="support")
         assert run.execute("refund", SMALL, idempotency_key="k").effect == "unknown"
-        relay.hold_next_request()
+        relay.hold("begin")
 
         result = run.execute("refund", SMALL, idempotency_key="k")
 
     assert (result.ok, result.replayed, len(paid)) == (True, replayed, effects)
-    assert (len(calls(server)), calls(server)[1][0]) == (2, "succeeded")
+    assert (delivered, [status for status, _ in calls(server)]) == ([True], ["failed", "succeeded"])
+
+
+def test_a_late_copy_is_no_go_ahead_for_an_intent_that_is_performed_anew(serve, monkeypatch):
+    monkeypatch.setattr("ledger._remote.connection.PATIENCE_SECONDS", 0)
+    server, tried = serve(), []
+
+    @tool(reconcile=lambda doubt: "none")
+    def refund(order: str, amount: int) -> None:
+        tried.append(amount)
+        raise ConnectionError("the bank hung up")
+
+    with Slow(server) as relay, Ledger(relay.url, token=server.token("support"), tools=[refund]) as ledger:
+        run, given = ledger.run(agent="support"), dict(SMALL)
+        run.execute("refund", SMALL, idempotency_key="k")
+        intent = ActionIntent(tool=ToolRequest("refund", given, idempotency_key="k"))
+        relay.hold("begin")
+        relay.drops = lambda data: b"gate/reconciled" in data
+        with pytest.raises(StoreError):
+            run.perform(intent)
+        assert relay.deliver_held()
+        given["amount"] = 500
+
+        with pytest.raises(LedgerError, match="only once"):
+            run.perform(intent)
+
+    assert tried == [1]
+
+
+def test_a_request_that_arrives_after_its_client_gave_up_begins_nothing(serve, shop, paid, monkeypatch):
+    monkeypatch.setattr("ledger._remote.connection.PATIENCE_SECONDS", 0)
+    server = serve()
+    with Slow(server) as relay, Ledger(relay.url, token=server.token("support"), tools=shop) as ledger:
+        run = ledger.run(agent="support")
+        relay.hold("begin", copies=2)
+        with pytest.raises(StoreError):
+            run.execute("refund", SMALL, idempotency_key="k")
+        assert run.execute("look").ok  # What was kept for the server goes first.
+
+        assert relay.deliver_held() and relay.deliver_held()
+
+        assert run.execute("refund", SMALL, idempotency_key="k").ok
+    assert (calls(server), paid) == ([("succeeded", "none"), ("succeeded", "applied")], ["A1"])
+
+
+def test_a_late_copy_of_a_repeat_does_not_ask_for_what_was_rejected(serve, shop):
+    server = serve()
+    with Slow(server) as relay, Ledger(relay.url, token=server.token("support"), tools=shop) as ledger:
+        run = ledger.run(agent="support")
+        asked = run.execute("refund", LARGE, idempotency_key="k")
+        relay.hold("begin")
+        assert run.execute("refund", LARGE, idempotency_key="k").action_id == asked.action_id
+        server.ledger("ann", "approver").reject(asked.action_id)
+
+        assert relay.deliver_held()
+
+    assert calls(server) == [("denied", "none")]
+
+
+def test_a_late_copy_of_a_request_that_changed_nothing_undoes_no_later_one(serve):
+    server = serve()
+    with Slow(server) as relay, Ledger(relay.url, token=server.token("ann", "admin")) as people:
+        people.set_retention(maximum=timedelta(days=30))
+        relay.hold("retain")
+        people.set_retention(maximum=timedelta(days=30))
+        people.set_retention(maximum=timedelta(days=600))
+
+        assert relay.deliver_held()
+
+    assert kinds(server).count("retention.set") == 2
+
+
+def test_an_erasure_with_no_answer_is_not_sent_again_and_says_so(serve):
+    server = serve()
+    server.ledger("support").run(agent="support", task="Refund", subjects=["bo@example.com"]).finish()
+    with Forgetful(server) as relay, Ledger(relay.url, token=server.token("ann", "admin")) as people:
+        assert people.erase(subject="bo@example.com", reason="asked", dry_run=True).contents
+
+        with pytest.raises(StoreError, match="may not have been done, so ask for it again"):
+            people.erase(subject="bo@example.com", reason="asked")
+
+
+def test_a_lost_reply_does_not_change_the_answer_about_a_call_that_waits(serve, shop):
+    server = serve()
+    asked = server.ledger("support", tools=shop).run(agent="support").execute("refund", LARGE, idempotency_key="k")
+    with (
+        Forgetful(server) as relay,
+        Ledger(relay.url, token=server.token("support"), tools=shop) as ledger,
+        Ledger(relay.url, token=server.token("ann", "approver")) as people,
+    ):
+        run = ledger.run(agent="support")
+
+        twin = run.execute("refund", LARGE, idempotency_key="k")
+        withdrawn = run_sync(ledger._gate.withdraw(Withdraw(run.execute("refund", LARGE).action_id)))
+        people.approve(asked.action_id, session="rule")
+        ended_a_session = run_sync(people._gate.reject(asked.action_id, None, None))
+
+    assert (twin.status, twin.action_id) == ("pending", asked.action_id)
+    assert (withdrawn.status, ended_a_session) == ("cancelled", True)
 
 
 def test_with_no_answer_the_tool_does_not_run_and_its_start_is_no_doubt(serve, shop, paid, monkeypatch):
