@@ -1,6 +1,7 @@
 """Run writers under faults, and check what they leave. It exits with 1 on a violation, or if a fault fell short."""
 
 import argparse
+import asyncio
 import os
 import random
 import shutil
@@ -63,6 +64,7 @@ def warm_up(folder: Path) -> None:
     evidence, location = Evidence(folder), str(folder / "ledger.db")
     with open_ledger(location, evidence) as ledger, ledger.run(agent=AGENT) as run:
         run.execute("pay", {"job": "pay"}, idempotency_key="pay")
+        asyncio.run(run.aexecute("pay_async", {"job": "pay_async"}))
     violations(location, evidence)
 
 
