@@ -106,7 +106,7 @@ class Doubtful(NamedTuple):
     attempts: int
     """How many it has had. What the tool says is no answer for any later one."""
     ticket: str | None = None
-    """The gate's own, to begin again with."""
+    """To begin again with. A remote gate sets it to the id of a request that has an unanswered copy."""
 
 
 Answer = Action | Result | Deferred | Doubtful

@@ -26,7 +26,8 @@ class CallCounted(RunEvent):
 class SourceClaimed(Event):
     """One writer, of several that saw the same outside session, call or file, got to record it.
 
-    The stream is the `source_key`, and `subject_id` is the run or action that stands for it.
+    The stream is the `source_key`, and `subject_id` is the run or action that stands for it. A server also claims
+    a stream for a request that it must not carry out again, and that subject need not exist.
     """
 
     type: Literal["source.claimed"] = "source.claimed"

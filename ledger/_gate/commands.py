@@ -126,7 +126,7 @@ class Begin(NamedTuple):
     step: Literal["begin", "retry", "resume"] = "begin"
     reach: Reach = "open"
     ticket: str | None = None
-    """From `Unclear` or `Doubtful`. By it the gate knows a call that it has been asked about."""
+    """From `Unclear` or `Doubtful`. It stands for the policy's decision, or before a server for the request's id."""
     request_id: str | None = None
     runner: str | None = None
     """The process that runs the tool, if it is not the gate's."""

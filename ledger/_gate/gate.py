@@ -170,7 +170,7 @@ class Gate:
             return action.recorded_result(now)
         if (failure := action.failure(now)) and failure.code == "in_progress" and action.started.key_id:
             twin = (await caller().blocking(partial(key_in, self.store, action.started.key_id, now))).holder
-            if twin and twin.status(now) == "pending":
+            if twin and twin.id in failure.message and twin.status(now) == "pending":  # The key may have passed on.
                 return Deferred(twin.id)
         return admission.turned_away(action, now, failure)
 
@@ -262,7 +262,7 @@ class Gate:
         return self._running.get(action_id) or await caller().blocking(partial(self.store.action, action_id))
 
     async def withdraw(self, command: Withdraw) -> Result | None:
-        """The call's result, or None if it has gone another way. An approval that was not used is withdrawn with it."""
+        """The call's result, or None if it neither waits nor was cancelled. An unused approval is withdrawn with it."""
         by, reason = command.rejected_by, command.reason or "the request was rejected"
         content = None if by is None else self.records.signed(by, message=reason)
 

@@ -75,7 +75,7 @@ class RemoteGate:
     async def begin(self, command: Begin) -> Begun:
         """A copy of the request that went unanswered may still begin the call.
 
-        So a request that must be made again keeps its id, by way of the ticket, and one that is over is abandoned.
+        So a request that must be made again keeps its id in the ticket, and one that begins nothing is abandoned.
         """
         again = command.ticket is not None
         command = command._replace(request_id=command.ticket or clock.new_id(), runner=processes.identity, ticket=None)

@@ -17,12 +17,20 @@ from ledger._domain.causes import CauseRecorded, StepStatus
 from ledger._domain.claims import abandonment_id
 from ledger._domain.erasure import Basis, Request
 from ledger._domain.event import Event
+from ledger._domain.ids import derived_id
 from ledger._domain.invocation import ToolEscalated
 from ledger._domain.result import Failure, Result
 from ledger._domain.retention import Change
 from ledger._domain.run import RunStarted
 from ledger._domain.times import moment
-from ledger._errors import ConfigurationError, LedgerError, NotPermittedError, UnknownIdError
+from ledger._errors import (
+    ConfigurationError,
+    IllegalTransitionError,
+    LedgerError,
+    NotPermittedError,
+    OvertakenError,
+    UnknownIdError,
+)
 from ledger._gate.commands import (
     Begin,
     Begun,
@@ -40,7 +48,7 @@ from ledger._gate.commands import (
 from ledger._gate.journal import Errand, errand
 from ledger._policy import rules
 from ledger._proof.erasure import Erasure
-from ledger._remote.wire import LONGEST_WAIT_SECONDS, MOST_LISTED, News, Unresolved, Welcome
+from ledger._remote.wire import LONGEST_WAIT_SECONDS, MOST_LISTED, News, Unresolved, Welcome, refusal_of
 from ledger._runtime.callers import caller
 from ledger._server import vetting
 from ledger._server.roles import ADMINS, AGENTS, ANYONE, APPROVERS, Roles
@@ -53,6 +61,8 @@ F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
 Stamp = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z$")]
 Ids = Annotated[tuple[Id, ...], Field(max_length=MOST_LISTED)]
+_REFUSED = derived_id("refused")
+"""The subject of the receipt for a request that was refused."""
 
 
 class Operation:
@@ -82,23 +92,35 @@ class Operation:
             raise ConfigurationError(f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}") from None
 
     async def perform(self, at: Visit, arguments: dict[str, Any], request_id: str | None, asked: Errand) -> Any:
-        """An operation that would not be safe to repeat leaves a receipt, which then answers for it."""
+        """An operation that would not be safe to repeat leaves a receipt, which then answers for it.
+
+        A resent request leaves one even if it changes nothing, or its other copy could do so after the answer.
+        """
         self.check_role(at)
-        receipt = asked.receipt = (
-            at.blind("request", self.function.__name__, request_id) if self._once and request_id else None
-        )
-        token = errand.set(asked)
+        if not (self._once and request_id):
+            return await self._run(at, arguments, asked)
+        receipt = asked.receipt = at.blind("request", self.function.__name__, request_id)
         try:
-            answer = await self.function(at, **arguments)
-        except LedgerError:
-            if receipt and (done := await caller().blocking(partial(at.store.claimed, receipt))):
-                return done[0]
-            raise
-        finally:
-            errand.reset(token)
-        if at.again and receipt and asked.receipt:  # This copy changed nothing, and the other one must not do so later.
+            answer = await self._run(at, arguments, asked)
+        except LedgerError as error:
+            if at.again and refusal_of(error)[0] < 500:
+                await at.gate.runs.claim(receipt, _REFUSED)
+            done = await caller().blocking(partial(at.store.claimed, receipt))
+            if done == [_REFUSED] and isinstance(error, OvertakenError):
+                raise IllegalTransitionError("this request was refused when it first came; ask again") from None
+            if done in ([], [_REFUSED]):
+                raise
+            return done[0]
+        if at.again and asked.receipt:
             await at.gate.runs.claim(receipt, receipt)
         return answer
+
+    async def _run(self, at: Visit, arguments: dict[str, Any], asked: Errand) -> Any:
+        token = errand.set(asked)
+        try:
+            return await self.function(at, **arguments)
+        finally:
+            errand.reset(token)
 
 
 OPERATIONS: dict[str, Operation] = {}

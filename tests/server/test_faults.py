@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from functools import partial
 
 import orjson
 import pytest
@@ -224,6 +225,50 @@ def test_a_late_copy_of_a_request_that_changed_nothing_undoes_no_later_one(serve
         assert relay.deliver_held()
 
     assert kinds(server).count("retention.set") == 2
+
+
+def test_a_late_copy_of_a_request_that_was_refused_is_refused_too(serve):
+    server = serve()
+    run = server.ledger("support").run(agent="support")
+    with Slow(server) as relay, Ledger(relay.url, token=server.token("ann", "admin")) as people:
+        relay.hold("hold")
+        with pytest.raises(LedgerError, match="not on hold"):
+            people.lift_hold(run.id)
+        people.hold(run.id)
+
+        assert relay.deliver_held()
+
+    assert [kind for kind in kinds(server) if kind.startswith("hold.")] == ["hold.placed"]
+
+
+def test_a_refusal_whose_reply_is_lost_never_turns_into_a_success(serve):
+    server = serve()
+    run, people = server.ledger("support").run(agent="support"), server.ledger("ann", "admin")
+    lifting = {"run_id": run.id, "held": False}
+    lift = partial(people._gate._line.connection.send, "hold", lifting, request_id=clock.new_id(), again=True)
+
+    for _ in range(2):
+        with pytest.raises(LedgerError, match="not on hold"):
+            lift()
+    people.hold(run.id)
+    with pytest.raises(LedgerError, match="refused when it first came"):
+        lift()
+
+
+def test_a_resent_repeat_does_not_wait_on_another_call_that_has_taken_its_key_since(serve, shop):
+    server = serve()
+    ledger = server.ledger("support", tools=shop)
+    run, first = ledger.run(agent="support"), ledger.run(agent="support")
+    asked = first.execute("refund", LARGE, idempotency_key="k")
+    intent = ActionIntent(tool=ToolRequest("refund", LARGE, idempotency_key="k"))
+    prepared = prepare(ledger._executor.registry, run.id, intent, DIRECT)
+    repeat = prepared.command._replace(call=prepared.call._replace(meaning=prepared.meaning()))
+    assert send(ledger, "begin", repeat)["kind"] == "Deferred"
+
+    server.ledger("ann", "approver").reject(asked.action_id)
+    first.execute("refund", {**LARGE, "order": "B9"}, idempotency_key="k")
+
+    assert send(ledger, "begin", repeat, again=True)["value"]["error"]["code"] == "in_progress"
 
 
 def test_an_erasure_with_no_answer_is_not_sent_again_and_says_so(serve):
