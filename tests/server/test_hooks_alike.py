@@ -10,6 +10,7 @@ import pytest
 from ledger import Rules
 from ledger._tools.tool_map import ToolMap
 from ledger.adapters._hooks import entry
+from ledger.adapters._hooks.served import client
 from tests.adapters.hooks import conftest, test_approvals, test_calls, test_messages, test_real_shapes, test_sessions
 from tests.support.serving import InThread
 
@@ -65,6 +66,8 @@ class Agent(conftest.Agent):
 
 @pytest.fixture
 def agent(tmp_path, sqlite_path, policy, monkeypatch, capsys):
+    for name in ("OTHER_SECONDS", "_HURRIED_SECONDS"):  # Or a busy machine would keep an event for the next hook.
+        monkeypatch.setattr(client, name, client.BLOCKING_SECONDS)
     agent = Agent(tmp_path, sqlite_path, policy, monkeypatch, capsys)
     with ExitStack() as agent.stack:
         yield agent
