@@ -83,25 +83,28 @@ def test_an_unkeyed_repeat_of_a_write_in_doubt_asks_a_person_once(wary):
 
 
 def test_nobody_is_asked_after_a_known_effect_a_resolution_or_beside_a_running_twin(wary):
-    effects, release = ["none", "applied", "unknown"], threading.Event()
+    effects, running, release = ["none", "applied", "unknown"], threading.Semaphore(0), threading.Event()
 
     @tool
     def pay() -> None:
         if effects:
             raise ToolError("broke", "it broke", effect=effects.pop(0))
 
-    ledger = wary(pay, tool(id="slow")(lambda: release.wait()))
+    ledger = wary(pay, tool(id="slow")(lambda: running.release() or release.wait()))
     run = ledger.run(agent="a")
     results = [run.execute("pay") for _ in range(3)]
     assert [result.effect for result in results] == ["none", "applied", "unknown"]
     ledger.resolve(results[-1].action_id, effect="none", by="ops")
     assert run.execute("pay").ok
 
-    for number in (5, 6):
-        threading.Thread(target=run.execute, args=["slow"]).start()
-        eventually(lambda: len(list(projections.events(ledger, types="action.started"))) == number)  # noqa: B023
+    twins, began = [threading.Thread(target=run.execute, args=["slow"]) for _ in range(2)], []
+    for twin in twins:
+        twin.start()
+        began.append(running.acquire(timeout=60))
     release.set()
-    assert projections.approvals(ledger) == []
+    for twin in twins:
+        twin.join()
+    assert (began, projections.approvals(ledger)) == ([True, True], [])
     eventually(lambda: len(list(projections.events(ledger, types="action.completed"))) == 3)
 
 

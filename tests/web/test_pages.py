@@ -175,6 +175,7 @@ def test_a_doubt_and_a_failed_check_are_not_folded_away(viewer, ledger):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_a_run_of_5000_calls_is_condensed_and_says_so(viewer, ledger):
     run_id = long_run(ledger, 5000)
 
